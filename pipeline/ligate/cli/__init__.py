@@ -1,0 +1,65 @@
+"""The `ligate` command. Command modules import heavy libraries inside their functions, so that help is instant."""
+
+import importlib
+import signal
+import sys
+
+import click
+
+from ligate_fs.errors import LigateError
+
+_COMMANDS = {
+    "demo": "demo",
+    "run": "germline",
+    "markdup": "germline",
+    "bqsr": "germline",
+    "apply-bqsr": "germline",
+    "call": "germline",
+    "merge": "merge",
+    "fs": "fs",
+    "spark-conf": "spark_conf",
+    "tune": "tune",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"ligate.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="ligate")
+def ligate() -> None:
+    """Genomics straight on an object store. Every path may be local, s3:// or ligate://."""
+
+
+def main() -> None:
+    """Run a command. This is the one place that turns errors into messages and exit codes."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(ligate(standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort as error:
+        _fail("interrupted", error.__cause__, 130)
+    except (LigateError, OSError) as error:
+        _fail(_describe(error), error, 1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
+def _fail(message: str, error: BaseException | None, code: int) -> None:
+    click.echo("\n".join([f"ligate: {message}", *getattr(error, "__notes__", [])]), err=True)
+    sys.exit(code)

@@ -1,0 +1,74 @@
+"""The only place that names Numba's options and decides where compiled code is kept."""
+
+import functools
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OWN_IMPORT = re.compile(rb"^from (ligate(?:_sink)?(?:\.\w+)*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. It compiles on first use and is then kept on disk."""
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    if not numba.config.DISABLE_JIT:
+        # Numba reads this setting when caching is switched on; others' kernels keep their own.
+        previous = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(cache_folder() / _source_digest(function.__module__))
+        try:
+            compiled.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = previous
+    return cast(F, compiled)
+
+
+def routine(function: F) -> F:
+    """Compile a function that only other compiled code calls. Having no Python wrapper, it compiles sooner."""
+    numba.extending.register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)
+    return function
+
+
+def leaf(function: F) -> F:
+    """A hot `routine` that allocates nothing and returns no array, so that it needs no reference counting."""
+    numba.extending.register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
+    return function
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels are kept. A warm cache would defeat bounds checking, so that build has its own."""
+    root = Path(os.environ.get("LIGATE_CACHE_DIR") or platformdirs.user_cache_path("ligate"))
+    return root / ("checked-kernels" if numba.config.BOUNDSCHECK else "kernels")
+
+
+@functools.cache
+def _source_digest(module: str) -> str:
+    """Numba notices edits to a kernel's own file only, so hash every module of ours that it imports too."""
+    sources: dict[str, bytes] = {}
+    pending = [module]
+    while pending:
+        name = pending.pop()
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if name in sources or file is None or file.endswith("__init__.py"):
+            continue
+        sources[name], imports = _read_module(file)
+        pending.extend(imports)
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
+
+
+@functools.cache
+def _read_module(file: str) -> tuple[bytes, list[str]]:
+    source = Path(file).read_bytes()
+    imports = []
+    for package, names in _OWN_IMPORT.findall(source):
+        imports.append(package.decode())
+        imports.extend(f"{package.decode()}.{name.decode()}" for name in re.findall(rb"\w+", names))
+    return hashlib.sha256(source).digest(), imports
