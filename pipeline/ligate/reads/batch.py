@@ -1,0 +1,138 @@
+"""Reads in bulk: raw BAM records, and a column for each field that the stages look at."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ligate_sink.bam_reading.layout import FLAG_AT, NAME_AT, NAME_LENGTH_AT, Bytes, load_u8, load_u32
+from ligate_sink.kernels import kernel
+
+NO_GROUP = -1
+UNKNOWN_GROUP = -2
+
+# A place is `contig << 32 | start + 1`, which orders reads as a sorted file does. Reads with no contig come last.
+UNPLACED = 0x7FFFFFFF << 32
+PAST_ALL = UNPLACED + 1
+
+
+def place_of(contig: int, start: int) -> int:
+    return contig << 32 | start + 1 if contig >= 0 else UNPLACED
+
+
+class ReadBatch(NamedTuple):
+    """Reads in coordinate order. A kernel may take a batch whole or by column; all arrays are contiguous and writable.
+
+    Positions are 0-based. `end` is `start` plus the reference bases that the CIGAR covers, so it equals `start` for an
+    unmapped read. `flag` is the truth: the flags within `data` are stale until `records()` writes them back.
+    """
+
+    data: Bytes  # Whole records, each with its length prefix. It may hold others besides these.
+    record_at: NDArray[np.int64]  # The name is at record_at + 36 and ends with a zero.
+    cigar_at: NDArray[np.int64]
+    seq_at: NDArray[np.int64]  # Two bases to a byte.
+    qual_at: NDArray[np.int64]  # Tags follow the qualities.
+    contig: NDArray[np.int32]
+    start: NDArray[np.int32]
+    end: NDArray[np.int32]
+    mate_contig: NDArray[np.int32]
+    mate_start: NDArray[np.int32]
+    template_length: NDArray[np.int32]
+    length: NDArray[np.int32]
+    cigar_count: NDArray[np.int32]
+    group: NDArray[np.int32]  # An index into header.read_groups, NO_GROUP or UNKNOWN_GROUP.
+    flag: NDArray[np.uint16]
+    mapq: NDArray[np.uint8]
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return len(self.record_at)
+
+    @classmethod
+    def allocate(cls, data: Bytes, count: int) -> "ReadBatch":
+        """A batch whose columns are yet to be filled."""
+        types = [np.int64] * 4 + [np.int32] * 9 + [np.uint16, np.uint8]
+        columns: list[Any] = [np.empty(count, dtype) for dtype in types]
+        return cls(data, *columns)
+
+    @classmethod
+    def empty(cls) -> "ReadBatch":
+        return cls.allocate(np.empty(0, np.uint8), 0)
+
+    @classmethod
+    def concatenate(cls, batches: Sequence["ReadBatch"]) -> "ReadBatch":
+        """One batch of all these reads. Their records are copied, unless only one batch has any."""
+        batches = [batch for batch in batches if batch.count]
+        if len(batches) <= 1:
+            return batches[0] if batches else cls.empty()
+        batches = [batch.compact() for batch in batches]
+        columns: list[Any] = [np.concatenate(column) for column in zip(*batches)]
+        starts = np.cumsum([0] + [len(batch.data) for batch in batches[:-1]])
+        shift = np.repeat(starts, [batch.count for batch in batches])
+        for offsets in columns[1:5]:
+            offsets += shift
+        return cls(*columns)
+
+    def take(self, which: NDArray[Any] | slice) -> "ReadBatch":
+        """Some of the reads, by mask, indices or a slice with no step. `data` is shared, and by a slice all else."""
+        if not isinstance(which, slice) and which.dtype == np.bool_:
+            which = np.flatnonzero(which)
+        columns: list[Any] = [column[which] for column in self[1:]]
+        return ReadBatch(self.data, *columns)
+
+    def compact(self) -> "ReadBatch":
+        """The same reads over data that holds nothing else. It is a view of `data` if they lie end to end there."""
+        if not self.count:
+            return ReadBatch.empty()
+        sizes = _store_flags(self.data, self.record_at, self.flag, np.empty(self.count, np.int64))
+        ends = np.cumsum(sizes)
+        shift = ends - sizes - self.record_at
+        if (shift == shift[0]).all():
+            data = self.data[-shift[0] : ends[-1] - shift[0]]
+        else:
+            data = gather_ranges(self.data, self.record_at, sizes)
+        columns: list[Any] = [*(offsets + shift for offsets in self[1:5]), *self[5:]]
+        return ReadBatch(data, *columns)
+
+    def records(self) -> Bytes:
+        """The raw records end to end, with their flags written back."""
+        return self.compact().data
+
+    def places(self) -> NDArray[np.int64]:
+        return np.where(self.contig < 0, UNPLACED, self.contig.astype(np.int64) << 32 | self.start + np.int64(1))
+
+    def name(self, read: int) -> str:
+        """For messages and tests: far too slow to call for every read."""
+        at = int(self.record_at[read])
+        size = int(self.data[at + NAME_LENGTH_AT]) - 1
+        return self.data[at + NAME_AT : at + NAME_AT + size].tobytes().decode(errors="replace")
+
+
+def gather_ranges(data: Bytes, starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> Bytes:
+    """A copy of these ranges of `data`, end to end."""
+    out = np.empty(sizes.sum(), np.uint8)
+    _gather(data, starts, sizes, out)
+    return out
+
+
+@kernel
+def _gather(data: Bytes, starts: NDArray[np.int64], sizes: NDArray[np.int64], out: Bytes) -> None:
+    to = 0
+    for item in range(len(starts)):
+        at = starts[item]
+        for offset in range(sizes[item]):
+            out[np.uint64(to + offset)] = load_u8(data, at + offset)
+        to += sizes[item]
+
+
+@kernel
+def _store_flags(
+    data: Bytes, record_at: NDArray[np.int64], flag: NDArray[np.uint16], sizes: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    for read in range(len(record_at)):
+        at = record_at[read]
+        data[at + FLAG_AT] = flag[read] & 255
+        data[at + FLAG_AT + 1] = flag[read] >> 8
+        sizes[read] = 4 + load_u32(data, at)
+    return sizes
