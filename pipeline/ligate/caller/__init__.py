@@ -1,0 +1,1 @@
+"""The haplotype caller. `ligate.caller.calling.Caller` is the way in."""
