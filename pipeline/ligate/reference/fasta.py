@@ -1,0 +1,163 @@
+"""A reference genome that workers read by byte ranges. Side files are used if they fit, and are never written."""
+
+import functools
+from concurrent.futures import Future, ThreadPoolExecutor
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import numpy as np
+from numpy.typing import NDArray
+
+import ligate_fs
+from ligate import contig_names, streams
+from ligate.reference import layout
+from ligate.reference.layout import Contig
+from ligate.reference.text import Text, bgzf_text
+from ligate_fs.errors import InputError
+from ligate_sink.bgzf import is_bgzf
+
+if TYPE_CHECKING:
+    from ligate_fs import Job
+
+_TITLES_CHECKED_AT_ONCE = 32
+_MAX_IN_MEMORY = 1 << 28
+_NOT_A_BASE = 0
+
+
+def _base_table() -> bytes:
+    table = bytearray([_NOT_A_BASE]) * 256
+    for letter, base in zip(b"ACGTUNRYKMSWBDHVX.-*", b"ACGTT" + b"N" * 15):
+        table[letter] = table[ord(chr(letter).lower())] = base
+    return bytes(table)
+
+
+_BASES = _base_table()
+
+
+class Reference:
+    """Picklable. `source` is the user's file, and `url` its name in messages."""
+
+    def __init__(self, source: streams.Bytes, text: Text, contigs: list[Contig], unchecked: set[int]) -> None:
+        self.source = source
+        self.url = source.url
+        self._text = text
+        self._contigs = contigs
+        self._unchecked = unchecked
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [contig.name for contig in self._contigs]
+
+    @functools.cached_property
+    def lengths(self) -> list[int]:
+        return [contig.length for contig in self._contigs]
+
+    @functools.cached_property
+    def _index(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._index
+
+    def length(self, name: str) -> int:
+        return self._contig(name).length
+
+    def fetch(self, name: str, start: int, end: int) -> NDArray[np.uint8]:
+        """`end - start` ASCII bases out of ACGTN, in a new array. Positions outside the contig are N."""
+        contig = self._contig(name)
+        bases = np.full(max(0, end - start), ord("N"), np.uint8)
+        first, last = max(0, int(start)), min(int(end), contig.length)
+        if first < last:
+            text = self._text.read(contig.byte_of(first), contig.byte_of(last - 1) + 1)
+            letters = text.translate(_BASES, layout.BLANKS)
+            if len(letters) != last - first:
+                raise self._stale(name)
+            if (bad := letters.find(_NOT_A_BASE)) >= 0:
+                letter = text.translate(None, layout.BLANKS)[bad : bad + 1].decode("latin-1")
+                raise InputError(f"{self.url} has {letter!r} at {name}:{first + bad + 1}, which is not a DNA base")
+            bases[first - start : last - start] = np.frombuffer(letters, np.uint8)
+        return bases
+
+    def _contig(self, name: str) -> Contig:
+        index = self._index.get(name)
+        if index is None:
+            problem = f"The reference {self.url} has no contig {name}, but there are reads on it."
+            raise contig_names.mismatch(problem, "reads", [name], "reference", self.names)
+        for title in self._unchecked & {index, index + 1}:
+            if not layout.title_fits(self._text.read_once, self._contigs, title, self._text.size):
+                raise self._stale(name)
+            self._unchecked.discard(title)
+        return self._contigs[index]
+
+    def _stale(self, name: str) -> InputError:
+        return InputError(f"{self.url}.fai does not describe {name} as it is now: delete it, or run samtools faidx")
+
+
+def open_reference(url: str, storage_options: dict[str, Any] | None = None, job: "Job | None" = None) -> Reference:
+    """A FASTA with no random access (gzip that is not BGZF, uneven lines) is copied into `job`, else into memory."""
+    url = str(url)
+    with ThreadPoolExecutor(_TITLES_CHECKED_AT_ONCE // 2) as requests:
+        fai, gzi = (requests.submit(_side_file, url + suffix, storage_options) for suffix in (".fai", ".gzi"))
+        source = ligate_fs.open_source(url, storage_options)
+        head = source.read(0, min(source.size, 32))
+        if is_bgzf(head) or not head.startswith(streams.GZIP_MAGIC):
+            text = bgzf_text(source, gzi.result()) if is_bgzf(head) else Text(source, source.size)
+            if listed := layout.parse_fai(fai.result()):
+                # The titles left out here are checked when their contig is first used.
+                titles = {*range(0, len(listed), 1 + len(listed) // _TITLES_CHECKED_AT_ONCE), len(listed)}
+                if all(requests.map(functools.partial(_title_fits, text, listed), titles)):
+                    return Reference(source, text, listed, set(range(len(listed))) - titles)
+                text = bgzf_text(source, None) if is_bgzf(head) else text
+            if contigs := layout.scan(text.chunks(), url):
+                return Reference(source, text, contigs, set())
+    return _copy_unwrapped(source, storage_options, job)
+
+
+def _title_fits(text: Text, contigs: list[Contig], index: int) -> bool:
+    try:
+        return layout.title_fits(text.read_once, contigs, index, text.size)
+    except InputError:  # A stale .gzi. Real damage shows again in the scan that follows.
+        return False
+
+
+def _side_file(url: str, storage_options: dict[str, Any] | None) -> bytes:
+    try:
+        source = ligate_fs.open_source(url, storage_options)
+    except (FileNotFoundError, PermissionError):  # Without the right to list, S3 says 403 for a missing key.
+        return b""
+    return b"".join(streams.raw_chunks(source))
+
+
+def _copy_unwrapped(source: streams.Bytes, storage_options: dict[str, Any] | None, job: "Job | None") -> Reference:
+    contigs: list[Contig] = []
+    pieces = layout.unwrapped(streams.chunks(source), source.url, contigs)
+    copy: streams.Bytes
+    if job is None:
+        data = bytearray()
+        for piece in pieces:
+            data += piece
+            if len(data) > _MAX_IN_MEMORY:
+                raise InputError(f"{source.url} cannot be read by ranges: give it even lines and compress with bgzip")
+        copy = _InMemory(source.url, bytes(data))
+    else:
+        name = f"reference/{sha256(source.url.encode()).hexdigest()[:16]}.fa"
+        with job.create(name) as writer:
+            for piece in pieces:
+                writer.write(piece)
+        copy = ligate_fs.open_source(job.url(name), storage_options)
+    return Reference(source, Text(copy, copy.size), contigs, set())
+
+
+class _InMemory:
+    def __init__(self, url: str, data: bytes) -> None:
+        self.url, self.size, self.version = url, len(data), uuid4().hex
+        self._data = data
+
+    def read(self, start: int, end: int) -> bytes:
+        return self._data[start:end]
+
+    def read_ahead(self, start: int, end: int) -> Future[bytes]:
+        done: Future[bytes] = Future()
+        done.set_result(self.read(start, end))
+        return done
