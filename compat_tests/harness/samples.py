@@ -107,7 +107,11 @@ def _mutate(bases, variants, copy):
 
 def _name_and_duplicate(folder, rng):
     """Interleave the mates under Illumina names, and sequence some molecules twice."""
-    with (folder / "art1.fq").open() as ones, (folder / "art2.fq").open() as twos, (folder / "pairs.fq").open("w") as out:
+    with (
+        (folder / "art1.fq").open() as ones,
+        (folder / "art2.fq").open() as twos,
+        (folder / "pairs.fq").open("w") as out,
+    ):
         for number, mates in enumerate(zip(zip(*[ones] * 4), zip(*[twos] * 4))):
             for copy in range(1 + (rng.random() < DUPLICATED_SHARE)):
                 spot = (2 * number + copy) * 2654435761 % (96 * 30000 * 30000)
@@ -129,7 +133,9 @@ def _write_vcf(path, genome, variants):
         out.writelines(f"##contig=<ID={name},length={len(bases)}>\n" for name, bases in genome.items())
         out.write("#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\tsample\n")
         for name, rows in variants.items():
-            out.writelines(f"{name}\t{at + 1}\t.\t{ref}\t{alt}\t.\t.\t.\tGT\t{a}|{b}\n" for at, ref, alt, (a, b) in rows)
+            out.writelines(
+                f"{name}\t{at + 1}\t.\t{ref}\t{alt}\t.\t.\t.\tGT\t{a}|{b}\n" for at, ref, alt, (a, b) in rows
+            )
     _shell(path.parent, f"bgzip -f {path.stem} && tabix -f {path.name}")
 
 

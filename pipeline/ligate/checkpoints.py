@@ -1,0 +1,66 @@
+"""Finished tasks' results, saved in the job so that a later run of the same command can go on from them."""
+
+import dataclasses
+import functools
+import hashlib
+import io
+import pickle
+from pathlib import Path
+from typing import Any
+
+import ligate
+import ligate_fs
+import ligate_sink
+from ligate_fs.errors import LigateError
+
+_HEADER = b"ligate-checkpoint 1\n"
+
+_PLAIN_DATA = {
+    "builtins": {"bytearray", "complex", "frozenset", "range", "set", "slice"},
+    "collections": {"Counter"},
+    "numpy": {"dtype", "ndarray"},
+    "numpy._core.multiarray": {"_reconstruct", "scalar"},
+    "numpy._core.numeric": {"_frombuffer"},
+}
+
+
+def job_key(*identity: object) -> str:
+    """Names a piece of work by this build of ligate and by the reprs of its inputs and options."""
+    return hashlib.sha256(repr((build_digest(), identity)).encode()).hexdigest()[:24]
+
+
+@functools.cache
+def build_digest() -> str:
+    digest = hashlib.sha256()
+    for package in (ligate, ligate_sink, ligate_fs):
+        for file in sorted(Path(package.__path__[0]).rglob("*.py")):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def save(job: "ligate_fs.Job", name: str, result: object) -> None:
+    job.put(name, _HEADER + pickle.dumps(result, protocol=5))
+
+
+def load(job: "ligate_fs.Job", name: str) -> Any:
+    data = job.get(name) or b""
+    try:
+        if not data.startswith(_HEADER):
+            raise pickle.UnpicklingError("it is not a checkpoint of this version")
+        return _DataUnpickler(io.BytesIO(data[len(_HEADER) :])).load()
+    except Exception as error:
+        raise LigateError(f"cannot resume from {job.url(name)}: {error}. Remove {job.url('')} to start over") from error
+
+
+class _DataUnpickler(pickle.Unpickler):
+    """Builds plain data only: whoever can write to the bucket must not thereby run code here."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if name in _PLAIN_DATA.get(module, ()):
+            return super().find_class(module, name)
+        if module.partition(".")[0] in ("ligate", "ligate_sink", "ligate_fs") and "." not in name:
+            found = super().find_class(module, name)
+            is_record = isinstance(found, type) and (dataclasses.is_dataclass(found) or issubclass(found, tuple))
+            if is_record and found.__module__ == module:
+                return found
+        raise pickle.UnpicklingError(f"{module}.{name} is not plain data")

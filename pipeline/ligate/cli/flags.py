@@ -1,0 +1,82 @@
+"""Command-line flags, made from the stages' option classes and parsed in GATK's manner."""
+
+import dataclasses
+import difflib
+import types
+import typing
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+T = TypeVar("T")
+Decorator = Callable[[Any], Any]
+
+
+class StageCommand(click.Command):
+    """GATK has long flags with one dash. Left alone, click would read an unknown `-Lfoo` or `-OVI` as `-L foo`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = {flag: p for p in self.get_params(ctx) if isinstance(p, click.Option) for flag in p.opts}
+        given: set[str | None] = set()
+        is_value = False
+        for word in args:
+            flag, equals, _ = word.partition("=")
+            if is_value or not word.startswith("-"):
+                is_value = False
+            elif (option := options.get(flag)) is None:
+                raise click.NoSuchOption(flag, possibilities=difflib.get_close_matches(flag, options, 2), ctx=ctx)
+            elif option.name in given and not option.multiple:
+                raise click.UsageError(f"{flag} is given more than once", ctx)
+            else:
+                given.add(option.name)
+                is_value = not (equals or option.is_flag or option.type is click.BOOL)
+        return super().parse_args(ctx, args)
+
+
+def combined(*decorators: Decorator) -> Decorator:
+    def decorate(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def stage_flags(*option_classes: type) -> Decorator:
+    """A flag for each field of these `StageOptions` classes."""
+    return combined(*(_flag(owner, field) for owner in option_classes for field in dataclasses.fields(owner)))
+
+
+def take_options(options_class: type[T], flags: dict[str, Any]) -> T:
+    """Build a dataclass from its parsed flags, which leave `flags`."""
+    values = {}
+    for field in dataclasses.fields(typing.cast(Any, options_class)):
+        name = _parameter(options_class, field) if "option" in field.metadata else field.name
+        if name in flags:
+            values[field.name] = flags.pop(name)
+    return options_class(**values)
+
+
+def _parameter(owner: type, field: "dataclasses.Field[Any]") -> str:
+    return f"{owner.__name__.lower()}_{field.name}"
+
+
+def _flag(owner: type, field: "dataclasses.Field[Any]") -> Decorator:
+    spec, kind = field.metadata["option"], field.type
+    repeatable = typing.get_origin(kind) is tuple
+    if repeatable or isinstance(kind, types.UnionType):
+        kind = typing.get_args(kind)[0]
+    details: dict[str, Any] = {"type": click.Choice(spec.choices, case_sensitive=False) if spec.choices else kind}
+    if kind is bool:  # as in GATK, a switch may be followed by true or false
+        details |= {"is_flag": False, "flag_value": True, "metavar": "[true|false]"}
+    shown = field.default not in (None, (), False) and len(str(field.default)) < 40
+    return click.option(
+        *spec.flags,
+        _parameter(owner, field),
+        default=field.default,
+        multiple=repeatable,
+        show_default=shown,
+        help=spec.help,
+        **details,
+    )

@@ -1,0 +1,142 @@
+"""The default engine: this machine's cores, as worker processes."""
+
+import functools
+import os
+import signal
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from ligate_fs.errors import InputError, LigateError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_WORKERS = 4096
+
+# Per partition, the (offset, length) of each chunk in a spill file.
+_SpillIndex = dict[int, list[tuple[int, int]]]
+
+
+class LocalEngine:
+    """Runs tasks in `workers` processes, by default one for each usable core. One worker runs them in this process."""
+
+    def __init__(self, workers: int | None = None, *, preload: Callable[[], object] | None = None) -> None:
+        """Workers call `preload` as they start, which overlaps their imports with the driver's preparation."""
+        if workers is not None and not 1 <= workers <= MAX_WORKERS:
+            raise InputError(f"--workers must be between 1 and {MAX_WORKERS}, not {workers}")
+        self.workers = workers or _usable_cores()
+        self._pool: Any = None
+        if self.workers > 1:
+            import loky
+
+            self._pool = loky.ProcessPoolExecutor(
+                self.workers,
+                initializer=_start_worker,
+                initargs=(os.getpid(), preload),
+                env={"OPENBLAS_NUM_THREADS": "1"},
+            )
+            self._pool.submit(int)  # the pool starts its processes at the first task
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(kill_workers=True)
+
+    def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        if self._pool is None:
+            yield from map(task, items)
+            return
+        import cloudpickle
+        from loky import BrokenProcessPool
+
+        pickled = cloudpickle.dumps(task)
+        futures: deque[Any] = deque()
+        try:
+            futures.extend(self._pool.submit(_run_pickled, pickled, item) for item in items)
+            while futures:
+                yield futures.popleft().result()
+        except BrokenProcessPool as error:
+            raise LigateError("a worker process died; if memory ran out, try fewer --workers") from error
+        finally:
+            for future in futures:
+                future.cancel()
+
+    def shuffle(
+        self,
+        scatter: Callable[[T], Iterable[tuple[int, bytes]]],
+        items: Sequence[T],
+        gather: Callable[[int, Iterable[bytes]], R],
+        partitions: int,
+    ) -> Iterator[R]:
+        with tempfile.TemporaryDirectory(prefix="ligate-shuffle-", ignore_cleanup_errors=True) as folder:
+            files = [Path(folder, str(number)) for number in range(len(items))]
+            indexes = list(self.map(functools.partial(_spill, scatter), list(zip(items, files))))
+            wanted = [
+                (partition, [(file, index[partition]) for file, index in zip(files, indexes) if partition in index])
+                for partition in range(partitions)
+            ]
+            yield from self.map(functools.partial(_gather_spilled, gather), wanted)
+
+
+def _usable_cores() -> int:
+    import loky
+
+    cores: int = loky.cpu_count()  # unlike os.cpu_count, it honours affinity and container limits
+    return cores
+
+
+def _start_worker(driver: int, preload: Callable[[], object] | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the driver decides what follows
+    threading.Thread(target=_exit_with, args=(driver,), daemon=True).start()
+    if preload is not None:
+        preload()
+
+
+def _exit_with(driver: int) -> None:
+    while os.getppid() == driver:
+        time.sleep(0.2)
+    os._exit(1)
+
+
+def _run_pickled(task: bytes, item: object) -> object:
+    return _unpickle(task)(item)
+
+
+@functools.lru_cache(maxsize=2)
+def _unpickle(task: bytes) -> Callable[[object], object]:
+    """A worker keeps a stage's task, and so whatever the task has loaded, from one item to the next."""
+    import cloudpickle
+
+    function: Callable[[object], object] = cloudpickle.loads(task)
+    return function
+
+
+def _spill(scatter: Callable[[T], Iterable[tuple[int, bytes]]], job: tuple[T, Path]) -> _SpillIndex:
+    item, file = job
+    index: _SpillIndex = {}
+    with file.open("wb") as out:
+        for partition, chunk in scatter(item):
+            index.setdefault(partition, []).append((out.tell(), out.write(chunk)))
+    return index
+
+
+def _gather_spilled(
+    gather: Callable[[int, Iterable[bytes]], R], wanted: tuple[int, list[tuple[Path, list[tuple[int, int]]]]]
+) -> R:
+    partition, places = wanted
+
+    def chunks() -> Iterator[bytes]:
+        for file, ranges in places:
+            with file.open("rb") as spill:
+                for offset, length in ranges:
+                    spill.seek(offset)
+                    yield spill.read(length)
+
+    return gather(partition, chunks())

@@ -1,0 +1,164 @@
+"""What a run did and what it used: the data behind the summary and the report. Times are seconds since 1970."""
+
+import contextlib
+import os
+import resource
+import socket
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
+
+import ligate_fs
+
+if TYPE_CHECKING:
+    from ligate.bqsr.table import RecalibrationTable
+    from ligate.duplicates.metrics import DuplicateMetrics
+
+R = TypeVar("R")
+
+_SAMPLE_SECONDS = 0.25
+_MAX_SAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Usage:
+    """One process's use over a stretch of time. `peak_memory` is its highest so far, in bytes."""
+
+    process: str
+    start: float
+    end: float
+    cpu_seconds: float
+    peak_memory: int
+    traffic: "ligate_fs.Traffic"
+
+
+@dataclass
+class Stage:
+    """`exchanged_bytes` went between workers by a shuffle; what they exchange through the store is in `traffic`."""
+
+    name: str
+    start: float
+    end: float = 0.0
+    tasks: list[Usage] = field(default_factory=list)
+    resumed_tasks: int = 0
+    exchanged_bytes: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+    @property
+    def cpu_seconds(self) -> float:
+        return sum(task.cpu_seconds for task in self.tasks)
+
+    @property
+    def traffic(self) -> "ligate_fs.Traffic":
+        return sum((task.traffic for task in self.tasks), ligate_fs.Traffic())
+
+
+@dataclass(frozen=True)
+class ResourceSample:
+    """CPU and memory are those of the driver and its children; disk and network, the whole driver machine's."""
+
+    time: float
+    busy_cores: float
+    memory: int
+    disk_bytes_per_second: float
+    network_bytes_per_second: float
+
+
+@dataclass
+class RunSummary:
+    """What a command returns. `driver` leaves out the tasks that a one-worker run does in the driver's process."""
+
+    command: str
+    engine: str
+    workers: int
+    inputs: dict[str, int]  # URL: bytes
+    outputs: list[str]
+    driver: Usage
+    stages: list[Stage]
+    counts: Counter[str]  # reads, bases, duplicates, malformed reads, variants, snvs, indels, transitions...
+    samples: list[ResourceSample]
+    duplicate_metrics: "DuplicateMetrics | None" = None
+    table: "RecalibrationTable | None" = None
+
+    @property
+    def seconds(self) -> float:
+        return self.driver.end - self.driver.start
+
+    @property
+    def driver_traffic(self) -> "ligate_fs.Traffic":
+        return self.driver.traffic
+
+    @property
+    def traffic(self) -> "ligate_fs.Traffic":
+        return sum((stage.traffic for stage in self.stages), self.driver.traffic)
+
+
+class Meter:
+    """Measures this process from now on."""
+
+    def __init__(self) -> None:
+        self._start, self._cpu, self._traffic = time.time(), time.process_time(), ligate_fs.traffic()
+
+    def read(self) -> Usage:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return Usage(
+            f"{socket.gethostname()}:{os.getpid()}",
+            self._start,
+            time.time(),
+            time.process_time() - self._cpu,
+            peak,
+            ligate_fs.traffic() - self._traffic,
+        )
+
+
+def measured(function: Callable[[], R]) -> tuple[R, Usage]:
+    meter = Meter()
+    return function(), meter.read()
+
+
+@contextlib.contextmanager
+def sampling(samples: list[ResourceSample]) -> Iterator[None]:
+    """Append to `samples` while the block runs; a long run is sampled ever more coarsely."""
+    done = threading.Event()
+    thread = threading.Thread(target=_sample, args=(samples, done), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def _sample(samples: list[ResourceSample], done: threading.Event) -> None:
+    import psutil
+
+    driver = psutil.Process()
+    cpu_by_process: dict[int, float] = {}
+
+    def totals() -> tuple[tuple[float, float, int, int], int]:
+        memory = 0
+        for process in [driver, *driver.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):  # it may end at any moment
+                cpu_by_process[process.pid] = sum(process.cpu_times()[:2])
+                memory += process.memory_info().rss
+        disk, network = psutil.disk_io_counters(), psutil.net_io_counters()
+        disk_bytes = disk.read_bytes + disk.write_bytes if disk else 0
+        return (time.time(), sum(cpu_by_process.values()), disk_bytes, network.bytes_recv + network.bytes_sent), memory
+
+    pause = _SAMPLE_SECONDS
+    before, _ = totals()
+    while not done.wait(pause):
+        now, memory = totals()
+        seconds, cpu, disk, network = (new - old for new, old in zip(now, before))
+        samples.append(ResourceSample(now[0], cpu / seconds, memory, disk / seconds, network / seconds))
+        before = now
+        if len(samples) == _MAX_SAMPLES:
+            del samples[::2]
+            pause *= 2

@@ -1,0 +1,138 @@
+"""An engine and a job's staging, as the stages use them: with progress, measurements and resuming."""
+
+import contextlib
+import functools
+import pickle
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import ligate_fs
+from ligate import checkpoints
+from ligate.engines.base import Engine
+from ligate.measurements import Meter, Stage, Usage, measured
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_SAVED = "done/"
+_WORKERS = _SAVED + "workers"
+
+
+class Work:
+    """Runs stages. In a resumed job they must come in the same order, with the same items, as they did before."""
+
+    def __init__(self, engine: Engine, job: "ligate_fs.Job", progress: "Progress | None" = None) -> None:
+        self.engine, self.job = engine, job
+        self.stages: list[Stage] = []
+        self._progress = progress
+        self._saved = set(job.names(_SAVED))
+        # Stages cut their work by this number. It is kept, so that saved results fit on a machine of another size.
+        self.workers: int = checkpoints.load(job, _WORKERS) if _WORKERS in self._saved else engine.workers
+        if _WORKERS not in self._saved:
+            checkpoints.save(job, _WORKERS, self.workers)
+
+    @property
+    def storage_options(self) -> dict[str, Any] | None:
+        return self.job.storage_options
+
+    def map(self, name: str, task: Callable[[T], R], items: Sequence[T], *, resumable: bool = True) -> Iterator[R]:
+        """Run `task` on each item, in order of items. Results are saved unless they cannot outlive this run."""
+        places = [f"{_SAVED}{len(self.stages)}/{number}-of-{len(items)}" for number in range(len(items))]
+        numbered = [(place if resumable else None, place in self._saved, item) for place, item in zip(places, items)]
+        stage = self._begin(name)
+        stage.resumed_tasks = len(self._saved.intersection(places))
+        outcomes = self.engine.map(functools.partial(_run_or_load, self.job, task), numbered)
+        return self._follow(stage, outcomes, len(items))
+
+    def shuffle(
+        self,
+        name: str,
+        scatter: Callable[[T], Iterable[tuple[int, bytes]]],
+        items: Sequence[T],
+        gather: Callable[[int, Iterable[bytes]], R],
+        partitions: int,
+    ) -> Iterator[R]:
+        """As `Engine.shuffle`. A resumed job skips a shuffle that had finished, and repeats any other."""
+        place = f"{_SAVED}{len(self.stages)}/all-{partitions}"
+        stage = self._begin(name)
+        if place in self._saved:
+            stage.resumed_tasks = partitions
+            results: list[R] = checkpoints.load(self.job, place)
+            return iter(results)
+        # One more partition carries the scattering tasks' measurements.
+        outcomes = self.engine.shuffle(
+            functools.partial(_measured_scatter, scatter, partitions),
+            items,
+            functools.partial(_measured_gather, gather, partitions),
+            partitions + 1,
+        )
+        *gathered, scattered = self._follow(stage, outcomes, partitions + 1)
+        for usage, sent in scattered:
+            stage.tasks.append(usage)
+            stage.exchanged_bytes += sent
+        checkpoints.save(self.job, place, gathered)
+        return iter(gathered)
+
+    def _begin(self, name: str) -> Stage:
+        now = time.time()
+        self.stages.append(Stage(name, now, now))
+        return self.stages[-1]
+
+    def _follow(self, stage: Stage, outcomes: Iterator[tuple[R, Usage]], total: int) -> Iterator[R]:
+        bar = self._progress.add_task(stage.name, total=total) if self._progress and total else None
+        for result, usage in outcomes:
+            stage.tasks.append(usage)
+            stage.end = time.time()
+            if self._progress and bar is not None:
+                self._progress.advance(bar)
+            yield result
+
+
+@contextlib.contextmanager
+def progress_bars(shown: bool) -> Iterator["Progress | None"]:
+    """A bar for each stage, on standard error."""
+    if not shown:
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False) as progress:
+        yield progress
+
+
+def _run_or_load(job: "ligate_fs.Job", task: Callable[[T], R], numbered: tuple[str | None, bool, T]) -> tuple[R, Usage]:
+    place, saved, item = numbered
+
+    def run() -> R:
+        if place is None:
+            return task(item)
+        result: R = checkpoints.load(job, place) if saved else task(item)
+        if not saved:
+            checkpoints.save(job, place, result)
+        return result
+
+    return measured(run)
+
+
+def _measured_scatter(
+    scatter: Callable[[T], Iterable[tuple[int, bytes]]], extra: int, item: T
+) -> Iterator[tuple[int, bytes]]:
+    meter, sent = Meter(), 0
+    for partition, chunk in scatter(item):
+        sent += len(chunk)
+        yield partition, chunk
+    yield extra, pickle.dumps((meter.read(), sent))
+
+
+def _measured_gather(
+    gather: Callable[[int, Iterable[bytes]], object], extra: int, partition: int, chunks: Iterable[bytes]
+) -> tuple[Any, Usage]:
+    if partition == extra:
+        return measured(lambda: [pickle.loads(chunk) for chunk in chunks])
+    return measured(lambda: gather(partition, chunks))
