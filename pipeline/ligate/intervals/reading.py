@@ -101,13 +101,9 @@ class _Parser:
         return self._span(contig, first - 1, self._lengths[contig] if match[2] else _integer(match[3] or match[1]))
 
     def _bed_line(self, line: str) -> Span | None:
-        fields = line.split(maxsplit=3)
-        if fields[0] not in self._index and _BED_TITLE.match(line):
+        if (record := bed_record(line)) is None:
             return None
-        if len(fields) < 3:
-            raise InputError(f"expected a contig, a start and an end with tabs between them, not {line[:80]!r}")
-        start, end = _integer(fields[1]), _integer(fields[2])
-        contig = self._contig(fields[0])
+        contig, start, end = self._contig(record[0]), record[1], record[2]
         return None if start == end else self._span(contig, start, end)
 
     def _list_line(self, line: str) -> Span | None:
@@ -159,7 +155,17 @@ class _Parser:
         return contig, start, end
 
 
+def bed_record(line: str) -> tuple[str, int, int] | None:
+    """The contig, start and end on a line of a BED file. None if the line is blank, a comment or a title."""
+    fields = line.split(maxsplit=3)
+    if not fields or fields[0].startswith("#") or _BED_TITLE.match(line):
+        return None
+    if len(fields) < 3:
+        raise InputError(f"expected a contig, a start and an end with tabs between them, not {line[:80]!r}")
+    return fields[0], _integer(fields[1]), _integer(fields[2])
+
+
 def _integer(text: str) -> int:
-    if len(text) > 18 or not (text.isascii() and text.isdigit() or re.fullmatch(_NUMBER, text, re.ASCII)):
+    if len(text) > 18 or not ((text.isascii() and text.isdigit()) or re.fullmatch(_NUMBER, text, re.ASCII)):
         raise InputError(f"{text[:40]!r} is not a position: expected a whole number")
     return int(text.replace(",", ""))

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ligate_fs
-from ligate import contig_names, streams
+from ligate import contig_names
 from ligate.reference import layout
 from ligate.reference.layout import Contig
-from ligate.reference.text import Text, bgzf_text
+from ligate.reference.text import Pinned, Text, bgzf_text
 from ligate_fs.errors import InputError
-from ligate_sink.bgzf import is_bgzf
+from ligate_sink.text import all_text, compression
 
 if TYPE_CHECKING:
     from ligate_fs import Job
@@ -38,7 +38,7 @@ _BASES = _base_table()
 class Reference:
     """Picklable. `source` is the user's file, and `url` its name in messages."""
 
-    def __init__(self, source: streams.Bytes, text: Text, contigs: list[Contig], unchecked: set[int]) -> None:
+    def __init__(self, source: Pinned, text: Text, contigs: list[Contig], unchecked: set[int]) -> None:
         self.source = source
         self.url = source.url
         self._text = text
@@ -100,15 +100,15 @@ def open_reference(url: str, storage_options: dict[str, Any] | None = None, job:
     with ThreadPoolExecutor(_TITLES_CHECKED_AT_ONCE // 2) as requests:
         fai, gzi = (requests.submit(_side_file, url + suffix, storage_options) for suffix in (".fai", ".gzi"))
         source = ligate_fs.open_source(url, storage_options)
-        head = source.read(0, min(source.size, 32))
-        if is_bgzf(head) or not head.startswith(streams.GZIP_MAGIC):
-            text = bgzf_text(source, gzi.result()) if is_bgzf(head) else Text(source, source.size)
+        kind = compression(source)
+        if kind != "gzip":
+            text = bgzf_text(source, gzi.result()) if kind == "bgzf" else Text(source, source.size)
             if listed := layout.parse_fai(fai.result()):
                 # The titles left out here are checked when their contig is first used.
                 titles = {*range(0, len(listed), 1 + len(listed) // _TITLES_CHECKED_AT_ONCE), len(listed)}
                 if all(requests.map(functools.partial(_title_fits, text, listed), titles)):
                     return Reference(source, text, listed, set(range(len(listed))) - titles)
-                text = bgzf_text(source, None) if is_bgzf(head) else text
+                text = bgzf_text(source, None) if kind == "bgzf" else text
             if contigs := layout.scan(text.chunks(), url):
                 return Reference(source, text, contigs, set())
     return _copy_unwrapped(source, storage_options, job)
@@ -126,13 +126,13 @@ def _side_file(url: str, storage_options: dict[str, Any] | None) -> bytes:
         source = ligate_fs.open_source(url, storage_options)
     except (FileNotFoundError, PermissionError):  # Without the right to list, S3 says 403 for a missing key.
         return b""
-    return b"".join(streams.raw_chunks(source))
+    return source.read(0, source.size)
 
 
-def _copy_unwrapped(source: streams.Bytes, storage_options: dict[str, Any] | None, job: "Job | None") -> Reference:
+def _copy_unwrapped(source: Pinned, storage_options: dict[str, Any] | None, job: "Job | None") -> Reference:
     contigs: list[Contig] = []
-    pieces = layout.unwrapped(streams.chunks(source), source.url, contigs)
-    copy: streams.Bytes
+    pieces = layout.unwrapped(all_text(source), source.url, contigs)
+    copy: Pinned
     if job is None:
         data = bytearray()
         for piece in pieces:

@@ -3,12 +3,11 @@
 import dataclasses
 from collections import OrderedDict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate.streams import Bytes, raw_chunks
 from ligate_fs.errors import InputError
 from ligate_sink import bgzf
 
@@ -18,9 +17,14 @@ _PAGES_KEPT = 32
 _pages: OrderedDict[tuple[str, Any, int], bytes] = OrderedDict()
 
 
+class Pinned(bgzf.Source, Protocol):
+    @property
+    def version(self) -> Any: ...
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Text:
-    source: Bytes
+    source: Pinned
     size: int
     blocks: NDArray[np.int64] | None = None
     """For BGZF, two rows: where each block starts in the file and in the text, then where both end."""
@@ -51,8 +55,6 @@ class Text:
         return text[start - inflated[first] : end - inflated[first]]
 
     def chunks(self) -> Iterator[bytes]:
-        if self.blocks is None:
-            return raw_chunks(self.source)
         return (self.read_once(at, at + 16 * _PAGE) for at in range(0, self.size, 16 * _PAGE))
 
     def _page(self, number: int) -> bytes:
@@ -64,7 +66,7 @@ class Text:
         return page
 
 
-def bgzf_text(source: Bytes, gzi: bytes | None) -> Text:
+def bgzf_text(source: Pinned, gzi: bytes | None) -> Text:
     """Take the blocks from the .gzi if it fits the file, and else from the file itself."""
     bgzf.require_end_block(source)
     blocks = _blocks_from_gzi(source, gzi) if gzi else None
@@ -73,7 +75,7 @@ def bgzf_text(source: Bytes, gzi: bytes | None) -> Text:
     return Text(source, int(blocks[1, -1]), blocks)
 
 
-def _blocks_from_gzi(source: Bytes, gzi: bytes) -> NDArray[np.int64] | None:
+def _blocks_from_gzi(source: Pinned, gzi: bytes) -> NDArray[np.int64] | None:
     if len(gzi) != 8 + 16 * int.from_bytes(gzi[:8], "little"):
         return None
     listed = np.frombuffer(bytes(16) + gzi[8:], "<i8").reshape(-1, 2).T
@@ -87,7 +89,7 @@ def _blocks_from_gzi(source: Bytes, gzi: bytes) -> NDArray[np.int64] | None:
     return np.concatenate([listed[:, :-1], rest], axis=1)
 
 
-def _scan_blocks(source: Bytes, stored: int, inflated: int) -> NDArray[np.int64]:
+def _scan_blocks(source: Pinned, stored: int, inflated: int) -> NDArray[np.int64]:
     found = [np.array([[stored], [inflated]], np.int64)]
     for _, blocks in bgzf.read_blocks(source, stored):
         found.append(np.stack([blocks.starts[1:], blocks.offsets[1:] + found[-1][1, -1]]))

@@ -1,0 +1,142 @@
+"""ApplyBQSR: rewrite qualities through two small look-up tables for each read group."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ligate import contig_names
+from ligate.bqsr.covariates import (
+    QUALITIES,
+    cycle_columns,
+    find_contexts,
+    find_tag,
+    group_keys,
+    original_quality_tags,
+    restore_original_qualities,
+    too_long,
+    unpack_letters,
+)
+from ligate.bqsr.model import empirical_quality, quantization_map, static_map
+from ligate.bqsr.options import MAX_QUALITY, BqsrOptions
+from ligate.bqsr.table import GroupTable, RecalibrationTable
+from ligate.reads.batch import ReadBatch
+from ligate.reads.tags import rewrite_tags
+from ligate_fs.errors import InputError
+from ligate_sink.bam_reading.header import BamHeader
+from ligate_sink.bam_reading.layout import Bytes, load_u8, load_u32
+from ligate_sink.kernels import kernel
+
+_INDEL_QUALITY_TAGS = (b"BI", b"BD")
+_INSERTION_QUALITIES, _DELETION_QUALITIES = (int.from_bytes(tag + b"Z", "little") for tag in _INDEL_QUALITY_TAGS)
+# A base's two table entries sum to an index into `final`. A recalibrated quality, which lies within -60 and 153 before
+# it is clamped, is stored _SHIFTED; a quality that is to stay as it is, _KEPT.
+_SHIFTED, _KEPT = 96, 256
+
+
+class Recalibrator:
+    """Picklable. Reads with no qualities or no read group pass unchanged."""
+
+    def __init__(self, table: RecalibrationTable, header: BamHeader, options: BqsrOptions) -> None:
+        self._options, self._trained_with = options, table.options
+        self._table_name, self._table_keys = table.name, list(table.groups)
+        self._keys = group_keys(header)
+        slots = {key: slot for slot, key in enumerate(dict.fromkeys(self._keys))}
+        self._slot_of_group = np.array([slots[key] for key in self._keys], np.int64)
+        accepted = table.groups.keys() | table.untrained
+        self._refused = np.array([key not in accepted and not options.allow_missing_read_group for key in self._keys])
+
+        dynamic = _dynamic_map(table, options.quantize_quals)
+        static = static_map(options.static_quantized_quals, options.round_down_quantized)
+        recalibrated = static[dynamic[np.clip(np.arange(_KEPT) - _SHIFTED, 1, MAX_QUALITY)]]
+        self._final = np.append(recalibrated, np.arange(QUALITIES)).astype(np.uint8)
+
+        # The last column serves every cycle that training did not see.
+        cycles = max((group.by_cycle.shape[2] for group in table.groups.values()), default=0) + 1
+        self._by_cycle = np.empty((len(slots), QUALITIES, cycles), np.uint16)
+        self._by_context = np.zeros((len(slots), QUALITIES, 4**table.options.context_size + 1), np.int8)
+        for key, slot in slots.items():
+            if key in table.groups:
+                self._fill(slot, table.groups[key])
+            else:
+                self._by_cycle[slot] = _KEPT + static[dynamic][:, None]
+
+    def _fill(self, slot: int, group: GroupTable) -> None:
+        prior = self._options.global_prior if self._options.global_prior > 0 else group.reported_quality
+        base = empirical_quality(group.by_quality, empirical_quality(group.total[:, None], prior))[:, None]
+        self._by_cycle[slot] = _SHIFTED + base
+        self._by_cycle[slot, :, : group.by_cycle.shape[2]] = _SHIFTED + empirical_quality(group.by_cycle, base)
+        self._by_context[slot, :, :-1] = empirical_quality(group.by_context, base) - base
+        preserved = np.arange(self._options.preserve_below)
+        self._by_cycle[slot, preserved] = _KEPT + preserved[:, None]
+        self._by_context[slot, preserved] = 0
+
+    def apply(self, batch: ReadBatch) -> ReadBatch:
+        """Qualities change in place. Use the result: records are rebuilt if tags come or go."""
+        if not batch.count or not self._keys:
+            return batch
+        self._check(batch)
+        if self._options.use_original_qualities:
+            restore_original_qualities(batch)
+        extra, sizes = np.empty(0, np.uint8), np.zeros(batch.count, np.int64)
+        if self._options.emit_original_quals:
+            extra, sizes = original_quality_tags(batch)
+        room = int(batch.length.max()) + 1
+        settings = self._trained_with.context_size, self._trained_with.low_quality_tail
+        tables = self._slot_of_group, self._by_cycle, self._by_context, self._final
+        stale_tags = _recalibrate(batch, *settings, *tables, np.empty(room, np.uint8), np.empty(room, np.uint16))
+        if stale_tags or len(extra):
+            return rewrite_tags(batch, drop=_INDEL_QUALITY_TAGS, extra=extra, extra_sizes=sizes)
+        return batch
+
+    def _check(self, batch: ReadBatch) -> None:
+        if batch.length.max() > self._trained_with.maximum_cycle:
+            raise too_long(batch, int(batch.length.argmax()), self._trained_with.maximum_cycle)
+        if self._refused.any() and (strays := (batch.group >= 0) & self._refused[batch.group.clip(0)]).any():
+            raise InputError(
+                f"Read group {self._keys[batch.group[strays.argmax()]]} (its PU, or else its ID) is not in "
+                f"{self._table_name}, which has {contig_names.some(self._table_keys)}. Use the table made from these "
+                "reads, or pass --allow-missing-read-group to leave the group's qualities as they are"
+            )
+
+
+def _dynamic_map(table: RecalibrationTable, levels: int) -> NDArray[np.int64]:
+    if levels == 0:
+        return np.arange(QUALITIES)
+    histogram, stored = table.quantization
+    stored_levels = 1 + np.count_nonzero(np.diff(stored))
+    return np.array(stored if levels < 0 or levels == stored_levels else quantization_map(histogram, levels))
+
+
+@kernel
+def _recalibrate(
+    batch: ReadBatch,
+    context_size: int,
+    low_quality: int,
+    slot_of_group: NDArray[np.int64],
+    by_cycle: NDArray[np.uint16],
+    by_context: NDArray[np.int8],
+    final: Bytes,
+    letters: Bytes,
+    contexts: NDArray[np.uint16],
+) -> bool:
+    """Returns whether any read has insertion or deletion qualities from an earlier recalibration."""
+    data, unseen_cycle = batch.data, by_cycle.shape[2] - 1
+    stale_tags = False
+    for read in range(len(batch.flag)):
+        flag, length, qual_at = np.int64(batch.flag[read]), np.int64(batch.length[read]), batch.qual_at[read]
+        if batch.group[read] < 0 or length == 0 or load_u8(data, qual_at) == 255:
+            continue
+        unpack_letters(data, batch.seq_at[read], length, letters)
+        find_contexts(letters, data, qual_at, length - length, length, flag, context_size, low_quality, contexts)
+        column, stride = cycle_columns(flag, length)
+        slot = np.uint64(slot_of_group[batch.group[read]])
+        for base in range(length):
+            quality = np.uint64(min(load_u8(data, qual_at + base), MAX_QUALITY))
+            index = np.int64(by_cycle[slot, quality, np.uint64(min(column, unseen_cycle))])
+            index += by_context[slot, quality, contexts[np.uint64(base)]]
+            data[np.uint64(qual_at + base)] = final[np.uint64(index)]
+            column += stride
+        record_at, tags_at = batch.record_at[read], qual_at + length
+        if not stale_tags and record_at + load_u32(data, record_at) - tags_at >= length:
+            for tag in (_INSERTION_QUALITIES, _DELETION_QUALITIES):
+                stale_tags |= find_tag(data, tags_at, record_at, tag) >= 0
+    return stale_tags

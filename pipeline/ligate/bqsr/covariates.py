@@ -1,0 +1,158 @@
+"""The covariates of a base, shared by counting and applying.
+
+Tables have a row for each quality. A context's column is its bases as a number in base 4, oldest first, and one more
+column takes the bases that have none. A cycle's column is `2 * (cycle - 1)`, plus 1 for the second read of a pair.
+"""
+
+import itertools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ligate.bqsr.options import MAX_QUALITY
+from ligate.reads.batch import ReadBatch, gather_ranges
+from ligate.reads.cigar import BASE_LETTERS
+from ligate.reads.flags import PAIRED, REVERSE, SECOND_OF_PAIR
+from ligate_fs.errors import InputError
+from ligate_sink.bam_reading.header import BamHeader
+from ligate_sink.bam_reading.layout import Bytes, load_u8, load_u32, tag_end
+from ligate_sink.kernels import kernel, leaf
+
+QUALITIES = MAX_QUALITY + 1
+_UNKNOWN = 1 << 16
+_ORIGINAL_QUALITIES = int.from_bytes(b"OQZ", "little")
+
+# By strand and letter: the base as it was sequenced.
+_DIGITS = np.full((2, 256), _UNKNOWN, np.uint32)
+_DIGITS[0, list(b"ACGT")] = _DIGITS[1, list(b"TGCA")] = range(4)
+_LETTER_PAIRS = np.array(list(itertools.product(BASE_LETTERS, repeat=2)), np.uint8)
+
+
+def group_keys(header: BamHeader) -> list[str]:
+    """What each read group is called in a table. Groups that share a platform unit are pooled."""
+    return [group.get("PU") or group["ID"] for group in header.read_groups]
+
+
+def context_names(size: int) -> list[str]:
+    return ["".join(bases) for bases in itertools.product("ACGT", repeat=size)]
+
+
+def cycle_column(cycle: int) -> int:
+    return 2 * (abs(cycle) - 1) + (cycle < 0)
+
+
+def column_cycle(column: int) -> int:
+    return (column // 2 + 1) * (-1 if column % 2 else 1)
+
+
+def too_long(batch: ReadBatch, read: int, maximum_cycle: int) -> InputError:
+    return InputError(
+        f"Read {batch.name(read)} has {batch.length[read]:,} bases, but the recalibration table ends at cycle "
+        f"{maximum_cycle}: make the table with a larger --maximum-cycle-value"
+    )
+
+
+@leaf
+def cycle_columns(flag: int, length: int) -> tuple[int, int]:
+    """The column of a read's leftmost base, and the step to the next base's."""
+    second = 1 if flag & PAIRED and flag & SECOND_OF_PAIR else 0
+    return (2 * length - 2 + second, -2) if flag & REVERSE else (second, 2)
+
+
+@leaf
+def unpack_letters(data: Bytes, seq_at: int, length: int, letters: Bytes) -> None:
+    for pair in range((length + 1) >> 1):
+        packed = np.uint64(load_u8(data, seq_at + pair))
+        left, right = _LETTER_PAIRS[packed, 0], _LETTER_PAIRS[packed, 1]
+        letters[np.uint64(2 * pair)] = left
+        letters[np.uint64(2 * pair + 1)] = right
+
+
+@leaf
+def find_contexts(
+    letters: Bytes,
+    data: Bytes,
+    qual_at: int,
+    first: int,
+    last: int,
+    flag: int,
+    size: int,
+    low_quality: int,
+    contexts: NDArray[np.uint16],
+) -> None:
+    """Fill contexts[first:last] with columns. Tails of low quality count as unknown bases."""
+    none = 1 << (2 * size)
+    while first < last and load_u8(data, qual_at + first) <= low_quality:
+        contexts[first] = none
+        first += 1
+    while first < last and load_u8(data, qual_at + last - 1) <= low_quality:
+        last -= 1
+        contexts[last] = none
+    strand = 1 if flag & REVERSE else 0
+    at, step = (last - 1, -1) if strand else (first, 1)
+    # The low half holds the last bases, and the high half which of them are unknown.
+    window, kept = (none - 1) * _UNKNOWN, (none - 1) * (_UNKNOWN + 1)
+    for _ in range(last - first):
+        window = 4 * window + np.int64(_DIGITS[strand, letters[np.uint64(at)]])  # type: ignore[assignment]
+        window &= kept
+        contexts[np.uint64(at)] = min(window, none)
+        at += step
+
+
+@leaf
+def find_tag(data: Bytes, tags_at: int, record_at: int, name_and_type: int) -> int:
+    """Where the value of a tag starts, or -1."""
+    end = record_at + 4 + load_u32(data, record_at)
+    while tags_at + 4 <= end:
+        if load_u32(data, tags_at) & 0xFFFFFF == name_and_type:
+            return tags_at + 3
+        tags_at = tag_end(data, tags_at, end)
+    return -1
+
+
+def restore_original_qualities(batch: ReadBatch) -> None:
+    """Overwrite the qualities of each read that has an OQ tag."""
+    found, sizes = _original_qualities(batch)
+    if len(wrong := np.flatnonzero((sizes > 0) & (sizes != batch.length))):
+        read = int(wrong[0])
+        raise InputError(f"Read {batch.name(read)} has {batch.length[read]} bases but {sizes[read]} qualities in OQ")
+    _copy_qualities(batch.data, found, sizes, batch.qual_at)
+
+
+def original_quality_tags(batch: ReadBatch) -> tuple[Bytes, NDArray[np.int64]]:
+    """The qualities as OQ tags, end to end, for the reads that lack one; and each read's share of those bytes."""
+    wanted = (_original_qualities(batch)[0] < 0) & (batch.length > 0)
+    wanted[wanted] = batch.data[batch.qual_at[wanted]] != 255
+    lengths = batch.length[wanted].astype(np.int64)
+    text = np.minimum(gather_ranges(batch.data, batch.qual_at[wanted], lengths), MAX_QUALITY) + np.uint8(33)
+    ends = np.cumsum(lengths)
+    places = np.stack([ends - lengths] * 3 + [ends], axis=1).ravel()
+    tags = np.insert(text, places, np.tile(np.frombuffer(b"OQZ\0", np.uint8), len(lengths)))
+    return tags, np.where(wanted, batch.length.astype(np.int64) + 4, 0)
+
+
+def _original_qualities(batch: ReadBatch) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    found, sizes = np.empty(batch.count, np.int64), np.zeros(batch.count, np.int64)
+    _find_original_qualities(batch.data, batch.record_at, batch.qual_at + batch.length, found, sizes)
+    return found, sizes
+
+
+@kernel
+def _find_original_qualities(
+    data: Bytes,
+    record_at: NDArray[np.int64],
+    tags_at: NDArray[np.int64],
+    found: NDArray[np.int64],
+    sizes: NDArray[np.int64],
+) -> None:
+    for read in range(len(found)):
+        at = found[read] = find_tag(data, tags_at[read], record_at[read], _ORIGINAL_QUALITIES)
+        if at >= 0:
+            sizes[read] = tag_end(data, at - 3, record_at[read] + 4 + load_u32(data, record_at[read])) - at - 1
+
+
+@kernel
+def _copy_qualities(data: Bytes, text_at: NDArray[np.int64], sizes: NDArray[np.int64], to: NDArray[np.int64]) -> None:
+    for read in range(len(sizes)):
+        for base in range(sizes[read]):
+            data[to[read] + base] = max(load_u8(data, text_at[read] + base) - 33, 0)

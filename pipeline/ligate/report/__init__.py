@@ -1,0 +1,1 @@
+"""What `--report` writes: where the time and the money of a run went."""
