@@ -64,6 +64,8 @@ def merge_indexes(indexes: Sequence[Index], positions: Sequence[int] | None = No
     reach = gather([index.reach for index in indexes], slice(1, 2), CONTIG_SHIFT)
     totals = gather([index.totals for index in indexes], slice(1, 3), 0)
 
+    if not totals[:, 3:].sum(axis=1).all():
+        totals[:, 3:] = 0  # some shard's index has no counts, so the sums would be wrong
     firsts = run_starts(totals[:, 0])
     totals = np.column_stack(
         [totals[firsts, :2], np.maximum.reduceat(totals[:, 2], firsts), np.add.reduceat(totals[:, 3:], firsts)]

@@ -68,12 +68,14 @@ def _contigs(index: Index, count: int, csi_depth: int | None) -> bytes:
             out.append(bytes(4 if csi_depth else 8))
             continue
         low, high = bounds[contig], bounds[contig + 1]
-        out += [struct.pack("<i", high - low + 1), words[bin_words[low] : bin_words[high]].tobytes()]
-        if csi_depth:
-            out.append(struct.pack("<Iqi4q", totals_bin(csi_depth), 0, 2, *totals[contig]))
-        else:
+        counted = any(totals[contig][2:])
+        out += [struct.pack("<i", high - low + counted), words[bin_words[low] : bin_words[high]].tobytes()]
+        if counted:
+            number = struct.pack("<I", totals_bin(csi_depth or CLASSIC_DEPTH))
+            out += [number, bytes(8 if csi_depth else 0), struct.pack("<i4q", 2, *totals[contig])]
+        if not csi_depth:
             linear = index.linear(contig)
-            out += [struct.pack("<Ii4qi", totals_bin(CLASSIC_DEPTH), 2, *totals[contig], len(linear)), linear.tobytes()]
+            out += [struct.pack("<i", len(linear)), linear.tobytes()]
     return b"".join([*out, struct.pack("<q", index.unplaced)])
 
 

@@ -1,0 +1,73 @@
+"""`ligate merge`."""
+
+import click
+
+
+@click.command(short_help="Join VCF or BAM shards into one indexed file.")
+@click.argument("shards", nargs=-1)
+@click.option(
+    "-I", "--input", "--INPUT", "inputs", multiple=True, help="A shard, glob, folder or list, as GATK takes them."
+)
+@click.option("-O", "-o", "--output", "--OUTPUT", required=True, help="A .vcf.gz, .vcf or .bam file.")
+@click.option("--list", "--file-list", "-f", "lists", multiple=True, help="A file that names one shard a line.")
+@click.option("--sort", is_flag=True, help="Put named shards in genomic order, as those of a glob or folder are.")
+@click.option("--index", help="tbi, bai, csi, sbi or none; several with commas. [default: tbi or bai, csi if needed]")
+@click.option(
+    "--join",
+    type=click.Choice(["copy", "manifest"]),
+    default="copy",
+    show_default=True,
+    help="A manifest copies nothing, but only ligate reads it, and the shards must stay.",
+)
+@click.option(
+    "--workers", type=click.IntRange(1), help="Processes. [default: one, or this machine's cores for many shards]"
+)
+def merge(
+    shards: tuple[str, ...],
+    inputs: tuple[str, ...],
+    output: str,
+    lists: tuple[str, ...],
+    sort: bool,
+    index: str | None,
+    join: str,
+    workers: int | None,
+) -> None:
+    """Join the shards of a scatter-gather workflow, each a whole VCF or BAM, into one indexed file.
+
+    SHARDS are paths in order, a quoted glob, a folder, or a list file (.list, .txt, .args). Blocks are copied inside
+    the store, and the shards' indexes are merged, or built where they are missing. The shards are left as they are.
+    """
+    if not (shards or inputs or lists):
+        raise click.UsageError("name the shards to merge")
+    if sum(map(bool, (shards, inputs, lists))) > 1:
+        raise click.UsageError(
+            "give the shards one way (as arguments, with -I, or with --list), so that their order is clear"
+        )
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from ligate.engines.local import LocalEngine
+    from ligate_sink.merging.merge import MANY_SHARDS, merge_shards
+    from ligate_sink.merging.shard_lists import find_shards
+
+    console = Console(stderr=True)
+    found = find_shards([*shards, *inputs], lists, output, None)
+    with (
+        LocalEngine(workers or (None if len(found.shards) >= MANY_SHARDS else 1)) as engine,
+        Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
+    ):
+        bar = progress.add_task("shards", total=len(found.shards))
+        written = merge_shards(
+            found,
+            output,
+            executor=engine if engine.workers > 1 else None,
+            sort=sort,
+            index=index,
+            join=join,
+            advance=lambda count: progress.advance(bar, count),
+        )
+    records = "" if written.records is None else f"{written.records:,} records, "
+    indexes = ", ".join(url.rpartition(".")[2] for url in written.indexes) or "none"
+    click.echo(
+        f"{written.url}: {len(found.shards):,} shards, {records}{written.size:,} bytes; index: {indexes}", err=True
+    )

@@ -1,0 +1,1 @@
+"""Between users' records (lines, pysam objects, Arrow batches) and the bytes of a file."""

@@ -1,0 +1,77 @@
+"""Sorting out what a partition holds."""
+
+import itertools
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+from ligate_fs.errors import InputError
+
+Kind = Literal["text", "bytes", "pysam", "table"]
+_GROUP_BYTES = 1 << 20
+_TABLE_ROWS = 1 << 15
+
+
+def grouped(partition: Any, name: str) -> Iterator[tuple[Kind, Any]]:
+    """Runs of like items: lists of strings, lists of bytes, iterators of pysam records, or Arrow batches.
+
+    Rows, which are sequences of a line's fields or mappings from column names, become strings or batches.
+    """
+    single = isinstance(partition, str | bytes | bytearray | memoryview) or not isinstance(partition, Iterable)
+    for item_type, run in itertools.groupby([partition] if single or _is_table(partition) else partition, type):
+        first = next(run)
+        items = itertools.chain([first], run)
+        if isinstance(first, str):
+            yield from (("text", group) for group in _groups(items))
+        elif isinstance(first, bytes | bytearray | memoryview):
+            yield from (("bytes", group) for group in _groups(items if item_type is bytes else map(bytes, items)))
+        elif item_type.__module__.startswith("pysam."):
+            yield "pysam", items
+        elif _is_table(first):
+            yield from (("table", batch) for table in items for batch in _batches(table))
+        elif isinstance(first, dict) or hasattr(first, "asDict"):
+            import pyarrow as pa
+
+            rows = items if isinstance(first, dict) else (row.asDict() for row in items)
+            while group := list(itertools.islice(rows, _TABLE_ROWS)):
+                yield "table", pa.RecordBatch.from_struct_array(pa.array(group))
+        elif isinstance(first, tuple | list):
+            yield from (("text", group) for group in _groups(map(_line, items)))
+        else:
+            raise InputError(f"{name} holds a {item_type.__name__}: give lines, pysam records or Arrow batches")
+
+
+def joined(group: list[str] | list[bytes]) -> bytes:
+    """Lines as one buffer, whether or not each has its newline."""
+    text: Any = group
+    newline = "\n" if isinstance(text[0], str) else b"\n"
+    data = newline.join([*(line.removesuffix(newline) for line in text), newline[:0]])  # type: ignore[arg-type, list-item]
+    return data.encode(errors="surrogateescape") if isinstance(data, str) else data
+
+
+def _line(fields: Iterable[Any]) -> str:
+    return "\t".join("." if field is None else str(field) for field in fields)
+
+
+def _groups(items: Iterator[Any]) -> Iterator[list[Any]]:
+    """Lists of about a megabyte, judged by the sizes so far."""
+    count = 1
+    while group := list(itertools.islice(items, count)):
+        yield group
+        count = max(1, min(4 * count, len(group) * _GROUP_BYTES // max(sum(map(len, group)), 1)))
+
+
+def _is_table(item: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    exported = hasattr(item, "__arrow_c_stream__") or hasattr(item, "__arrow_c_array__")
+    return exported or bool(pandas and isinstance(item, pandas.DataFrame))
+
+
+def _batches(table: Any) -> Iterator[Any]:
+    import pyarrow as pa
+
+    if isinstance(table, pa.Array | pa.ChunkedArray):
+        table = pa.table({"line": table})
+    for batch in table if isinstance(table, pa.RecordBatchReader) else pa.table(table).to_batches(_TABLE_ROWS):
+        if batch.num_rows:
+            yield batch

@@ -1,0 +1,117 @@
+"""Reading the shards, checking that they belong together, and joining them."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from ligate_fs import Source, paths
+from ligate_sink import storage
+from ligate_sink.executors import as_map, thread_map
+from ligate_sink.formats.base import Format
+from ligate_sink.index_plan import IndexChoice, IndexPlan
+from ligate_sink.inputs import InputFile
+from ligate_sink.merging.headers import HeaderUnion
+from ligate_sink.merging.shard_lists import Found, find_shards
+from ligate_sink.merging.shards import Seam, Shard, ShardReader
+from ligate_sink.output import Output, Written
+from ligate_sink.parts import Part
+from ligate_sink.records import UNPLACED, Order, UnsortedError
+from ligate_sink.writing import ending, start_job
+
+MANY_SHARDS = 300  # from here on, more processes repay their start
+_GROUP = 64
+
+
+def merge(
+    shards: paths.Url | Sequence[paths.Url],
+    url: paths.Url,
+    *,
+    sort: bool = False,
+    index: IndexChoice = None,
+    join: str = "copy",
+    executor: Any = None,
+    storage_options: dict[str, Any] | None = None,
+) -> Written:
+    """Join whole VCFs or BAMs into one indexed file. The shards are left as they are.
+
+    `shards` are paths, globs, folders or list files. Named shards must be in genomic order unless `sort` is set; those
+    of a glob or a folder are put in it. The other options are those of `write_vcf`.
+    """
+    words = shards if isinstance(shards, Sequence) and not isinstance(shards, str) else [shards]
+    found = find_shards(words, (), storage.absolute(url), storage_options)
+    return merge_shards(
+        found, url, sort=sort, index=index, join=join, executor=executor, storage_options=storage_options
+    )
+
+
+def merge_shards(
+    found: Found,
+    url: paths.Url,
+    *,
+    sort: bool,
+    index: IndexChoice,
+    join: str,
+    executor: Any,
+    storage_options: dict[str, Any] | None = None,
+    advance: Callable[[int], object] = int,
+) -> Written:
+    url = storage.absolute(url)
+    first = InputFile.open(found.shards[0][0])
+    compressed = first.format.is_compressed(url)
+    plan = IndexPlan.choose(index, first.format, url, compressed)
+    headers = HeaderUnion(first.format, first.source.url)
+    with ending(start_job(url, False, storage_options)) as job:
+        reader = ShardReader(job, compressed, needs_scan="sbi" in plan.kinds)
+        if executor is None:
+            run, shards = thread_map, thread_map(reader.read, found.shards)
+        else:
+            run = as_map(executor)
+            groups = [found.shards[at : at + _GROUP] for at in range(0, len(found.shards), _GROUP)]
+            shards = itertools.chain.from_iterable(run(functools.partial(_read_group, reader), groups))
+        read: list[tuple[Part, Seam]] = []
+        for shard in shards:
+            headers.add(shard.header, shard.part.label)
+            read.append((shard.part, shard.seam))
+            advance(1)
+        header = headers.merged()
+        if header.claims_order is not False:
+            read = _in_order(read, header, sort or found.unordered)
+        parts = [dataclasses.replace(part, number=number) for number, (part, _) in enumerate(read)]
+        return Output(url, header, job=job, join=join, index=index).commit(parts, map=run)
+
+
+def _read_group(reader: ShardReader, group: Sequence[tuple[Source, Source | None]]) -> list[Shard]:
+    """Equal headers become one object, so that they are sent back once."""
+    headers: dict[Any, Any] = {}
+    shards: Iterable[Shard] = thread_map(reader.read, group)
+    return [dataclasses.replace(shard, header=headers.setdefault(shard.header, shard.header)) for shard in shards]
+
+
+def _in_order(shards: list[tuple[Part, Seam]], header: Format, sort: bool) -> list[tuple[Part, Seam]]:
+    ranks = {contig: rank for rank, contig in enumerate([*header.lengths, UNPLACED])}
+    filled = [(part, seam, part.stretch) for part, seam in shards if part.stretch]
+    if sort:
+        # Contigs that no header lists follow the others, in the order in which the shards brought them.
+        places: Mapping[str, int] = {
+            contig: place
+            for place, contig in enumerate(dict.fromkeys([*ranks, *(c for _, _, one in filled for c in one.contigs)]))
+        }
+        filled.sort(key=lambda one: (places[one[2].contigs[0]], one[2].first, places[one[2].contigs[-1]], one[2].last))
+    order = Order(ranks)
+    try:
+        for part, _, stretch in filled:
+            order.add(stretch, part.label)
+    except UnsortedError as error:
+        if not sort:
+            error.add_note(
+                "Shards are joined in the order given. To have them put in order, quote a glob or add --sort."
+            )
+        raise
+    for (earlier, before, _), (later, after, _) in itertools.pairwise(filled):
+        if after.first in before.last:
+            raise UnsortedError(
+                f"{earlier.label} and {later.label} overlap: the second's first record is also in the first"
+            )
+    return [(part, seam) for part, seam, _ in filled]

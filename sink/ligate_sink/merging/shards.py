@@ -1,0 +1,204 @@
+"""Turning a shard into a part: all but its header and end block, with as little reading and writing as will do."""
+
+import contextlib
+import dataclasses
+import zlib
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import numpy as np
+
+import ligate_fs
+from ligate_fs.errors import InputError
+from ligate_sink import bgzf
+from ligate_sink.bgzf import Buffer, Offsets, Source
+from ligate_sink.formats.bam import BamFormat
+from ligate_sink.formats.vcf import VcfFormat
+from ligate_sink.indexes import Index, parse_index
+from ligate_sink.indexes.model import WINDOW_SHIFT
+from ligate_sink.inputs import CutRecordError, InputFile
+from ligate_sink.parts import Ledger, Part, stage_part
+from ligate_sink.records import UNPLACED, Records, Stretch
+
+_EDGE = 1 << 18  # how much of each end of a shard is fetched at once
+_TIES = 64
+
+
+@dataclass
+class Seam:
+    """Checksums of a shard's first record and of those at its last position: a record in two shards is an overlap."""
+
+    first: int | None = None
+    last: tuple[int, ...] = ()
+
+    def see(self, data: Buffer, records: Records) -> None:
+        count = len(records.start)
+        if not count:
+            return
+
+        def checksum(record: int) -> int:
+            return zlib.crc32(bgzf.as_array(data)[records.offsets[record] : records.offsets[record + 1]].data)
+
+        self.first = checksum(0) if self.first is None else self.first
+        ties = np.count_nonzero(records.start[-_TIES:] == records.start[-1])
+        self.last = (*self.last, *map(checksum, range(count - ties, count)))[-_TIES:]
+
+
+@dataclass(frozen=True)
+class Shard:
+    header: VcfFormat | BamFormat
+    part: Part
+    seam: Seam
+
+
+@dataclass(frozen=True)
+class ShardReader:
+    job: ligate_fs.Job
+    compressed: bool  # whether the output is
+    needs_scan: bool  # an sbi cannot be made from other indexes
+
+    def read(self, shard: tuple[ligate_fs.Source, Source | None]) -> Shard:
+        source, index_source = shard
+        wanted = index_source and self.compressed and not self.needs_scan
+        pending = index_source.read_ahead(0, index_source.size) if index_source and wanted else None
+        file = InputFile.open(_Edges(source))
+        level = file.format.default_level
+        if file.compression == "bgzf":
+            bgzf.require_end_block(file.source)
+        if file.compression == "bgzf" and self.compressed:
+            from ligate_sink.vcf_lines import UntidyError
+
+            body = _Body(file, source, level)
+            if index_source and pending:
+                with contextlib.suppress(InputError):  # a stale or damaged index costs only the scan below
+                    return _by_index(file, body, parse_index(pending.result(), index_source.url))
+            try:
+                return _by_scan(file, body)
+            except (UntidyError, CutRecordError):
+                if isinstance(file.format, BamFormat):
+                    raise
+        return self._rewrite(file, level)
+
+    def _rewrite(self, file: InputFile, level: int) -> Shard:
+        """For VCF text whose blocks cannot be kept: plain or gzipped, or with CRLF, blank lines or no last newline."""
+        seam, url = Seam(), file.source.url
+
+        def tidied() -> Iterator[Buffer]:
+            for lines in file.body_lines():
+                data, records = file.format.prepare(lines, url)
+                seam.see(data, records)
+                yield data
+
+        part = stage_part(self.job, file.format, 0, url, tidied(), level if self.compressed else None, True)
+        return Shard(file.format, part, seam)
+
+
+class _Body:
+    """A shard's records as pieces. Only a block that they share with the header is compressed again."""
+
+    def __init__(self, file: InputFile, stored: ligate_fs.Source, level: int) -> None:
+        source = file.source
+        self.begin, stop = file.body, source.size
+        while stop > self.begin >> 16 and source.read(max(stop - len(bgzf.EOF_BLOCK), 0), stop) == bgzf.EOF_BLOCK:
+            stop -= len(bgzf.EOF_BLOCK)
+        self.end = max(stop << 16, self.begin)
+        self._copied_from = self.begin >> 16
+        shared: Buffer = b""
+        if self.begin & 0xFFFF:
+            data, blocks = next(bgzf.read_blocks(source, self.begin >> 16, (self.begin >> 16) + 1))
+            shared = bgzf.inflate(data[: blocks.end - self._copied_from], source.url, self._copied_from)
+            self._copied_from = blocks.end
+        packed, self._fresh = bgzf.deflate(shared[self.begin & 0xFFFF :], level)
+        self.pieces: tuple[ligate_fs.Piece | bytes, ...] = (
+            *([packed.tobytes()] if len(packed) else []),
+            *stored.pieces(self._copied_from, stop),
+        )
+
+    def moved(self, offsets: Offsets) -> Offsets:
+        """The shard's virtual offsets as the part's."""
+        offsets = np.clip(offsets, self.begin, self.end)
+        moved = offsets + (self._fresh.end - self._copied_from << 16)
+        shared = offsets >> 16 < self._copied_from
+        moved[shared] = self._fresh.virtual(offsets[shared] - self.begin)
+        return moved
+
+
+def _by_scan(file: InputFile, body: _Body) -> Shard:
+    ledger, seam = Ledger(file.format, file.source.url, file.format.claims_order is not False), Seam()
+    for data, records, offsets in file.scan(file.body):
+        ledger.add(records, body.moved(offsets))
+        seam.see(data, records)
+    return Shard(file.format, ledger.part(0, body.pieces), seam)
+
+
+def _by_index(file: InputFile, body: _Body, index: Index) -> Shard:
+    """Trust the shard's own index if it agrees with the records at both ends. Raises InputError if not."""
+    bins, reach, totals = index.bins.copy(), index.reach.copy(), index.totals.copy()
+    bins[:, 1:], reach[:, 1], totals[:, 1:3] = map(body.moved, (bins[:, 1:], reach[:, 1], totals[:, 1:3]))
+    names = index.names if isinstance(file.format, VcfFormat) else file.format.header.contigs
+    size = int(body.moved(np.array([body.end]))[0])
+    if not (
+        len(totals)
+        and index.window_shift == WINDOW_SHIFT
+        and file.format.claims_order is not False
+        and (len(totals) == len(index.names) if isinstance(file.format, VcfFormat) else not index.names)
+        and totals[-1, 0] < len(names)
+        and totals[0, 1] == 0
+        and (totals[1:, 1] >= totals[:-1, 2]).all()
+        and (totals[-1, 2] < size if index.unplaced else totals[-1, 2] == size)
+        and index.totals[-1, 2] >> 16 <= file.source.size
+    ):
+        raise InputError("the index does not fit the shard")
+    contigs = tuple(names[contig] for contig in totals[:, 0].tolist())
+
+    seam = Seam()
+    first = next((batch for batch in file.scan(file.body, read_size=0) if batch[1].size), None)
+    if first is None or not _is_indexed(index, *first[1:], 0):
+        raise InputError("the index does not hold the shard's first record")
+    seam.see(*first[:2])
+    last = 0
+    if index.unplaced:
+        contigs += (UNPLACED,)
+    else:
+        final = None
+        for batch in file.scan(max(int(index.bins[:, 1].max()), int(index.reach[:, 1].max()), file.body)):
+            seam.see(*batch[:2])
+            final = batch if batch[1].size else final
+        if final is None or not _is_indexed(index, *final[1:], len(final[1].start) - 1):
+            raise InputError("the index does not hold the shard's last record")
+        last = int(final[1].start[-1])
+
+    counts = totals[:, 3:].sum(axis=1)
+    count = int(counts.sum()) + index.unplaced if counts.all() else None
+    moved = dataclasses.replace(index, bins=bins, reach=reach, totals=totals)
+    stretch = Stretch(contigs, int(first[1].start[0]), last)
+    return Shard(file.format, Part(0, file.source.url, body.pieces, count, stretch, moved, ()), seam)
+
+
+def _is_indexed(index: Index, records: Records, offsets: Offsets, record: int) -> bool:
+    start = max(int(records.start[record]), 0)
+    contig = records.name(record) if index.names else int(records.contig[record])
+    chunks = index.chunks(contig, start, start + 1)
+    return bool(((chunks[:, 0] <= offsets[record]) & (offsets[record] < chunks[:, 1])).any())
+
+
+class _Edges:
+    """A source whose two ends, or all of it if it is small, are fetched once and side by side."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.url, self.size = source.url, source.size
+        ranges = [(0, self.size)] if self.size <= 4 * _EDGE else [(0, _EDGE), (self.size - _EDGE, self.size)]
+        self._fetched = [(start, end, source.read_ahead(start, end)) for start, end in ranges]
+
+    def read(self, start: int, end: int) -> bytes:
+        return self.read_ahead(start, end).result()
+
+    def read_ahead(self, start: int, end: int) -> Future[bytes]:
+        for low, high, fetched in self._fetched:
+            if low <= start and end <= high:
+                done: Future[bytes] = Future()
+                done.set_result(fetched.result()[start - low : end - low])
+                return done
+        return self._source.read_ahead(start, end)

@@ -1,0 +1,1 @@
+"""The Spark data sources `vcf` and `bam`."""

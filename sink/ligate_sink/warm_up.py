@@ -1,0 +1,9 @@
+"""Compiles the sink's kernels ahead of their first use."""
+
+from ligate_sink.formats.bam_spans import scan_spans
+from ligate_sink.vcf_lines import scan_lines
+
+
+def warm_up() -> None:
+    scan_lines(b"", "")
+    scan_spans(b"", (), "")
