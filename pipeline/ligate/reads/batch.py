@@ -102,6 +102,10 @@ class ReadBatch(NamedTuple):
     def places(self) -> NDArray[np.int64]:
         return np.where(self.contig < 0, UNPLACED, self.contig.astype(np.int64) << 32 | self.start + np.int64(1))
 
+    def end_places(self) -> NDArray[np.int64]:
+        """The place after each read. One that covers no reference counts as a base long."""
+        return self.places() + np.maximum(self.end - self.start, 1)
+
     def name(self, read: int) -> str:
         """For messages and tests: far too slow to call for every read."""
         at = int(self.record_at[read])

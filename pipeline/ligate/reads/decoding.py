@@ -32,7 +32,7 @@ from ligate_sink.kernels import kernel, leaf
 
 _GROUP_TAG = int.from_bytes(b"RGZ", "little")
 _LONG_CIGAR_TAG = int.from_bytes(b"CGBI", "little")
-_HASH_SEED, _HASH_FACTOR, _HASH_MASK = 0x4BF29CE484222325, 0x100000001B3, 2**63 - 1
+_HASH_SEED, _HASH_FACTOR = 0x4BF29CE484222325, 0x100000001B3
 
 
 class Decoder:
@@ -40,15 +40,15 @@ class Decoder:
 
     def __init__(self, header: BamHeader, name: str) -> None:
         self.name = name
-        self._contigs = len(header.contigs)
+        self.contigs = len(header.contigs)
         # A hash table with linear probing, from the hash of a group's ID to the group.
         size = 4 << len(header.read_groups).bit_length()
-        self._hashes = np.zeros(size, np.int64)
+        self._hashes = np.zeros(size, np.uint64)
         self._groups = np.full(size, UNKNOWN_GROUP, np.int32)
         for index, group in enumerate(header.read_groups):
             value = _HASH_SEED
             for byte in group["ID"].encode(errors="surrogateescape"):
-                value = (value ^ byte) * _HASH_FACTOR & _HASH_MASK
+                value = (value ^ byte) * _HASH_FACTOR % 2**64
             slot = value % size
             while self._groups[slot] >= 0:
                 slot = (slot + 1) % size
@@ -57,7 +57,7 @@ class Decoder:
     def decode(self, data: Bytes, record_at: NDArray[np.int64] | None = None) -> ReadBatch:
         """`record_at` is what `scan_records` found. Without it, `data` must be whole records."""
         if record_at is None:
-            record_at, end = scan_records(data, self._contigs, self.name)
+            record_at, end = scan_records(data, self.contigs, self.name)
             if end != len(data):
                 raise InputError(f"{self.name} is truncated: it ends within a record")
         batch = ReadBatch.allocate(data, len(record_at))._replace(record_at=record_at)
@@ -68,18 +68,18 @@ class Decoder:
 
 
 @leaf
-def _find_group(data: Bytes, at: int, end: int, hashes: NDArray[np.int64], groups: NDArray[np.int32]) -> int:
-    value = _HASH_SEED
+def _find_group(data: Bytes, at: int, end: int, hashes: NDArray[np.uint64], groups: NDArray[np.int32]) -> int:
+    value = np.uint64(_HASH_SEED)
     for index in range(at, end):
-        value = (value ^ load_u8(data, index)) * _HASH_FACTOR & _HASH_MASK
-    slot = value & (len(groups) - 1)
+        value = (value ^ np.uint64(load_u8(data, index))) * np.uint64(_HASH_FACTOR)
+    slot = np.int64(value) & (len(groups) - 1)
     while groups[slot] >= 0 and hashes[slot] != value:
         slot = (slot + 1) & (len(groups) - 1)
     return groups[slot]  # type: ignore[no-any-return]
 
 
 @kernel
-def _decode(batch: ReadBatch, hashes: NDArray[np.int64], groups: NDArray[np.int32]) -> int:
+def _decode(batch: ReadBatch, hashes: NDArray[np.uint64], groups: NDArray[np.int32]) -> int:
     """Fill the columns. Returns the first damaged read, or -1."""
     data = batch.data
     for read in range(len(batch.record_at)):
