@@ -1,0 +1,265 @@
+"""The PairHMM forward algorithm: how likely each read is, given each haplotype.
+
+Each vector lane holds one read, and lanes never mix, so a result does not depend on the other reads. With a(i) and d(i)
+the chances of opening an insertion and a deletion at read base i, e that of extending a gap and s = 1 - a - d, the
+usual matrices M, I and D are kept as
+
+    M(i, j)  = emission(i, j) s(i) T(i - 1, j - 1)
+    T(i, j)  = M + (1 - e) a(i) / s(i + 1) I' + (1 - e) d(i) / s(i + 1) D'
+    I'(i + 1, j) = M + e a(i) / a(i + 1) I'     where I' = I / a
+    D'(i, j + 1) = M + e D'                     where D' = D / d
+
+which takes five operations a cell instead of eight. Four haplotype bases are swept down the read at a time, in
+registers, and haplotypes that begin alike share the sweeps over their common prefix.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ligate.caller.sequences import Bytes, Indices, Scratch, common_length
+from ligate.caller.simd import (
+    REGISTER_BYTES,
+    add,
+    clear,
+    divide,
+    flush_denormals,
+    load,
+    minimum,
+    multiply,
+    multiply_add,
+    restore_float_mode,
+    splat,
+    store,
+    subtract,
+    where_equal,
+)
+from ligate_sink.kernels import kernel, leaf
+
+Floats = NDArray[np.floating[Any]]
+
+_SWEEP = 4  # haplotype bases in one sweep
+_LOWEST_GAP_QUALITY = 6
+_N = 4
+_CODES = np.zeros(256, np.uint8)  # like Intel's library, which GATK runs, read any other letter as A
+_CODES[list(b"CGTN")] = 1, 2, 3, _N
+
+# The vectors kept for each read base: the emissions by haplotype base, then the weights in T and in I'.
+_INSERTION_WEIGHT, _DELETION_WEIGHT, _EXTENSION_WEIGHT, _ROW = 5, 6, 7, 8
+# The same row before it is worked out.
+_BASE, _BASE_ERROR, _INSERTION_OPEN, _DELETION_OPEN = range(4)
+
+# Sums are scaled up to use the whole exponent range. GATK redoes a float32 result under this log10 in float64.
+_SINGLE_SCALE, _DOUBLE_SCALE = 2.0**114, 2.0**920
+_SINGLE_FLOOR = math.log10(1e-28 / 2.0**120)
+
+
+class PairHmm:
+    """Computes likelihoods in float32, and again in float64 where they are too small for that.
+
+    A caller that treats all log10 likelihoods under some bound alike can name it as `exact_above`. If float32 reaches
+    that far, what lies beneath is then reported as it comes out, which may be minus infinity.
+    """
+
+    def __init__(self, gap_continuation: int = 10, exact_above: float = -math.inf) -> None:
+        self._extension = 10 ** (-gap_continuation / 10)
+        self._floor = _SINGLE_FLOOR if exact_above < _SINGLE_FLOOR else -math.inf
+        errors = 10 ** (-np.arange(256) / 10)
+        self._single = errors.astype(np.float32), Scratch(np.float32), _SINGLE_SCALE
+        self._double = errors, Scratch(np.float64), _DOUBLE_SCALE
+
+    def log10_likelihoods(
+        self,
+        bases: Bytes,
+        quals: Bytes,
+        insertion_quals: Bytes,
+        deletion_quals: Bytes,
+        begin: Indices,
+        end: Indices,
+        hap_bases: Bytes,
+        hap_begin: Indices,
+        hap_end: Indices,
+    ) -> NDArray[np.float64]:
+        """The log10 likelihoods, as [haplotype, read]. Qualities are parallel to `bases`; gap ones under 6 count as 6."""
+
+        def run(precision: Any, begin: Indices, end: Indices, hap_begin: Indices, hap_end: Indices) -> Any:
+            errors, scratch, scale = precision
+            out = np.empty((len(hap_begin), len(begin)))
+            lengths = end - begin
+            order = lengths.argsort()
+            longest = int(lengths[order[-1]]) if len(order) else 0
+            vectors = (longest + 1) * (_ROW + 2 * (len(hap_begin) + 2))
+            space = scratch.at_least(vectors * REGISTER_BYTES // errors.itemsize)
+            reads = bases, quals, insertion_quals, deletion_quals, begin, end, order
+            haplotypes = hap_bases, hap_begin, hap_end
+            return out, _forward(*reads, *haplotypes, errors, self._extension, scale, self._floor, space, out)
+
+        out: NDArray[np.float64]
+        out, doubtful = run(self._single, begin, end, hap_begin, hap_end)
+        if doubtful:
+            redo = ~((out >= self._floor) & (out < math.inf))
+            haps, reads = redo.any(axis=1).nonzero()[0], redo.any(axis=0).nonzero()[0]
+            exact = run(self._double, begin[reads], end[reads], hap_begin[haps], hap_end[haps])[0]
+            out[redo] = exact[redo[haps][:, reads]]
+        return out
+
+
+@kernel
+def _forward(
+    bases: Bytes,
+    quals: Bytes,
+    insertion_quals: Bytes,
+    deletion_quals: Bytes,
+    begin: Indices,
+    end: Indices,
+    by_length: Indices,
+    hap_bases: Bytes,
+    hap_begin: Indices,
+    hap_end: Indices,
+    errors: Floats,
+    extension: float,
+    scale: float,
+    floor: float,
+    space: Floats,
+    out: NDArray[np.float64],
+) -> int:
+    """Fill `out` in the precision of `space`. Returns how many results overflowed or are under `floor`."""
+    lanes = REGISTER_BYTES // space.itemsize
+    sweeps = 0
+    for hap in range(len(hap_begin)):
+        sweeps = max(sweeps, (hap_end[hap] - hap_begin[hap] + _SWEEP - 1) // _SWEEP)
+    order, shared, slots = np.empty(len(out), np.int64), np.empty(len(out), np.int64), np.empty(sweeps + 1, np.int64)
+    _plan_sharing(hap_bases, hap_begin, hap_end, order, shared, slots)
+    doubtful = 0
+    mode = flush_denormals()
+    # The longest reads go together, so that the one vector left part empty holds the shortest.
+    for stop in range(len(by_length), 0, -lanes):
+        first = max(0, stop - lanes)
+        rows = end[by_length[stop - 1]] - begin[by_length[stop - 1]]
+        clear(space, 0, (rows + 1) * _ROW * lanes)
+        for lane in range(stop - first):
+            read, cell = by_length[first + lane], np.uint64(lane)
+            for at in range(np.uint64(begin[read]), np.uint64(end[read])):
+                space[cell + np.uint64(_BASE * lanes)] = _CODES[bases[at]]
+                space[cell + np.uint64(_BASE_ERROR * lanes)] = errors[quals[at]]
+                space[cell + np.uint64(_INSERTION_OPEN * lanes)] = errors[insertion_quals[at]]
+                space[cell + np.uint64(_DELETION_OPEN * lanes)] = errors[deletion_quals[at]]
+                cell += np.uint64(_ROW * lanes)
+        _work_out_rows(space, rows, extension, errors[_LOWEST_GAP_QUALITY])
+        columns, column_size = (rows + 1) * _ROW * lanes, (2 * rows + 1) * lanes
+        clear(space, columns + slots[0] * column_size, column_size)
+        for rank in range(len(order)):
+            hap = order[rank]
+            length = hap_end[hap] - hap_begin[hap]
+            column = columns + slots[shared[rank]] * column_size
+            for done in range(shared[rank] * _SWEEP, length, _SWEEP):
+                following = columns + slots[done // _SWEEP + 1] * column_size
+                _sweep(
+                    space, rows, column, following, hap_bases, hap_begin[hap] + done, length - done, extension, scale
+                )
+                column = following
+            for lane in range(stop - first):
+                likelihood = math.log10(space[column + 2 * rows * lanes + lane] / (scale * max(length, 1)))
+                out[hap, by_length[first + lane]] = likelihood
+                doubtful += not floor <= likelihood < math.inf
+    restore_float_mode(mode)
+    return doubtful
+
+
+@leaf
+def _plan_sharing(bases: Bytes, begin: Indices, end: Indices, order: Indices, shared: Indices, slots: Indices) -> None:
+    """Sort the haplotypes into `order`, where each has its first shared[rank] sweeps in common with the one before.
+
+    The column after s sweeps goes to slots[s]: one of its own if some haplotype resumes there, else slot 0.
+    """
+    for hap in range(len(order)):
+        rank = hap
+        while rank > 0:
+            other = order[rank - 1]
+            length, other_length = end[hap] - begin[hap], end[other] - begin[other]
+            same = common_length(bases, begin[hap], bases, begin[other], min(length, other_length))
+            if same == other_length or (same < length and bases[begin[other] + same] < bases[begin[hap] + same]):
+                break
+            order[rank] = other
+            rank -= 1
+        order[rank] = hap
+    clear(slots, 0, len(slots))
+    for rank in range(len(order)):
+        hap, other = order[rank], order[max(rank - 1, 0)]
+        limit = min(end[hap] - begin[hap], end[other] - begin[other]) if rank else 0
+        shared[rank] = common_length(bases, begin[hap], bases, begin[other], limit) // _SWEEP
+        slots[shared[rank]] = rank + 1
+
+
+@leaf
+def _work_out_rows(space: Floats, rows: int, extension: float, widest_gap: float) -> None:
+    """Turn each read base's code and error rates into emissions and weights. Past a read's end the rates are 0.
+
+    A read's last row leaves its result, M + I, in I', and the rows after that carry it down unchanged.
+    """
+    lanes = REGISTER_BYTES // space.itemsize
+    like = load(space, 0)
+    zero, one, third, n = splat(like, 0.0), splat(like, 1.0), splat(like, 1 / 3), splat(like, float(_N))
+    extend, close, widest = splat(like, extension), splat(like, 1 - extension), splat(like, widest_gap)
+    next_insertion, next_stay = zero, one
+    for row in range(rows - 1, -1, -1):
+        at = row * _ROW * lanes
+        base, error = load(space, at + _BASE * lanes), load(space, at + _BASE_ERROR * lanes)
+        insertion = minimum(load(space, at + _INSERTION_OPEN * lanes), widest)
+        deletion = minimum(load(space, at + _DELETION_OPEN * lanes), widest)
+        stay = subtract(one, add(insertion, deletion))
+        entry = where_equal(insertion, zero, zero, stay if row else close)
+        right = multiply(subtract(one, error), entry)
+        wrong = where_equal(base, n, right, multiply(multiply(error, third), entry))
+        for code in range(_N):
+            store(space, at + code * lanes, where_equal(base, splat(like, code), right, wrong))
+        store(space, at + _N * lanes, right)
+        leave = divide(close, next_stay)
+        store(space, at + _INSERTION_WEIGHT * lanes, multiply(insertion, leave))
+        store(space, at + _DELETION_WEIGHT * lanes, multiply(deletion, leave))
+        weight = where_equal(next_insertion, zero, insertion, divide(multiply(extend, insertion), next_insertion))
+        store(space, at + _EXTENSION_WEIGHT * lanes, where_equal(insertion, zero, one, weight))
+        next_insertion, next_stay = insertion, stay
+
+
+@leaf
+def _sweep(
+    space: Floats, rows: int, before: int, after: int, hap: Bytes, at: int, left: int, extension: float, scale: float
+) -> None:
+    """Advance the column at `before` over hap[at:at + 4], of which `left` or more are real, into `after`.
+
+    A column holds T and the next D' for each row, and then the sum of the last row so far.
+    """
+    lanes = REGISTER_BYTES // space.itemsize
+    code0, code1 = _CODES[hap[at]] * lanes, _CODES[hap[at + min(1, left - 1)]] * lanes
+    code2, code3 = _CODES[hap[at + min(2, left - 1)]] * lanes, _CODES[hap[at + min(3, left - 1)]] * lanes
+    like = load(space, 0)
+    extend = splat(like, extension)
+    t = t0 = t1 = t2 = splat(like, scale)
+    i0 = i1 = i2 = i3 = splat(like, 0.0)
+    for row in range(rows):
+        table, cell = row * _ROW * lanes, 2 * row * lanes
+        m0, m1 = multiply(load(space, table + code0), t), multiply(load(space, table + code1), t0)
+        m2, m3 = multiply(load(space, table + code2), t1), multiply(load(space, table + code3), t2)
+        t, d0 = load(space, before + cell), load(space, before + cell + lanes)
+        d1 = multiply_add(extend, d0, m0)
+        d2 = multiply_add(extend, d1, m1)
+        d3 = multiply_add(extend, d2, m2)
+        store(space, after + cell + lanes, multiply_add(extend, d3, m3))
+        inserted, deleted = (
+            load(space, table + _INSERTION_WEIGHT * lanes),
+            load(space, table + _DELETION_WEIGHT * lanes),
+        )
+        t0 = multiply_add(inserted, i0, multiply_add(deleted, d0, m0))
+        t1 = multiply_add(inserted, i1, multiply_add(deleted, d1, m1))
+        t2 = multiply_add(inserted, i2, multiply_add(deleted, d2, m2))
+        store(space, after + cell, multiply_add(inserted, i3, multiply_add(deleted, d3, m3)))
+        extended = load(space, table + _EXTENSION_WEIGHT * lanes)
+        i0, i1 = multiply_add(extended, i0, m0), multiply_add(extended, i1, m1)
+        i2, i3 = multiply_add(extended, i2, m2), multiply_add(extended, i3, m3)
+    total = add(load(space, before + 2 * rows * lanes), i0)
+    total = add(total, i1) if left > 1 else total
+    total = add(total, i2) if left > 2 else total
+    store(space, after + 2 * rows * lanes, add(total, i3) if left > 3 else total)

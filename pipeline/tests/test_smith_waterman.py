@@ -1,0 +1,103 @@
+"""The banded vector aligner and the left-aligner, against plain full-matrix versions."""
+
+import random
+import re
+
+import numpy as np
+import pytest
+from harness.sequences import cigar_text, mutate, pack, random_bases
+
+from ligate.caller.left_align import left_align
+from ligate.caller.smith_waterman import (
+    DANGLING_END_TO_REFERENCE,
+    HAPLOTYPE_TO_REFERENCE,
+    READ_TO_HAPLOTYPE,
+    Aligner,
+)
+from ligate_sink.kernels import kernel
+
+
+def full_matrix(target, query, scoring):
+    match, mismatch, gap_open, gap_extend, free = scoring
+    n, m = len(target), len(query)
+    if free and query in target:
+        return target.rindex(query), f"{m}M"
+    border = [0 if free or x == 0 else gap_open + (x - 1) * gap_extend for x in range(max(n, m) + 1)]
+    score = [border[: m + 1]] + [[border[i]] + [0] * m for i in range(1, n + 1)]
+    step = {}
+    deletions = [(-(10**9), 0)] * (m + 1)
+    for i in range(1, n + 1):
+        insertion = (-(10**9), 0)
+        for j in range(1, m + 1):
+            insertion = max((insertion[0] + gap_extend, insertion[1] + 1), (score[i][j - 1] + gap_open, 1))
+            deletions[j] = max((deletions[j][0] + gap_extend, deletions[j][1] + 1), (score[i - 1][j] + gap_open, 1))
+            diagonal = score[i - 1][j - 1] + (match if target[i - 1] == query[j - 1] else mismatch)
+            choices = (diagonal, "M"), (insertion[0], "I" * insertion[1]), (deletions[j][0], "D" * deletions[j][1])
+            score[i][j], step[i, j] = max(choices)
+    i, j = max(range(1, n + 1), key=lambda i: (score[i][m], i)), m
+    for other in range(1, m + 1) if free else ():
+        if (score[n][other], -abs(n - other)) > (score[i][j], -abs(i - j)):
+            i, j = n, other
+    path = "S" * (m - j)
+    while i and j:
+        moves = step[i, j]
+        path = moves + path
+        i, j = i - len(moves) * (moves[0] != "I"), j - len(moves) * (moves[0] != "D")
+    path = ("S" * j if free else "D" * i + "I" * j) + path
+    return i if free else 0, "".join(f"{len(run[0])}{run[1]}" for run in re.finditer(r"(.)\1*", path))
+
+
+def align(pairs, scoring):
+    found = Aligner().align(*pack([t for t, _ in pairs]), *pack([q for _, q in pairs]), scoring)
+    spans = zip(found.offset, found.cigar_begin, found.cigar_end)
+    return [(offset, cigar_text(found.cigar[begin:end])) for offset, begin, end in spans]
+
+
+@pytest.mark.parametrize("scoring", [DANGLING_END_TO_REFERENCE, HAPLOTYPE_TO_REFERENCE, READ_TO_HAPLOTYPE])
+def test_equals_the_full_matrix_ties_included(scoring):
+    rng = random.Random(1)
+    pairs = []
+    for _ in range(500):
+        target = random_bases(rng, rng.choice([1, 2, 5, 17, 40, 70]), repeats=rng.random())
+        start = rng.choice([0, 0, rng.randrange(len(target))])
+        query = mutate(rng, target[start : rng.choice([None, start + rng.randint(1, 50)])], rng.randint(0, 4))
+        pairs.append((target, rng.choice([query, query, query, random_bases(rng, rng.randint(1, 60))]) or "A"))
+    assert align(pairs, scoring) == [full_matrix(target, query, scoring) for target, query in pairs]
+
+
+def test_finds_a_gap_far_outside_the_first_band():
+    rng = random.Random(2)
+    a, b, c, d, e = (random_bases(rng, 80) for _ in range(5))
+    target, query = a + b + c + e, a + c + d + e
+    assert align([(target, query)], HAPLOTYPE_TO_REFERENCE) == [full_matrix(target, query, HAPLOTYPE_TO_REFERENCE)]
+
+
+def test_empty_sequences_have_empty_alignments():
+    assert align([("", "A"), ("A", "")], READ_TO_HAPLOTYPE) == [(0, ""), (0, "")]
+    assert align([], READ_TO_HAPLOTYPE) == []
+
+
+@kernel
+def call_left_align(cigar, count, reference, read):
+    return left_align(cigar, count, reference, 0, read, 0)
+
+
+@pytest.mark.parametrize(
+    ("reference", "read", "before", "after"),
+    [
+        ("GCAAAAT", "GCAAAT", "5M1D1M", ("2M1D4M", 0, 0)),
+        ("GCACACT", "GCACACACT", "6M2I1M", ("1M2I6M", 0, 0)),
+        ("GAAAAAAT", "GAAAAT", "3M1D1M1D2M", ("1M2D5M", 0, 0)),
+        ("GAAAAT", "GAAAAT", "2M1I2M1D1M", ("6M", 0, 0)),
+        ("AAAAT", "AAAT", "3M1D1M", ("4M", 1, 0)),
+        ("AAAT", "CCAAAAT", "2S3M1I1M", ("2S1I4M", 0, 0)),
+        ("GCTTAG", "GCTCCG", "2M3I3D1M", ("3M2D2I1M", 0, 0)),
+        ("GCAT", "GCAGG", "3M1D2S", ("3M2S", 0, 1)),
+        ("GCAT", "GCTT", "4M", ("4M", 0, 0)),
+    ],
+)
+def test_left_align(reference, read, before, after):
+    elements = [int(n) << 4 | "MIDNS".index(op) for n, op in re.findall(r"(\d+)(\D)", before)]
+    cigar = np.array(elements + [0] * (len(elements) + 2), np.uint32)
+    count, *removed = call_left_align(cigar, len(elements), pack([reference])[0], pack([read])[0])
+    assert (cigar_text(cigar[:count]), *removed) == after
