@@ -15,7 +15,7 @@ from ligate.bqsr.covariates import (
     too_long,
     unpack_letters,
 )
-from ligate.bqsr.model import empirical_quality, quantization_map, static_map
+from ligate.bqsr.model import quantization_map, static_map
 from ligate.bqsr.options import MAX_QUALITY, BqsrOptions
 from ligate.bqsr.table import GroupTable, RecalibrationTable
 from ligate.reads.batch import ReadBatch
@@ -60,11 +60,10 @@ class Recalibrator:
                 self._by_cycle[slot] = _KEPT + static[dynamic][:, None]
 
     def _fill(self, slot: int, group: GroupTable) -> None:
-        prior = self._options.global_prior if self._options.global_prior > 0 else group.reported_quality
-        base = empirical_quality(group.by_quality, empirical_quality(group.total[:, None], prior))[:, None]
+        base, by_context, by_cycle = group.estimates(self._options.global_prior)
         self._by_cycle[slot] = _SHIFTED + base
-        self._by_cycle[slot, :, : group.by_cycle.shape[2]] = _SHIFTED + empirical_quality(group.by_cycle, base)
-        self._by_context[slot, :, :-1] = empirical_quality(group.by_context, base) - base
+        self._by_cycle[slot, :, : by_cycle.shape[1]] = _SHIFTED + base + by_cycle
+        self._by_context[slot, :, :-1] = by_context
         preserved = np.arange(self._options.preserve_below)
         self._by_cycle[slot, preserved] = _KEPT + preserved[:, None]
         self._by_context[slot, preserved] = 0

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ligate_fs
+from ligate.bqsr.options import KNOWN_SITES_STAGE
 from ligate.bqsr.site_records import parse_sites
 from ligate_sink import text
 from ligate_sink.bgzf import Source
@@ -48,7 +49,9 @@ def scan_sites(source: Source, contig_numbers: Mapping[str, int], work: "Work") 
     step = source.size + 1 if kind == "gzip" else SPLIT_BYTES
     splits = [(start, min(start + step, source.size)) for start in range(0, source.size, step)]
     task = functools.partial(_scan_split, source, kind, contig_numbers, work.job)
-    results = list(map(task, splits) if source.size <= _SCANNED_BY_DRIVER else work.map("known sites", task, splits))
+    results = list(
+        map(task, splits) if source.size <= _SCANNED_BY_DRIVER else work.map(KNOWN_SITES_STAGE, task, splits)
+    )
     return [blocks for blocks, _ in results], list(dict.fromkeys(name for _, names in results for name in names))
 
 

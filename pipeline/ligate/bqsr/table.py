@@ -72,6 +72,12 @@ class GroupTable:
         by_cycle = counts.by_cycle.astype(np.float64)
         return cls(reported, by_quality.sum(axis=1), by_quality, by_context[:, :, :-1], by_cycle)
 
+    def estimates(self, prior: float = -1) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+        """For each reported quality: its estimate, and what each context and each cycle adds to that."""
+        overall = empirical_quality(self.total[:, None], prior if prior > 0 else self.reported_quality)
+        base = empirical_quality(self.by_quality, overall)[:, None]
+        return base, empirical_quality(self.by_context, base) - base, empirical_quality(self.by_cycle, base) - base
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RecalibrationTable:

@@ -33,6 +33,7 @@ def _base_table() -> bytes:
 
 
 _BASES = _base_table()
+_UPPER_CASE = bytes(range(256)).upper()
 
 
 class Reference:
@@ -65,19 +66,28 @@ class Reference:
 
     def fetch(self, name: str, start: int, end: int) -> NDArray[np.uint8]:
         """`end - start` ASCII bases out of ACGTN, in a new array. Positions outside the contig are N."""
-        contig = self._contig(name)
         bases = np.full(max(0, end - start), ord("N"), np.uint8)
-        first, last = max(0, int(start)), min(int(end), contig.length)
-        if first < last:
-            text = self._text.read(contig.byte_of(first), contig.byte_of(last - 1) + 1)
-            letters = text.translate(_BASES, layout.BLANKS)
-            if len(letters) != last - first:
-                raise self._stale(name)
-            if (bad := letters.find(_NOT_A_BASE)) >= 0:
-                letter = text.translate(None, layout.BLANKS)[bad : bad + 1].decode("latin-1")
-                raise InputError(f"{self.url} has {letter!r} at {name}:{first + bad + 1}, which is not a DNA base")
-            bases[first - start : last - start] = np.frombuffer(letters, np.uint8)
+        letters = self._translated(name, start, end, _BASES)
+        bases[max(0, -start) :][: len(letters)] = np.frombuffer(letters, np.uint8)
         return bases
+
+    def letters(self, name: str, start: int, end: int) -> bytes:
+        """The part of this span that is inside the contig, in upper case and with IUPAC codes kept, as CRAM needs."""
+        return self._translated(name, start, end, _UPPER_CASE)
+
+    def _translated(self, name: str, start: int, end: int, table: bytes) -> bytes:
+        contig = self._contig(name)
+        first, last = max(0, int(start)), min(int(end), contig.length)
+        if first >= last:
+            return b""
+        text = self._text.read(contig.byte_of(first), contig.byte_of(last - 1) + 1)
+        letters = text.translate(table, layout.BLANKS)
+        if len(letters) != last - first:
+            raise self._stale(name)
+        if (bad := letters.find(_NOT_A_BASE)) >= 0:
+            letter = text.translate(None, layout.BLANKS)[bad : bad + 1].decode("latin-1")
+            raise InputError(f"{self.url} has {letter!r} at {name}:{first + bad + 1}, which is not a DNA base")
+        return letters
 
     def _contig(self, name: str) -> Contig:
         index = self._index.get(name)

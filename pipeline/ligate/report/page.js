@@ -1,0 +1,200 @@
+"use strict";
+// Draws the report. Names from the run reach the page only as text nodes, or escaped for Plotly.
+
+const byId = (id) => document.getElementById(id);
+const report = JSON.parse(byId("report").textContent);
+const COLOURS = ["#2a6fbb", "#e08a1e", "#2f9e6e", "#8e5bb5", "#c9475b", "#6b7785"];
+const SHARES = { computing: COLOURS[2], waiting: COLOURS[1], starting: COLOURS[3], idle: "#c4cad2" };
+
+const count = (value) => value.toLocaleString("en");
+const rounded = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
+const money = (value) => `${rounded(value)} ${report.prices.currency}`;
+const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+const column = (rows, key) => rows.map((row) => row[key]);
+
+function duration(seconds) {
+  if (seconds < 120) return `${rounded(seconds)} s`;
+  return seconds < 7200 ? `${rounded(seconds / 60)} min` : `${rounded(seconds / 3600)} h`;
+}
+
+function size(bytes) {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
+  return `${rounded(bytes / 1000 ** power)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+function element(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
+}
+
+function table(id, titles, rows) {
+  const line = (tag, cells) => element("tr", ...cells.map((cell) => element(tag, cell)));
+  byId(id).append(line("th", titles), ...rows.map((cells) => line("td", cells)));
+}
+
+function chart(id, traces, xTitle, yTitle, { xaxis, yaxis, ...layout } = {}) {
+  byId(id).textContent = "";
+  const axis = (text, more) => ({ title: { text, standoff: 6 }, automargin: true, gridcolor: "#eceef1", ...more });
+  const base = {
+    height: 260,
+    margin: { t: 30, r: 10, b: 40, l: 50 },
+    font: { family: "system-ui, sans-serif" },
+    colorway: COLOURS,
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    xaxis: axis(xTitle, xaxis),
+    yaxis: axis(yTitle, yaxis),
+  };
+  Plotly.newPlot(id, traces, { ...base, ...layout }, { responsive: true, displayModeBar: false });
+}
+
+const bars = (name, y, x, more) => ({ type: "bar", orientation: "h", name, x, y, ...more });
+const DOWNWARDS = { type: "category", autorange: "reversed", ticksuffix: " " };
+
+function drawHeadline() {
+  const { counts, results, driver } = report;
+  document.title = byId("title").textContent = `ligate ${report.command}`;
+  byId("subtitle").textContent =
+    `Started ${report.started} · engine: ${report.engine} · workers: ${report.workers} · ligate ${report.ligate}`;
+  const quality = results.qualities?.overall;
+  const figures = [
+    ["Time", report.seconds, duration],
+    ["Cost", report.cost.total, (value) => money(Number(value.toPrecision(2)))],
+    ["Reads", counts.reads, count],
+    ["Duplicates", results.duplicate_rate, (rate) => `${rounded(100 * rate)}%`],
+    ["Mean quality", quality, ({ before, after }) => `${before.toFixed(1)} → ${after.toFixed(1)}`],
+    ["Variants", counts.variants, count],
+    ["Ti/Tv", results.ti_tv, (ratio) => ratio.toFixed(2)],
+    ["Through the driver", driver.bytes_read + driver.bytes_written, size],
+  ];
+  for (const [name, value, format] of figures.filter(([, value]) => value != null)) {
+    const figure = element("div", name, element("b", format(value)));
+    figure.className = "figure";
+    byId("figures").append(figure);
+  }
+}
+
+function drawTimeline() {
+  const processes = [...new Set(report.stages.flatMap((stage) => column(stage.tasks, "process")))].sort();
+  const traces = report.stages.map((stage) => {
+    const spans = [{ ...stage, process: "stages" }, ...stage.tasks];
+    return bars(plain(stage.name), column(spans, "process").map(plain), column(spans, "seconds"), {
+      base: column(spans, "start"),
+      customdata: spans.map((span) => `${duration(span.seconds)}, of which CPU ${duration(span.cpu_seconds)}`),
+      hovertemplate: "%{customdata}",
+      marker: { line: { color: "white", width: spans.length < 300 ? 1 : 0 } },
+    });
+  });
+  chart("timeline", traces, "seconds", "", {
+    barmode: "overlay",
+    showlegend: true,
+    height: Math.min(700, 130 + 26 * processes.length),
+    xaxis: { range: [0, report.seconds] },
+    yaxis: { ...DOWNWARDS, categoryarray: ["stages", ...processes.map(plain)] },
+  });
+}
+
+function drawStages() {
+  const { stages, driver } = report;
+  const moved = (row) => [row.bytes_read, row.bytes_exchanged ?? 0, row.bytes_written, row.bytes_copied].map(size);
+  const peak = (tasks) => size(tasks.reduce((most, task) => Math.max(most, task.peak_memory), 0));
+  const tasks = (stage) => count(stage.tasks.length) + (stage.resumed_tasks ? ` (${stage.resumed_tasks} resumed)` : "");
+  const times = (row) => [duration(row.seconds), duration(row.cpu_seconds)];
+  table(
+    "stages",
+    ["Stage", "Tasks", "Time", "CPU", "Peak memory", "Read", "Exchanged", "Written", "Copied in store", "Bound by"],
+    [
+      ...stages.map((one) => [one.name, tasks(one), ...times(one), peak(one.tasks), ...moved(one), one.bound_by ?? ""]),
+      ["driver", "", ...times(driver), peak([driver]), ...moved(driver), ""],
+    ],
+  );
+  const names = stages.map((stage, index) => `${index + 1}. ${plain(stage.name)}`);
+  const layout = { height: 110 + 36 * stages.length, barmode: "stack", yaxis: DOWNWARDS };
+  const shares = Object.entries(SHARES).map(([name, color]) =>
+    bars(name, names, stages.map((stage) => stage.shares[name]), { marker: { color } }));
+  chart("shares", shares, "share of the workers' time", "", { ...layout, xaxis: { tickformat: ".0%" } });
+  const bytes = ["read", "exchanged", "written"].map((kind) => bars(kind, names, column(stages, `bytes_${kind}`)));
+  chart("bytes", bytes, "bytes", "", { ...layout, xaxis: { tickformat: "~s" } });
+}
+
+function drawResources() {
+  if (!report.samples.length) return byId("resources").remove();
+  const titles = {
+    busy_cores: "busy cores",
+    memory: "memory, bytes",
+    disk_bytes_per_second: "disk, bytes/s",
+    network_bytes_per_second: "network, bytes/s",
+  };
+  for (const [key, title] of Object.entries(titles)) {
+    const trace = { x: column(report.samples, "time"), y: column(report.samples, key), fill: "tozeroy" };
+    chart(key, [trace], "seconds", title, {
+      height: 170,
+      margin: { t: 8, r: 10, b: 36, l: 60 },
+      xaxis: { range: [0, report.seconds] },
+      yaxis: { rangemode: "nonnegative", tickformat: key === "busy_cores" ? "" : "~s" },
+    });
+  }
+}
+
+function drawQualities() {
+  const { qualities } = report.results;
+  if (!qualities) return byId("qualities").remove();
+  const points = (rows, x, y, name, mode, color) =>
+    ({ x: column(rows, x), y: column(rows, y), name, mode, marker: { color, size: rows.length > 99 ? 4 : 8 } });
+  const rows = qualities.by_reported_quality;
+  const top = Math.max(...column(rows, "before"), ...column(rows, "after")) + 2;
+  const exact = { x: [0, top], y: [0, top], name: "exact", mode: "lines", line: { color: SHARES.idle, dash: "dot" } };
+  const stated = ["before", "after"].map((when, at) => points(rows, when, "observed", when, "markers", COLOURS[1 - at]));
+  chart("by_quality", [...stated, exact], "stated quality", "observed quality");
+  const cycles = [["observed", "markers", COLOURS[5]], ["before", "lines", COLOURS[1]], ["after", "lines", COLOURS[0]]];
+  const traces = cycles.map(([key, mode, color]) => points(qualities.by_cycle, "cycle", key, key, mode, color));
+  chart("by_cycle", traces, "cycle", "mean quality");
+}
+
+function drawCost() {
+  const { cost, prices, traffic } = report;
+  const [operations, counts] = [Object.keys(traffic.requests), Object.values(traffic.requests)];
+  if (operations.length) {
+    const layout = { height: 70 + 24 * operations.length, margin: { t: 4, r: 10, b: 40 }, yaxis: DOWNWARDS };
+    chart("requests", [bars("requests", operations, counts, { text: counts.map(count) })], "requests", "", layout);
+  }
+  const requests = `${prices.write_requests_per_1000} per 1,000 writes, ${prices.read_requests_per_1000} reads`;
+  table("cost", ["Item", `Price, ${prices.currency}`, "Cost"], [
+    ["Machines", `${prices.machine_per_hour} an hour for ${prices.machine_cores} cores`, money(cost.machines)],
+    ["Disks", `${prices.disk_per_gigabyte_month} a GB-month, ${prices.disk_gigabytes} GB each`, money(cost.disks)],
+    ["Storage", `${prices.storage_per_gigabyte_month} a GB-month, during the run`, money(cost.storage)],
+    ["Requests", requests, money(cost.requests)],
+    ["Total", "", money(cost.total)],
+  ]);
+}
+
+function drawProjection() {
+  const { projection, prices } = report;
+  if (!projection) return;
+  byId("assumptions").textContent = [
+    `This run's work times ${rounded(projection.scale)} is ${rounded(projection.core_hours)} core-hours.`,
+    `Nodes have ${prices.machine_cores} cores as fast as this run's, take ${prices.machine_startup_seconds} s to start,`,
+    "and meet reads no harder than these. The store is taken never to throttle.",
+    ...projection.caveats,
+  ].join(" ");
+  const rows = projection.by_nodes;
+  const x = column(rows, "nodes");
+  const traces = [
+    { x, y: rows.map((row) => row.seconds / 60), name: "minutes", line: { dash: "dash" } },
+    { x, y: column(rows, "cost"), name: plain(prices.currency), line: { dash: "dash" } },
+  ];
+  const layout = { height: 330, xaxis: { type: "log", tickvals: x }, yaxis: { type: "log", dtick: 1 } };
+  chart("scaling", traces, "nodes", `minutes, and ${plain(prices.currency)}`, layout);
+  table("nodes", ["Nodes", "Time", "Cost"], rows.map((row) => [count(row.nodes), duration(row.seconds), money(row.cost)]));
+}
+
+function drawFiles() {
+  const inputs = Object.entries(report.inputs).map(([url, bytes]) => [url, `input, ${size(bytes)}`]);
+  table("files", ["File", ""], [...inputs, ...report.outputs.map((url) => [url, "output"])]);
+  const counts = Object.entries(report.counts).map(([name, value]) => [name.replaceAll("_", " "), count(value)]);
+  table("counts", ["Count", ""], counts);
+}
+
+for (const draw of [drawHeadline, drawTimeline, drawStages, drawResources, drawQualities, drawCost, drawProjection, drawFiles]) {
+  draw();
+}
