@@ -168,6 +168,5 @@ def download(store, key, folder):
     return Path(folder, Path(key).name)
 
 
-def keys(store):
-    pages = store.client.get_paginator("list_objects_v2").paginate(Bucket=store.bucket)
-    return sorted(entry["Key"] for page in pages for entry in page.get("Contents", []))
+def names_in(folder):
+    return sorted(path.name for path in Path(folder).iterdir())

@@ -4,6 +4,7 @@ A virtual offset names one inflated byte: `block's position in the file << 16 | 
 Nothing here is compiled, so importing it costs only NumPy.
 """
 
+import itertools
 import struct
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -44,7 +45,7 @@ class Source(Protocol):
 
 
 class Blocks(NamedTuple):
-    """Consecutive blocks. Block i lies at starts[i]:starts[i + 1] in its file and inflates to offsets[i]:offsets[i + 1]."""
+    """Block i lies at starts[i]:starts[i + 1] in its file, and inflates to offsets[i]:offsets[i + 1]."""
 
     starts: Offsets
     offsets: Offsets
@@ -160,7 +161,7 @@ def deflate(data: Buffer, level: int = DEFAULT_LEVEL, start: int = 0) -> tuple[B
     room = MAX_BLOCK - _HEADER.size - _TRAILER.size
     starts = [0]
     with libdeflate.state("compressor", level) as state:
-        for low, high in zip(offsets, offsets[1:]):
+        for low, high in itertools.pairwise(offsets):
             at = starts[-1]
             size = _HEADER.size + libdeflate.deflate_compress(state, source + low, high - low, target + at, room)
             _OUR_HEADER.pack_into(view, at, EOF_BLOCK[:16], size + _TRAILER.size - 1)

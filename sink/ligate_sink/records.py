@@ -38,12 +38,11 @@ class Records(NamedTuple):
     def locus(self, record: int) -> str:
         return _locus(self.name(record), int(self.start[record]))
 
-    def overlapping(self, contig: str, start: int, end: int | None) -> NDArray[np.bool_]:
-        if contig == UNPLACED:
-            return self.contig < 0
-        number = self.names.index(contig) if contig in self.names else -2
-        keep: NDArray[np.bool_] = (self.contig == number) & (self.end > start)
-        return keep if end is None else keep & (self.start < end)
+    def cut(self, first: int, last: int) -> "Records":
+        """Records first:last, with offsets that count from the first of them."""
+        rows = slice(first, last)
+        offsets = self.offsets[first : last + 1] - self.offsets[first]
+        return Records(offsets, self.contig[rows], self.start[rows], self.end[rows], self.mapped[rows], self.names)
 
 
 @dataclass(frozen=True)

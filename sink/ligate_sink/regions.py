@@ -1,12 +1,16 @@
 """Regions as users type them: `chr1`, `chr1:1,000-2,000`, `chr1:1000`, or `*` for unplaced reads."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from ligate_fs.errors import InputError
-from ligate_sink.records import UNPLACED
+import numpy as np
+from numpy.typing import NDArray
 
+from ligate_fs.errors import InputError
+from ligate_sink.records import UNPLACED, Records
+
+_FAR = 1 << 41
 _SEPARATOR = re.compile(r"[\s;]+|(?<!\d),|,(?!\d{3}(?![\w:.]))")  # a comma that does not group digits
 _RANGE = re.compile(r"(.+):(\d[\d,]*)(-|-(\d[\d,]*))?")
 
@@ -14,7 +18,7 @@ _RANGE = re.compile(r"(.+):(\d[\d,]*)(-|-(\d[\d,]*))?")
 class Region(NamedTuple):
     contig: str
     start: int  # 0-based
-    end: int | None
+    end: int
 
 
 def parse_regions(text: str, contigs: Container[str] | None, name: str) -> list[Region]:
@@ -22,16 +26,29 @@ def parse_regions(text: str, contigs: Container[str] | None, name: str) -> list[
     regions = []
     for word in filter(None, _SEPARATOR.split(text)):
         match = None if contigs is not None and word in contigs else _RANGE.fullmatch(word)
-        region = Region(word, 0, None)
+        region = Region(word, 0, _FAR)
         if match:
             first = int(match[2].replace(",", ""))
-            last = int(match[4].replace(",", "")) if match[4] else None if match[3] else first
-            if last is not None and last < first:
+            last = int(match[4].replace(",", "")) if match[4] else _FAR if match[3] else first
+            if last < first:
                 raise InputError(f"the region {word} ends before it starts")
-            region = Region(match[1], max(first - 1, 0), last)
+            region = Region(match[1], min(max(first - 1, 0), _FAR), min(last, _FAR))
         if contigs is not None and region.contig not in contigs and word != UNPLACED:
             raise InputError(f"the region {word} names a contig that {name} does not have")
         regions.append(region)
     if not regions:
         raise InputError("the list of regions is empty")
     return regions
+
+
+def overlapping(records: Records, regions: Sequence[Region]) -> NDArray[np.bool_]:
+    """Which records overlap any of the regions."""
+    keep = np.zeros(len(records.start), np.bool_)
+    for contig in np.unique(records.contig).tolist():
+        rows = records.contig == contig
+        name = records.names[contig] if contig >= 0 else UNPLACED
+        spans = np.array(sorted(region[1:] for region in regions if region.contig == name), np.int64).reshape(-1, 2)
+        furthest = np.append(-1, np.maximum.accumulate(spans[:, 1]))
+        overlaps = furthest[np.searchsorted(spans[:, 0], records.end[rows])] > records.start[rows]
+        keep[rows] = overlaps if contig >= 0 else len(spans) > 0
+    return keep

@@ -1,4 +1,4 @@
-"""Whole lines from a text file, such as a VCF, that is plain, gzipped or bgzipped: all, a byte range's or a region's."""
+"""Whole lines from a plain, gzipped or bgzipped text file such as a VCF: all, a byte range's or a region's."""
 
 import itertools
 import zlib

@@ -133,7 +133,7 @@ def _longest_block(data: Bytes, at: int, stop: int) -> int:
     first = at
     for i in range(at, stop + 1):
         byte = _byte(data, i)
-        if byte == _COLON or byte == _TAB or i == stop:
+        if (byte == _COLON) | (byte == _TAB) | (i == stop):
             if in_format and _word(data, first, i) == _LEN:
                 wanted = field
             elif field == wanted:

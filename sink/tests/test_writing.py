@@ -21,6 +21,7 @@ from harness.sink import (
     CONTIGS,
     assert_index_agrees,
     cut,
+    names_in,
     sam_header,
     sam_lines,
     sam_of,
@@ -76,7 +77,7 @@ def test_empty_partitions(tmp_path, sizes):
         data = (tmp_path / name).read_bytes()
         assert data.index(bgzf.EOF_BLOCK) == len(data) - len(bgzf.EOF_BLOCK)
         assert_index_agrees(tmp_path / name)
-    assert sorted(os.listdir(tmp_path)) == ["out.bam", "out.bam.bai", "out.vcf.gz", "out.vcf.gz.tbi"]
+    assert names_in(tmp_path) == ["out.bam", "out.bam.bai", "out.vcf.gz", "out.vcf.gz.tbi"]
 
 
 def test_plain_vcf(tmp_path):
@@ -123,9 +124,9 @@ def test_unsorted_records_are_refused_only_with_an_index(tmp_path, partitions, m
     lines = [[vcf_line(*place) for place in partition] for partition in partitions]
     with pytest.raises(UnsortedError, match=message):
         write_vcf(lines, tmp_path / "out.vcf.gz", HEADER)
-    assert os.listdir(tmp_path) == []
+    assert names_in(tmp_path) == []
     write_vcf(lines, tmp_path / "out.vcf.gz", HEADER, index=False)
-    assert os.listdir(tmp_path) == ["out.vcf.gz"]
+    assert names_in(tmp_path) == ["out.vcf.gz"]
 
 
 def test_a_bam_is_indexed_as_its_header_and_order_allow(tmp_path):
@@ -136,7 +137,7 @@ def test_a_bam_is_indexed_as_its_header_and_order_allow(tmp_path):
             write_bam(partitions, path, sam_header())
         assert write_bam([lines], path, sam_header(order="unknown")).indexes
         assert not write_bam(partitions, path, sam_header(order="unknown")).indexes
-        assert os.listdir(tmp_path) == ["out.bam"]  # the older index is gone
+        assert names_in(tmp_path) == ["out.bam"]  # the older index is gone
     assert not write_bam([lines], path, sam_header(order="queryname")).indexes
 
 
@@ -207,7 +208,7 @@ def test_every_form_of_bam_records_and_header(tmp_path):
 def test_bad_vcf_records(tmp_path, record, message):
     with pytest.raises(InputError, match=f"partition 1.*{message}"):
         write_vcf([[], [record]], tmp_path / "out.vcf.gz", HEADER)
-    assert os.listdir(tmp_path) == []
+    assert names_in(tmp_path) == []
 
 
 @pytest.mark.parametrize(
@@ -238,7 +239,7 @@ def test_a_relative_path_with_workers_in_another_directory(tmp_path, monkeypatch
     with ProcessPoolExecutor(1, spawn, os.chdir, (tmp_path / "elsewhere",)) as pool:
         write_vcf(cut(lines, 3), "new/out.vcf.gz", HEADER, executor=pool)
     assert text_of(tmp_path / "new/out.vcf.gz") == HEADER + "".join(lines)
-    assert os.listdir(tmp_path / "elsewhere") == []
+    assert names_in(tmp_path / "elsewhere") == []
 
 
 def test_threads_writing_different_headers_into_one_folder(tmp_path):
@@ -249,7 +250,7 @@ def test_threads_writing_different_headers_into_one_folder(tmp_path):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(write, range(4))) == [text_of(tmp_path / f"{samples}.vcf.gz") for samples in range(4)]
-    assert len(os.listdir(tmp_path)) == 8
+    assert len(names_in(tmp_path)) == 8
 
 
 def test_2000_parts_over_3366_contigs_cost_only_what_they_hold(tmp_path):
@@ -274,6 +275,6 @@ def test_sharded_output_replaces_an_older_one(tmp_path):
     write(cut(lines, 4))
     write([lines[:50], lines[50:]])
     shards = ["part-00000.vcf.gz", "part-00000.vcf.gz.tbi", "part-00001.vcf.gz", "part-00001.vcf.gz.tbi"]
-    assert sorted(os.listdir(tmp_path / "out")) == ["_SUCCESS", *shards]
+    assert names_in(tmp_path / "out") == ["_SUCCESS", *shards]
     assert text_of(tmp_path / "out" / shards[2]) == HEADER + "".join(lines[50:])
     assert_index_agrees(tmp_path / "out" / shards[2])

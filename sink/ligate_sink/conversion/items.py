@@ -18,7 +18,8 @@ def grouped(partition: Any, name: str) -> Iterator[tuple[Kind, Any]]:
     Rows, which are sequences of a line's fields or mappings from column names, become strings or batches.
     """
     single = isinstance(partition, str | bytes | bytearray | memoryview) or not isinstance(partition, Iterable)
-    for item_type, run in itertools.groupby([partition] if single or _is_table(partition) else partition, type):
+    for item_type, same in itertools.groupby([partition] if single or _is_table(partition) else partition, type):
+        run = iter(same)
         first = next(run)
         items = itertools.chain([first], run)
         if isinstance(first, str):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ligate_sink.bgzf import Offsets
+from ligate_sink.bgzf import MAX_BLOCK, Offsets
 
 WINDOW_SHIFT = 14  # the smallest bin, and a window of the linear index, spans 16 kb
 CLASSIC_DEPTH = 5  # tbi and bai have five levels below the root, and so end at 2^29
@@ -99,12 +99,12 @@ class Index:
 
 
 def coalesce(chunks: Offsets) -> Offsets:
-    """Sort (begin, end) rows, and join those that overlap or meet in one block, which is then inflated only once."""
+    """Sort (begin, end) rows, and join those less than a block apart, since a read runs that far past its end."""
     if not len(chunks):
         return chunks
     chunks = chunks[np.argsort(chunks[:, 0], kind="stable")]
     ends = np.maximum.accumulate(chunks[:, 1])
-    firsts = np.flatnonzero(np.append(True, chunks[1:, 0] >> 16 > ends[:-1] >> 16))
+    firsts = np.flatnonzero(np.append(True, chunks[1:, 0] >> 16 > (ends[:-1] >> 16) + MAX_BLOCK))
     return np.column_stack([chunks[firsts, 0], np.maximum.reduceat(ends, firsts)])
 
 

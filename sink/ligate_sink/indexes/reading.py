@@ -40,11 +40,15 @@ def find_index(source: bgzf.Source, storage_options: dict[str, Any] | None = Non
             file = ligate_fs.open_source(url, storage_options)
         except FileNotFoundError:
             continue
-        index = parse_index(file.read(0, file.size), url)
-        if (index.unplaced_offset or 0) >> 16 > source.size:
-            raise InputError(f"{url} points past the end of {source.url}: the index is stale or the file truncated")
-        return index
+        return load_index(file, source)
     return None
+
+
+def load_index(file: bgzf.Source, indexed: bgzf.Source) -> Index:
+    index = parse_index(file.read(0, file.size), file.url)
+    if (index.unplaced_offset or 0) >> 16 > indexed.size:
+        raise InputError(f"{file.url} points past the end of {indexed.url}: the index is stale or the file truncated")
+    return index
 
 
 def parse_index(data: bytes, name: str) -> Index:

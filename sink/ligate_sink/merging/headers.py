@@ -138,12 +138,12 @@ class HeaderUnion:
     """Takes headers one at a time, so that thousands of them need not be held."""
 
     def __init__(self, first: VcfFormat | BamFormat, url: str) -> None:
-        self._kind, self._url = first.kind, url
+        self.first, self._url = first, url
         self._union: Any = VcfHeaders(first, url) if isinstance(first, VcfFormat) else BamHeaders(first, url)
 
     def add(self, header: VcfFormat | BamFormat, url: str) -> None:
-        if header.kind != self._kind:
-            raise InputError(f"{self._url} is a {self._kind} and {url} a {header.kind}")
+        if header.kind != self.first.kind:
+            raise InputError(f"{self._url} is a {self.first.kind} and {url} a {header.kind}")
         self._union.add(header, url)
 
     def merged(self) -> VcfFormat | BamFormat:

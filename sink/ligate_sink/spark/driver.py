@@ -56,13 +56,16 @@ def _listen() -> str:
     folder = tempfile.mkdtemp(prefix="ligate-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     address = str(Path(folder) / "driver")
-    threading.Thread(target=_accept, args=(Listener(address, "AF_UNIX", backlog=64),), daemon=True).start()
+    listener = Listener(address, "AF_UNIX", backlog=64)
+    atexit.register(listener.close)
+    threading.Thread(target=_accept, args=(listener,), daemon=True).start()
     return address
 
 
 def _accept(listener: Listener) -> None:
-    while True:
-        threading.Thread(target=_answer, args=(listener.accept(),), daemon=True).start()
+    with contextlib.suppress(OSError):  # closed at exit
+        while True:
+            threading.Thread(target=_answer, args=(listener.accept(),), daemon=True).start()
 
 
 def _answer(connection: Connection) -> None:

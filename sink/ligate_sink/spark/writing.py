@@ -1,0 +1,76 @@
+"""`df.write.format("vcf")` and `"bam"`."""
+
+import errno
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark import TaskContext
+from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
+
+from ligate_fs.errors import path_error
+from ligate_fs.settings import Settings
+from ligate_sink import storage
+from ligate_sink.executors import Map
+from ligate_sink.formats.bam import BamFormat
+from ligate_sink.formats.vcf import VcfFormat
+from ligate_sink.output import Output
+from ligate_sink.parts import Part
+from ligate_sink.spark.driver import Driver
+from ligate_sink.spark.options import Options
+from ligate_sink.writing import ending, start_job
+
+
+@dataclass
+class Receipt(WriterCommitMessage):
+    part: Part
+
+
+class Writer(DataSourceArrowWriter):
+    """Spark hands `commit` the receipt of exactly one attempt for each partition."""
+
+    def __init__(self, kind: str, options: Options, schema: Any, overwrite: bool, driver: Driver) -> None:
+        url = storage.absolute(options.paths[0])
+        header = (BamFormat if kind == "BAM" else VcfFormat).of(options.header_text(schema))
+        choices = {
+            "index": options.index,
+            "join": options.get("join") or "copy",
+            "level": options.number("level"),
+            "sharded": options.flag("sharded"),
+        }
+        self._driver = driver
+        self._output = driver.call(_begin, url, header, overwrite, options.storage, choices)
+
+    def write(self, iterator: Iterator[Any]) -> Receipt:
+        context = TaskContext.get()
+        assert context
+        return Receipt(self._output.write_records(context.partitionId(), iterator))
+
+    def commit(self, messages: list[Any]) -> None:
+        self._driver.call(_commit, self._output, [message.part for message in messages if message], len(messages))
+
+    def abort(self, messages: list[Any]) -> None:
+        self._driver.call(_abort, self._output)
+
+
+def _begin(
+    _: Map, url: str, header: VcfFormat | BamFormat, overwrite: bool, storage_options: Any, choices: dict[str, Any]
+) -> Output:
+    settings = Settings.parse(storage_options)
+    if not overwrite and (storage.find_sources([url], settings)[0] or storage.list_files(url, settings)):
+        raise path_error(errno.EEXIST, url, 'it already exists, and cannot be appended to: use mode("overwrite")')
+    job = start_job(url, choices["sharded"], storage_options)
+    try:
+        return Output(url, header, job=job, **choices)
+    except BaseException:
+        job.finish()
+        raise
+
+
+def _commit(run: Map, output: Output, parts: list[Part], partitions: int) -> None:
+    with ending(output.job):
+        output.commit(parts, map=run, partitions=partitions)
+
+
+def _abort(_: Map, output: Output) -> None:
+    output.job.finish()
