@@ -108,7 +108,8 @@ class RecalibrationTable:
             arguments = dict(zip(tables["Arguments"]["Argument"], tables["Arguments"]["Value"]))
             if arguments.get("covariate", _COVARIATES) != _COVARIATES:
                 raise ValueError(f"its covariates are not {_COVARIATES}")
-            settings: dict[str, Any] = {ours: int(arguments[theirs]) for theirs, ours in _OPTION_NAMES.items()}
+            stated = _OPTION_NAMES.keys() & arguments.keys()
+            settings: dict[str, Any] = {_OPTION_NAMES[argument]: int(arguments[argument]) for argument in stated}
             options = BqsrOptions(**settings)
             histogram, levels = (list(map(int, tables["Quantized"][title])) for title in ("Count", "QuantizedScore"))
             if len(levels) != QUALITIES or min(histogram + levels) < 0 or max(levels) >= QUALITIES:
