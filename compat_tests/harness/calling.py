@@ -2,11 +2,11 @@
 
 import itertools
 import random
-from dataclasses import dataclass
 
 import numpy as np
 
 from harness.reads import batch_from_sam
+from harness.vcf_records import Record
 from ligate.caller.calling import Caller
 from ligate.caller.options import CallerOptions
 from ligate.reference.fasta import open_reference
@@ -57,31 +57,6 @@ def tile(reference, edits=(), name="r", group="a", start=0, end=None, step=10, l
             place = f"{16 * (number % 2)} {CONTIG} {own[0][1] + 1} 60 {cigar}"
             lines.append(f"{name}{number} {place} * 0 0 {bases} {quality * length} RG:Z:{group}")
     return lines
-
-
-@dataclass
-class Record:
-    position: int  # 1-based.
-    ref: str
-    alts: list
-    qual: str
-    info: dict
-    samples: list
-
-    @classmethod
-    def parse(cls, line):
-        _, position, _, ref, alts, qual, _, info, keys, *samples = line.rstrip("\n").split("\t")
-        fields = dict(field.split("=") for field in info.split(";") if field != ".")
-        columns = [dict(zip(keys.split(":"), sample.split(":"))) for sample in samples]
-        return cls(int(position), ref, alts.split(","), qual, fields, columns)
-
-    @property
-    def end(self):
-        return int(self.info.get("END", self.position + len(self.ref) - 1))
-
-    @property
-    def brief(self):
-        return self.position, self.ref, ",".join(self.alts), *[sample["GT"] for sample in self.samples]
 
 
 class Case:

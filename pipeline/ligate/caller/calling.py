@@ -112,17 +112,7 @@ class _Run:
         self.counts: Counter[str] = Counter()
         options = caller.options
         self._regions = RegionCaller(len(caller.samples.names), options)
-        self._finder = RegionFinder(
-            caller.samples.of_group,
-            ploidy=options.sample_ploidy,
-            min_base_quality=options.min_base_quality_score,
-            threshold=options.active_probability_threshold,
-            min_size=options.min_assembly_region_size,
-            max_size=options.max_assembly_region_size,
-            heterozygosity=options.heterozygosity,
-            indel_heterozygosity=options.indel_heterozygosity,
-            heterozygosity_stdev=options.heterozygosity_stdev,
-        )
+        self._finder = RegionFinder(caller.samples.of_group, options)
         # No REF allele reaches further than this past its region.
         self._reach = options.assembly_region_padding + 2
 

@@ -6,6 +6,7 @@ Offsets count from the start of the region's padded span. This is plain Python: 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ligate.caller.assembly.assembler import Haplotype
 from ligate.reads.cigar import DELETION, INSERTION, MATCH
 
 _SNV_PADDING = 20
@@ -17,12 +18,6 @@ class Event(NamedTuple):
     end: int
     ref: bytes
     alt: bytes
-
-
-class Haplotype(NamedTuple):
-    bases: bytes
-    cigar: list[int]  # BAM elements; only M, I and D.
-    score: float
 
 
 class Trimming(NamedTuple):

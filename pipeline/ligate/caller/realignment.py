@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ligate.caller.assembly.assembler import Haplotype
 from ligate.caller.clipped_read import EVIDENCE, Cigar, RegionReads
-from ligate.caller.events import Haplotype
 from ligate.caller.left_align import left_align
 from ligate.caller.smith_waterman import Alignments
 from ligate.reads.cigar import DELETION, INSERTION, MATCH, SOFT_CLIP

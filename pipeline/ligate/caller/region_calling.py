@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate.caller.assembly.assembler import Assembler
+from ligate.caller.assembly.assembler import Assembler, Haplotype
 from ligate.caller.clipped_read import RegionReads
-from ligate.caller.events import Haplotype, Trimming, find_events, plan_trimming, trim_haplotypes
+from ligate.caller.events import Trimming, find_events, plan_trimming, trim_haplotypes
 from ligate.caller.options import CallerOptions
 from ligate.caller.pairhmm import PairHmm
 from ligate.caller.read_likelihoods import ReadScorer
@@ -30,15 +30,7 @@ class RegionCaller:
     """It holds the kernels' workspaces, so it serves one thread."""
 
     def __init__(self, sample_count: int, options: CallerOptions) -> None:
-        self._assembler = Assembler(
-            kmer_sizes=options.kmer_size,
-            min_pruning=options.min_pruning,
-            min_dangling_length=options.min_dangling_branch_length,
-            max_haplotypes=options.max_num_haplotypes_in_population,
-            min_base_quality=options.min_base_quality_score,
-            increase_kmer_sizes=not options.dont_increase_kmer_sizes_for_cycles,
-            allow_non_unique_reference=options.allow_non_unique_kmers_in_ref,
-        )
+        self._assembler = Assembler(options)
         self._scorer = ReadScorer(options)
         self._hmm = PairHmm(options.pair_hmm_gap_continuation_penalty)
         self._aligner = Aligner()
@@ -80,14 +72,7 @@ class RegionCaller:
         """The reference comes first."""
         table = reads.table
         columns = table["begin"].copy(), table["stop"].copy(), table["sample"].astype(np.int32)
-        found = self._assembler.assemble(reference, reads.bases, reads.quals, *columns)
-        if len(found.begin) < 2:
-            return []
-        bases, cigar = found.bases.tobytes(), found.cigar.tolist()
-        rows = zip(
-            *[each.tolist() for each in (found.begin, found.end, found.cigar_begin, found.cigar_end, found.score)]
-        )
-        return [Haplotype(bases[begin:end], cigar[first:stop], score) for begin, end, first, stop, score in rows]
+        return self._assembler.assemble(reference, reads.bases, reads.quals, *columns)
 
 
 def _end_to_end(haplotypes: list[Haplotype]) -> tuple[Bytes, NDArray[np.int64], NDArray[np.int64]]:

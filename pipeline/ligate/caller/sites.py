@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ligate.caller.assembly.assembler import Haplotype
 from ligate.caller.clipped_read import DISCARDED, EVIDENCE, NOT_COVERED, Cigar, Read, RegionReads, offset_at
-from ligate.caller.events import Event, Haplotype
+from ligate.caller.events import Event
 from ligate.caller.genotypes import fill_pls, genotypes_of, most_alleles
 from ligate.caller.options import CallerOptions
 from ligate.reads.cigar import INSERTION

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ligate.caller.assembly.assembler import Haplotype
 from ligate.caller.clipped_read import READ, RegionReads
-from ligate.caller.events import Event, Haplotype
+from ligate.caller.events import Event
 from ligate.caller.genotyping import Genotyper
 from ligate.caller.options import CallerOptions
 from ligate.caller.read_filter import passes_filters

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.calling import CONTIG, Case, Record, other_base, random_bases, tile
+from harness.calling import CONTIG, Case, other_base, random_bases, tile
+from harness.vcf_records import Record
 
 OPTIONS = [
     {},

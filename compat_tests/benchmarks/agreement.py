@@ -1,0 +1,169 @@
+"""`ligate call` beside GATK HaplotypeCaller: equal records, accuracy against truth, and speed on one core.
+
+Needs LIGATE_GATK, ../shared/data, ART, bwa, samtools, bcftools and freebayes. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import gzip
+import os
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from harness.agreement import REAL_INTERVALS, call_command, compare_records, real_sample, run
+from harness.samples import make_sample, random_genome
+from ligate.concordance import compare, read_alleles
+from ligate.reference.fasta import open_reference
+
+DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+MODES = {"VCF": ("vcf.gz", []), "gVCF": ("g.vcf.gz", ["-ERC", "GVCF"])}
+REAL = {
+    "na12878": ("na12878-chr20", 1),
+    "na12878-15x": ("na12878-chr20", 15 / 52),
+    "na12878-8x": ("na12878-chr20", 8 / 52),
+    "pipeline": ("pipeline", 1),
+}
+# Real chr17 bases, with their repeats, under clustered variants and long indels: (start, end, read length, seed).
+HARD = {"hard": (400_000, 1_000_000, 150, 2), "hard-250": (0, 290_000, 250, 3)}
+AGREEMENT_TARGETS = {"snvs": 0.999, "indels": 0.995}
+SPEED_TARGET = 10
+
+
+def sample_named(name, folder):
+    """The sample, built unless it is there, and the flags that it is called with."""
+    if name in REAL:
+        source, share = REAL[name]
+        return real_sample(DATA / source, folder / name, share), ["-L", REAL_INTERVALS[source]]
+    if name in HARD:
+        start, end, read_length, seed = HARD[name]
+        bases = open_reference(str(DATA / "bqsr" / "ref.fa.gz")).fetch("17", start, end).tobytes().decode()
+        return make_sample(folder / name, {"17": bases}, read_length=read_length, hard=True, seed=seed), []
+    return make_sample(folder / name, random_genome(3_000_000)), []
+
+
+def calls_of(caller, sample, flags, mode="VCF"):
+    """A peer's output is kept with the sample; ours is made anew."""
+    suffix, more = MODES[mode]
+    output = sample.folder / f"{caller}.{suffix}"
+    if caller in ("ligate", "gatk"):
+        command = call_command(caller, sample, output, *flags, *more)
+    else:
+        region = f"-r {flags[1]}" if flags else ""
+        pipe = {
+            "bcftools": f'bcftools mpileup -Ou {region} -f "$0" "$1" | bcftools call -mv',
+            "freebayes": f'freebayes {region} -f "$0" "$1" | bcftools norm -a -f "$0"',
+        }[caller]
+        command = ["bash", "-o", "pipefail", "-c", f'{pipe} -Oz -o "$2"', sample.reference, sample.reads, output]
+    if caller == "ligate" or not output.exists():
+        run(command)
+    return output
+
+
+def genotype_f1(score):
+    """An allele with the wrong number of copies is both a false call and a missed one."""
+    total = 2 * score.true_positives + score.false_positives + score.false_negatives
+    return 2 * score.same_genotype / total if total else 1.0
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def table(*titles):
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def agreement(names, folder):
+    table("Sample", "Output", "Records", "SNV F1", "Indel F1", "Same QUAL", "Same PL", "Same AD", "Same line")
+    met = True
+    for name in names:
+        sample, flags = sample_named(name, folder)
+        for mode in MODES:
+            ours, theirs = (calls_of(caller, sample, flags, mode) for caller in ("ligate", "gatk"))
+            scores = compare(read_alleles(ours), read_alleles(theirs))
+            f1 = {kind: genotype_f1(score) for kind, score in scores._asdict().items()}
+            met &= all(f1[kind] >= target for kind, target in AGREEMENT_TARGETS.items())
+            counts = compare_records(ours, theirs)
+            equal = [f"{counts[field] / counts['either']:.2%}" for field in ("QUAL", "PL", "AD", "whole")]
+            row(name, mode, f"{counts['either']:,}", *[f"{value:.4f}" for value in f1.values()], *equal)
+    return met
+
+
+def truth(names, folder):
+    callers = ["ligate", "gatk", "bcftools", "freebayes"]
+    table("F1 of SNVs / indels, QUAL 20 or more", *callers)
+    met = True
+    for name in names:
+        if name == "pipeline":
+            continue
+        sample, flags = sample_named(name, folder)
+        reference, true, regions = open_reference(str(sample.reference)), sample.truth, None
+        if name in REAL:
+            true = DATA / "na12878-chr20" / "truth.vcf.gz"
+            lines = true.with_name("confident.bed").read_text().splitlines()
+            regions = [(contig, int(start), int(end)) for contig, start, end, *_ in map(str.split, lines)]
+        f1 = {}
+        for caller in callers:
+            called = read_alleles(gzip.decompress(calls_of(caller, sample, flags).read_bytes()), reference, 20)
+            f1[caller] = [score.f1 for score in compare(called, read_alleles(true, reference), regions)]
+        met &= all(ours >= theirs for ours, theirs in zip(f1["ligate"], f1["gatk"]))
+        row(name, *["{:.4f} / {:.4f}".format(*f1[caller]) for caller in callers])
+    return met
+
+
+def timed(command):
+    """Wall and CPU seconds."""
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    run(command)
+    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def speed(names, folder, modes):
+    table("Sample", "Output", "ligate s (CPU)", "GATK s (CPU)", "Times faster")
+    samples = {name: sample_named(name, folder) for name in names}
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    met = True
+    for name, (sample, flags) in samples.items():
+        for mode in modes:
+            calls_of("ligate", sample, flags, mode)  # Compiles the kernels and fills the page cache.
+            suffix, more = MODES[mode]
+            ours, theirs = (
+                timed(call_command(caller, sample, sample.folder / f"{caller}.{suffix}", *flags, *more))
+                for caller in ("ligate", "gatk")
+            )
+            met &= theirs[0] / ours[0] >= SPEED_TARGET
+            row(name, mode, *["{:.2f} ({:.2f})".format(*each) for each in (ours, theirs)], f"{theirs[0] / ours[0]:.1f}")
+    return met
+
+
+def main():
+    every_sample = [*REAL, *HARD, "3mb"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", choices=["agreement", "truth", "speed"], action="append")
+    parser.add_argument("--sample", choices=every_sample, action="append")
+    parser.add_argument("--mode", choices=MODES, action="append", help="which outputs to time")
+    parser.add_argument("--samples", type=Path, help="a folder in which samples and peers' calls are kept")
+    arguments = parser.parse_args()
+    if "LIGATE_GATK" not in os.environ or not DATA.is_dir():
+        parser.error("this needs LIGATE_GATK, the command that starts GATK, and the real data in ../shared/data")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = arguments.samples or Path(scratch)
+        parts = {
+            "agreement": lambda: agreement(arguments.sample or every_sample, folder),
+            "truth": lambda: truth(arguments.sample or every_sample, folder),
+            "speed": lambda: speed(arguments.sample or ["na12878", "hard", "3mb"], folder, arguments.mode or MODES),
+        }
+        missed = [part for part in arguments.part or parts if not parts[part]()]
+    if missed:
+        sys.exit(f"\nTarget missed: {', '.join(missed)}")
+
+
+if __name__ == "__main__":
+    main()

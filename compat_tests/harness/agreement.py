@@ -1,0 +1,92 @@
+"""Calls a sample with ligate and with real GATK, and compares the records."""
+
+import gzip
+import os
+import shlex
+import subprocess
+import sys
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import pysam
+
+from harness.samples import Sample
+from harness.vcf_records import Record
+
+# The slices' references are real only here.
+REAL_INTERVALS = {"na12878-chr20": "chr20:9995001-10105000", "pipeline": "20:998001-1004000"}
+
+
+def gatk_command(tool, *arguments):
+    return [*shlex.split(os.environ["LIGATE_GATK"]), tool, *map(str, arguments)]
+
+
+def ligate_command(*arguments):
+    return [str(Path(sys.executable).with_name("ligate")), *map(str, arguments)]
+
+
+def call_command(caller, sample, output, *flags):
+    """Both on one thread, with the same flags."""
+    common = ["-I", sample.reads, "-R", sample.reference, "-O", output, *flags]
+    if caller == "gatk":
+        return gatk_command("HaplotypeCaller", *common, "--native-pair-hmm-threads", 1)
+    return ligate_command("call", *common, "--workers", 1, "--quiet")
+
+
+def run(command):
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+def real_sample(source, folder, share=1.0, samples=1, reads="reads.bam"):
+    """A folder of real reads, fit for GATK: thinned to a share, or dealt out to several samples by name."""
+    sample = Sample(Path(folder))
+    if sample.reads.with_suffix(".bam.bai").exists():
+        return sample
+    sample.folder.mkdir(parents=True, exist_ok=True)
+    sample.reference.write_bytes(gzip.decompress((source / "ref.fa.gz").read_bytes()))
+    pysam.faidx(str(sample.reference))
+    pysam.dict("-o", str(sample.folder / "ref.dict"), str(sample.reference))
+    with pysam.AlignmentFile(str(source / reads)) as original:
+        header = original.header.to_dict()
+        if samples > 1:
+            header["RG"] = [{"ID": str(number), "SM": f"part{number}"} for number in range(samples)]
+        with pysam.AlignmentFile(str(sample.reads), "wb", header=header) as out:
+            for read in original:
+                draw = zlib.crc32(read.query_name.encode())
+                if samples > 1:
+                    read.set_tag("RG", str(draw % samples))
+                if draw < share * 2**32:
+                    out.write(read)
+    pysam.index(str(sample.reads))
+    return sample
+
+
+def read_records(path):
+    """By contig and position. GATK draws a QD of 35 or more at random, so that one is left out."""
+    with gzip.open(path, "rt") as lines:
+        records = {
+            (line.split("\t", 1)[0], (record := Record.parse(line)).position): record
+            for line in lines
+            if line[0] != "#"
+        }
+    for record in records.values():
+        carriers = [sample["AD"] for sample in record.samples if "QD" in record.info and set(sample["GT"]) - set("0./")]
+        depths = [list(map(int, each.split(","))) for each in carriers]
+        depth = sum(sum(each) for each in depths if sum(each[1:]) > 1) or sum(map(sum, depths))
+        if carriers and (not depth or float(record.qual) / depth > 34.99):
+            del record.info["QD"]
+    return records
+
+
+def compare_records(ours, theirs):
+    """How many positions have a record on either side and on both, and how many of those are equal in each way."""
+    ours, theirs = read_records(ours), read_records(theirs)
+    counts = Counter(either=len(ours.keys() | theirs.keys()))
+    for key in ours.keys() & theirs.keys():
+        one, two = ours[key], theirs[key]
+        counts.update(both=1, whole=one == two, QUAL=one.qual == two.qual)
+        for field in "PL", "AD":
+            counts[field] += [each.get(field) for each in one.samples] == [each.get(field) for each in two.samples]
+    return counts
