@@ -13,6 +13,8 @@ import ligate_fs
 import ligate_sink
 from ligate_fs.errors import LigateError
 
+FOLDER = "done"
+
 _HEADER = b"ligate-checkpoint 1\n"
 
 _PLAIN_DATA = {
@@ -49,7 +51,9 @@ def load(job: "ligate_fs.Job", name: str) -> Any:
             raise pickle.UnpicklingError("it is not a checkpoint of this version")
         return _DataUnpickler(io.BytesIO(data[len(_HEADER) :])).load()
     except Exception as error:
-        raise LigateError(f"cannot resume from {job.url(name)}: {error}. Remove {job.url('')} to start over") from error
+        raise LigateError(
+            f"cannot resume from {job.url(name)}: {error}. Remove {job.url(FOLDER)} to start over"
+        ) from error
 
 
 class _DataUnpickler(pickle.Unpickler):

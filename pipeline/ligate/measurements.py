@@ -82,7 +82,7 @@ class RunSummary:
     outputs: list[str]
     driver: Usage
     stages: list[Stage]
-    counts: Counter[str]  # reads, bases, duplicates, malformed reads, variants, snvs, indels, transitions...
+    counts: Counter[str]  # reads, bases, duplicates, malformed_reads, variants, snvs, indels, transitions...
     samples: list[ResourceSample]
     duplicate_metrics: "DuplicateMetrics | None" = None
     table: "RecalibrationTable | None" = None

@@ -18,15 +18,21 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
-_SAVED = "done/"
+_SAVED = f"{checkpoints.FOLDER}/"
 _WORKERS = _SAVED + "workers"
 
 
 class Work:
     """Runs stages. In a resumed job they must come in the same order, with the same items, as they did before."""
 
-    def __init__(self, engine: Engine, job: "ligate_fs.Job", progress: "Progress | None" = None) -> None:
-        self.engine, self.job = engine, job
+    def __init__(
+        self,
+        engine: Engine,
+        job: "ligate_fs.Job",
+        storage_options: dict[str, Any] | None = None,
+        progress: "Progress | None" = None,
+    ) -> None:
+        self.engine, self.job, self.storage_options = engine, job, storage_options
         self.stages: list[Stage] = []
         self._progress = progress
         self._saved = set(job.names(_SAVED))
@@ -34,10 +40,6 @@ class Work:
         self.workers: int = checkpoints.load(job, _WORKERS) if _WORKERS in self._saved else engine.workers
         if _WORKERS not in self._saved:
             checkpoints.save(job, _WORKERS, self.workers)
-
-    @property
-    def storage_options(self) -> dict[str, Any] | None:
-        return self.job.storage_options
 
     def map(self, name: str, task: Callable[[T], R], items: Sequence[T], *, resumable: bool = True) -> Iterator[R]:
         """Run `task` on each item, in order of items. Results are saved unless they cannot outlive this run."""

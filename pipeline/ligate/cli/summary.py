@@ -7,8 +7,8 @@ import click
 if TYPE_CHECKING:
     from ligate.measurements import RunSummary
 
-_COUNTS = ("reads", "duplicates", "malformed reads", "filtered reads", "variants", "snvs", "indels")
-_LABELS = {"malformed reads": "dropped as malformed", "filtered reads": "not used for calling", "snvs": "SNVs"}
+_COUNTS = ("reads", "duplicates", "malformed_reads", "filtered_reads", "variants", "snvs", "indels")
+_LABELS = {"malformed_reads": "dropped as malformed", "filtered_reads": "not used for calling", "snvs": "SNVs"}
 
 
 def print_summary(summary: "RunSummary") -> None:

@@ -1,0 +1,175 @@
+"""The germline commands, for Python and for the command line. Every path may be local, `s3://` or `ligate://`.
+
+Stage code is imported where it is used: a command loads only its own, and only after its inputs are checked.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ligate.bqsr.options import BqsrOptions
+from ligate.caller.options import CallerOptions
+from ligate.duplicates.options import DuplicateOptions
+from ligate.germline.running import Run, Urls
+from ligate.germline.settings import Regions, Settings
+from ligate.measurements import RunSummary
+from ligate_fs.errors import InputError
+from ligate_fs.paths import Url
+
+if TYPE_CHECKING:
+    from ligate.bqsr.counts import RecalibrationCounts
+    from ligate.reads.batch import ReadBatch
+
+_READS = ("ligate.reads.warm_up", "ligate_sink.warm_up")
+_DUPLICATES = ("ligate.duplicates.warm_up",)
+_BQSR = ("ligate.bqsr.warm_up",)
+_CALLER = ("ligate.caller.warm_up", "ligate.caller.assembly.warm_up")
+
+
+def run(
+    reads: Urls,
+    reference: Url,
+    known_sites: Urls,
+    output: Url,
+    *,
+    output_bam: Url | None = None,
+    metrics: Url | None = None,
+    table: Url | None = None,
+    regions: Regions = Regions(),
+    duplicates: DuplicateOptions = DuplicateOptions(),
+    bqsr: BqsrOptions = BqsrOptions(),
+    caller: CallerOptions = CallerOptions(),
+    settings: Settings = Settings(),
+) -> RunSummary:
+    """Mark duplicates, recalibrate and call variants, in two passes over the reads."""
+    with Run("run", reads, reference, known_sites, [output, output_bam, metrics, table], settings) as this:
+        this.begin(_CALLER + _DUPLICATES + _BQSR + _READS, regions, duplicates, bqsr, caller)
+        from ligate.bqsr.applying import Recalibrator
+        from ligate.bqsr.table import RecalibrationTable
+        from ligate.caller.calling import Caller
+        from ligate.duplicates.marking import find_duplicates
+        from ligate.germline.second_pass import SecondPass
+
+        calling = Caller(this.header, this.reference, this.intervals, caller)
+        vcf, bam = this.vcf_output(output, calling.vcf_header()), this.bam_output(output_bam)
+        count = _counter(this, bqsr)
+        first = find_duplicates(this.open_reads(analysed=True), duplicates, this.work, count)
+        model = RecalibrationTable.from_counts(first.visited, bqsr)
+        recalibrator = Recalibrator(model, this.header, bqsr)
+        second = SecondPass(first.reads, None, first.marks, recalibrator, calling, vcf, bam)
+        counts = second.run(this.work, "recalibrate and call")
+        counts["duplicates"] = first.metrics.duplicates
+        this.write_text(metrics, lambda: first.metrics.report("ligate run"))
+        this.write_text(table, model.report)
+        return this.summarise(counts, duplicate_metrics=first.metrics, table=model)
+
+
+def markdup(
+    reads: Urls,
+    output: Url,
+    *,
+    metrics: Url | None = None,
+    reference: Url | None = None,
+    regions: Regions = Regions(),
+    duplicates: DuplicateOptions = DuplicateOptions(),
+    settings: Settings = Settings(),
+) -> RunSummary:
+    """Write the reads in coordinate order, with duplicates marked. No record is dropped unless that is asked for."""
+    with Run("markdup", reads, reference, (), [output, metrics], settings) as this:
+        this.begin(_DUPLICATES + _READS, regions, duplicates)
+        from ligate.duplicates.marking import find_duplicates
+        from ligate.germline.second_pass import SecondPass
+
+        bam = this.bam_output(output)
+        first = find_duplicates(this.open_reads(analysed=False), duplicates, this.work)
+        counts = SecondPass(first.reads, marks=first.marks, bam=bam).run(this.work, "write reads")
+        counts["duplicates"] = first.metrics.duplicates
+        this.write_text(metrics, lambda: first.metrics.report("ligate markdup"))
+        return this.summarise(counts, duplicate_metrics=first.metrics)
+
+
+def bqsr(
+    reads: Urls,
+    reference: Url,
+    known_sites: Urls,
+    output: Url | None = None,
+    *,
+    table: Url | None = None,
+    regions: Regions = Regions(),
+    bqsr: BqsrOptions = BqsrOptions(),
+    settings: Settings = Settings(),
+) -> RunSummary:
+    """Learn a recalibration table. Write it to `table`, the recalibrated reads to `output`, or both."""
+    if output is None and table is None:
+        raise InputError("bqsr has nothing to write: give --table for the table, -O for recalibrated reads, or both")
+    with Run("bqsr", reads, reference, known_sites, [output, table], settings) as this:
+        this.begin(_BQSR + _READS, regions, bqsr)
+        from ligate.bqsr.table import RecalibrationTable
+        from ligate.reads.passes import visit_reads
+
+        bam, count = this.bam_output(output), _counter(this, bqsr)
+        first = visit_reads(this.open_reads(analysed=True), this.work, "count for BQSR", count)
+        model = RecalibrationTable.from_counts(first.visited, bqsr)
+        counts = {"reads": first.count, "malformed_reads": first.dropped}
+        if bam:
+            from ligate.bqsr.applying import Recalibrator
+            from ligate.germline.second_pass import SecondPass
+
+            recalibrator = Recalibrator(model, this.header, bqsr)
+            counts = SecondPass(first.reads, recalibrator=recalibrator, bam=bam).run(this.work, "recalibrate")
+        this.write_text(table, model.report)
+        return this.summarise(counts, table=model)
+
+
+def apply_bqsr(
+    reads: Urls,
+    table: Url,
+    output: Url,
+    *,
+    reference: Url | None = None,
+    regions: Regions = Regions(),
+    bqsr: BqsrOptions = BqsrOptions(),
+    settings: Settings = Settings(),
+) -> RunSummary:
+    """Recalibrate base qualities by a table that ligate or GATK wrote."""
+    with Run("apply-bqsr", reads, reference, table, [output], settings) as this:
+        this.begin(_BQSR + _READS, regions, bqsr)
+        from ligate.bqsr.applying import Recalibrator
+        from ligate.bqsr.table import RecalibrationTable
+        from ligate.germline.second_pass import SecondPass
+
+        model = RecalibrationTable.load(this.other_inputs[0], settings.storage_options)
+        recalibrator, bam = Recalibrator(model, this.header, bqsr), this.bam_output(output)
+        second = SecondPass(this.open_reads(analysed=True), recalibrator=recalibrator, bam=bam)
+        return this.summarise(second.run(this.work, "recalibrate"), table=model)
+
+
+def call(
+    reads: Urls,
+    reference: Url,
+    output: Url,
+    *,
+    regions: Regions = Regions(),
+    caller: CallerOptions = CallerOptions(),
+    settings: Settings = Settings(),
+) -> RunSummary:
+    """Call variants on the reads as they are, as HaplotypeCaller does."""
+    with Run("call", reads, reference, (), [output], settings) as this:
+        this.begin(_CALLER + _READS, regions, caller)
+        from ligate.caller.calling import Caller
+        from ligate.germline.second_pass import SecondPass
+
+        calling = Caller(this.header, this.reference, this.intervals, caller)
+        vcf = this.vcf_output(output, calling.vcf_header())
+        source = this.open_reads(analysed=True, padding=caller.assembly_region_padding, random_access=True)
+        return this.summarise(SecondPass(source, this.reference, caller=calling, vcf=vcf).run(this.work, "call"))
+
+
+def _counter(this: Run, options: BqsrOptions) -> "Callable[[ReadBatch], RecalibrationCounts]":
+    from ligate.bqsr.counting import count_batch
+    from ligate.bqsr.known_sites import open_known_sites
+
+    if not this.other_inputs:
+        raise InputError("BQSR needs --known-sites")
+    sites = open_known_sites(this.other_inputs, this.header, this.work, this.reference)
+    return functools.partial(count_batch, header=this.header, reference=this.reference, sites=sites, options=options)

@@ -1,0 +1,189 @@
+"""What every command shares: its inputs and outputs, early checks, the engine, the job, and the summary."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import ligate_fs
+import ligate_sink
+from ligate import checkpoints
+from ligate.engines import start_engine
+from ligate.engines.local import LocalEngine
+from ligate.germline.settings import Regions, Settings
+from ligate.measurements import Meter, ResourceSample, RunSummary, sampling
+from ligate.warm_up import compile_kernels, import_modules
+from ligate.work import Work, progress_bars
+from ligate_fs import paths
+from ligate_fs.errors import InputError
+from ligate_fs.paths import Url
+
+if TYPE_CHECKING:
+    from ligate.reads.sorted_reads import SortedReads
+    from ligate.reference.fasta import Reference
+    from ligate_sink.output import Output
+
+Urls = Url | Sequence[Url]
+
+
+class Run(contextlib.ExitStack):
+    """A command's lifetime. The first of `outputs` has the job's staging beside it."""
+
+    def __init__(
+        self,
+        command: str,
+        reads: Urls,
+        reference: Url | None,
+        other_inputs: Urls,
+        outputs: Sequence[Url | None],
+        settings: Settings,
+    ) -> None:
+        super().__init__()
+        self._meter = Meter()
+        self._command, self._settings, self._storage = command, settings, settings.storage_options
+        self._reads, self._references, self.other_inputs = _listed(reads), _listed([reference]), _listed(other_inputs)
+        self._outputs = _listed([*outputs, settings.report])
+        self._samples: list[ResourceSample] = []
+        inputs = self._reads + self._references + self.other_inputs
+        _refuse_overwriting(inputs, self._outputs)
+        if settings.report:
+            from ligate.report.writing import check_report
+
+            check_report(settings.report, settings.prices, self._storage)
+        self._sources = [ligate_fs.open_source(url, self._storage) for url in inputs]
+
+    def begin(self, kernels: Sequence[str], regions: Regions, *options: object) -> None:
+        """Start the engine and the job. `kernels` names the warm-up modules; `options` decide the result."""
+        settings, preload = self._settings, functools.partial(import_modules, kernels)
+        starting = start_engine(settings.workers, settings.spark, settings.spark_conf, preload)
+        # The job ends last, when no worker can still be writing to it.
+        job_stack = self.enter_context(contextlib.ExitStack())
+        engine = self.enter_context(starting)
+
+        from ligate.intervals import read_intervals
+        from ligate.reads.inputs import read_header
+        from ligate.reference.checks import check_contigs
+        from ligate.reference.fasta import open_reference
+
+        header = self.header = read_header(self._reads, self._storage)
+        self.intervals = read_intervals(
+            regions.include, regions.exclude, regions.padding, header.contigs, header.lengths, self._storage
+        )
+        key = checkpoints.job_key(
+            self._command,
+            [(source.url, source.version, source.size) for source in self._sources],
+            self.intervals and (self.intervals.spans, self.intervals.unplaced),
+            options,
+            (self._outputs, settings.shard_size, settings.compression_level),
+        )
+        job = job_stack.enter_context(_job(self._outputs[0], key, settings))
+        for url in self._outputs[1:]:
+            ligate_fs.Job.start(url, storage_options=self._storage).finish()  # fails now if it cannot be written
+        self._reference = open_reference(self._references[0], self._storage, job) if self._references else None
+        if self._reference:
+            check_contigs(self._reference, header)
+
+        compile_kernels(kernels, announce=settings.progress)
+        if settings.report:
+            self.enter_context(sampling(self._samples))
+        self.work = Work(engine, job, self._storage, self.enter_context(progress_bars(settings.progress)))
+
+    @property
+    def reference(self) -> "Reference":
+        if self._reference is None:
+            raise InputError(f"{self._command} needs a reference")
+        return self._reference
+
+    def open_reads(self, *, analysed: bool, padding: int = 0, random_access: bool = False) -> "SortedReads":
+        """Reads that are `analysed` need read groups, and malformed ones among them are dropped, as in GATK."""
+        from ligate.reads.inputs import open_reads
+
+        return open_reads(
+            self._reads,
+            self.work,
+            self._reference,
+            self.intervals,
+            self._settings.shard_size,
+            require_groups=analysed,
+            drop_malformed=analysed,
+            padding=padding,
+            random_access=random_access,
+        )
+
+    def vcf_output(self, url: Url, header: str) -> "Output":
+        return ligate_sink.VcfOutput(url, header, job=self.work.job, join=self._settings.join)
+
+    def bam_output(self, url: Url | None) -> "Output | None":
+        if url is None:
+            return None
+        level = self._settings.compression_level
+        return ligate_sink.BamOutput(url, self.header, job=self.work.job, join=self._settings.join, level=level)
+
+    def write_text(self, url: Url | None, text: Callable[[], str]) -> None:
+        if url is not None:
+            ligate_fs.write_bytes(url, text().encode(), self._storage)
+
+    def summarise(self, counts: Mapping[str, int], **results: Any) -> RunSummary:
+        """End the job, and write the report."""
+        engine = "local" if isinstance(self.work.engine, LocalEngine) else "Spark"
+        workers = self.work.engine.workers
+        self.close()
+        driver = self._meter.read()
+        inline = [task for stage in self.work.stages for task in stage.tasks if task.process == driver.process]
+        summary = RunSummary(
+            command=self._command,
+            engine=engine,
+            workers=workers,
+            inputs={source.url: source.size for source in self._sources},
+            outputs=self._outputs,
+            driver=dataclasses.replace(
+                driver,
+                cpu_seconds=driver.cpu_seconds - sum(task.cpu_seconds for task in inline),
+                traffic=driver.traffic - sum((task.traffic for task in inline), ligate_fs.Traffic()),
+            ),
+            stages=[stage for stage in self.work.stages if stage.tasks or stage.resumed_tasks],
+            counts=Counter(counts),
+            samples=self._samples,
+            **results,
+        )
+        if self._settings.report:
+            from ligate.report.writing import write_report
+
+            write_report(summary, self._settings.report, self._settings.prices, self._storage)
+        return summary
+
+
+@contextlib.contextmanager
+def _job(output: str, key: str, settings: Settings) -> Iterator["ligate_fs.Job"]:
+    job = ligate_fs.Job.start(output, key, settings.storage_options)
+    try:
+        yield job
+    except InputError:
+        with contextlib.suppress(OSError):
+            job.finish()  # the same command would only fail again
+        raise
+    except BaseException as error:
+        job.release()
+        error.add_note(f"Finished shards are kept in {paths.to_url(job.staging)}. Run the same command to resume.")
+        raise
+    job.finish()
+
+
+def _listed(urls: Url | Sequence[Url | None]) -> list[str]:
+    """Absolute, because a worker's directory may be another."""
+    several = [urls] if isinstance(urls, str | os.PathLike) else urls
+    return [paths.to_url(paths.from_url(url)) for url in several if url is not None]
+
+
+def _refuse_overwriting(inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    def place(url: str) -> str:
+        return os.path.realpath(url) if paths.is_local(url) else url
+
+    uses = {place(url): "an input" for url in inputs}
+    for url in outputs:
+        if use := uses.get(place(url)):
+            raise InputError(f"{url} is also {use}: give each output a name of its own")
+        uses[place(url)] = "another output"

@@ -1,0 +1,83 @@
+"""Pass two: load a shard, flag and recalibrate it in memory, then call variants, write reads, or both."""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ligate.reads.batch import ReadBatch
+from ligate.reads.shards import Shard
+from ligate.reads.sorted_reads import SortedReads
+from ligate.reference.checks import check_reads
+from ligate.reference.fasta import Reference
+from ligate.work import Work
+from ligate_sink.output import Output
+from ligate_sink.parts import Part
+
+if TYPE_CHECKING:
+    from ligate.bqsr.applying import Recalibrator
+    from ligate.caller.calling import Caller
+    from ligate.duplicates.marks import DuplicateMarks
+
+
+@dataclass(frozen=True)
+class ShardResult:
+    vcf: Part | None
+    bam: Part | None
+    counts: Counter[str]
+
+
+@dataclass(frozen=True)
+class SecondPass:
+    """Each step is done if it is given. `unchecked_reference` is one that no earlier pass compared with the reads."""
+
+    reads: SortedReads
+    unchecked_reference: Reference | None = None
+    marks: "DuplicateMarks | None" = None
+    recalibrator: "Recalibrator | None" = None
+    caller: "Caller | None" = None
+    vcf: Output | None = None
+    bam: Output | None = None
+
+    def run(self, work: Work, stage: str) -> Counter[str]:
+        """Publish the outputs, and return the counts."""
+        results = list(work.map(stage, self._run_shard, list(enumerate(self.reads.shards()))))
+        if self.bam:
+            _commit(self.bam, [result.bam for result in results], work, "join BAM")
+        if self.vcf:
+            _commit(self.vcf, [result.vcf for result in results], work, "join VCF")
+        counts: Counter[str] = Counter()
+        for result in results:
+            counts.update(result.counts)
+        return counts
+
+    def _run_shard(self, numbered: tuple[int, Shard]) -> ShardResult:
+        number, shard = numbered
+        mark = self.marks.for_shard(shard) if self.marks else None
+        loaded: Counter[str] = Counter()
+
+        def prepare(batch: ReadBatch) -> ReadBatch:
+            loaded.update(reads=batch.count, bases=int(batch.length.sum()))
+            if self.unchecked_reference:
+                check_reads(self.unchecked_reference, self.reads.header, batch)
+            batch = mark(batch) if mark else batch
+            return self.recalibrator.apply(batch) if self.recalibrator else batch
+
+        vcf = bam = None
+        counts: Counter[str] = Counter()
+        with self.reads.open(shard, prepare) as view:
+            if self.caller and self.vcf:
+                called = self.caller.call(shard.spans, view.overlapping)
+                vcf, counts = self.vcf.write_part(number, [called.text]), called.counts
+                counts.update(variants=counts["snvs"] + counts["indels"], snvs=0, indels=0)
+            if self.bam:
+                bam = self.bam.write_part(number, (batch.records() for batch in view.owned()))
+        # Loading reaches past the shard's edges, so its bases are estimated from the mean length of a read.
+        bases = view.count * loaded["bases"] // max(loaded["reads"], 1)
+        counts.update(reads=view.count, malformed_reads=view.dropped, bases=bases)
+        return ShardResult(vcf, bam, counts)
+
+
+def _commit(output: Output, parts: list[Part | None], work: Work, stage: str) -> None:
+    # A receipt belongs to one upload, and a resumed run begins a new one.
+    output.commit(filter(None, parts), functools.partial(work.map, stage, resumable=False), len(parts))

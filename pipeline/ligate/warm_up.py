@@ -1,0 +1,45 @@
+"""Compiles the kernels that a command needs, once and side by side, before its workers would each do so."""
+
+import hashlib
+import importlib
+import importlib.metadata
+import inspect
+import operator
+import sys
+from collections.abc import Sequence
+
+from ligate.checkpoints import build_digest
+from ligate.engines.local import LocalEngine
+
+
+def compile_kernels(modules: Sequence[str], *, announce: bool) -> None:
+    """Run the `warm_up*` functions of `modules`, unless they have run for this build on this kind of machine."""
+    from llvmlite import binding
+
+    from ligate_sink.kernels import cache_folder
+
+    build = (build_digest(), __file__, sys.version, importlib.metadata.version("numba"), binding.get_host_cpu_name())
+    folder = cache_folder() / f"ready-{hashlib.sha256(repr(build).encode()).hexdigest()[:16]}"
+    cold = [module for module in modules if not (folder / module).exists()]
+    if not cold:
+        return
+    if announce:
+        print(
+            f"Compiling kernels for this machine. This happens once; they are kept in {folder.parent}", file=sys.stderr
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    steps = [
+        function
+        for module in cold
+        for name, function in inspect.getmembers(importlib.import_module(module), inspect.isfunction)
+        if name.startswith("warm_up") and function.__module__ == module
+    ]
+    with LocalEngine() as engine:
+        list(engine.map(operator.call, steps))
+    for module in cold:
+        (folder / module).touch()
+
+
+def import_modules(modules: Sequence[str]) -> None:
+    for module in modules:
+        importlib.import_module(module)
