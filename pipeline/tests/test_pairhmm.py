@@ -4,14 +4,13 @@ import math
 import os
 import platform
 import random
-import re
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from harness.sequences import mutate, pack, random_bases
 
+from harness.sequences import mutate, pack, random_bases
 from ligate.caller.pairhmm import PairHmm
 
 

@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 import pytest
-from harness.sequences import cigar_text, mutate, pack, random_bases
 
+from harness.sequences import cigar_text, mutate, pack, random_bases
 from ligate.caller.left_align import left_align
 from ligate.caller.smith_waterman import (
     DANGLING_END_TO_REFERENCE,

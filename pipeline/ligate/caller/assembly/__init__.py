@@ -1,0 +1,1 @@
+"""Local assembly: from a region's reads to its candidate haplotypes."""
