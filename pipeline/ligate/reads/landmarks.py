@@ -74,18 +74,18 @@ class Surveyor:
     def __init__(self, spacing: int) -> None:
         self._spacing = spacing
         self._found: list[Landmarks] = []
-        self._reach = 0
+        self._reach, self._last = 0, -1
 
     def note(self, batch: ReadBatch, blocks: Blocks) -> None:
-        """The reads must lie in `batch.data` as `blocks` inflates to it. Only unplaced ones may tie with earlier reads."""
-        if not batch.count or self._reach > UNPLACED:
+        """The reads must lie in `batch.data` as `blocks` inflates to it."""
+        if not batch.count:
             return
         places = batch.places()
         reach = np.maximum.accumulate(np.append(self._reach, batch.end_places()))
-        runs = run_starts(places)
+        runs = np.flatnonzero(np.diff(places, prepend=self._last))
         rows = runs[run_starts(np.where(places[runs] == UNPLACED, -1, batch.record_at[runs] // self._spacing))]
         self._found.append(Landmarks(blocks.virtual(batch.record_at[rows]), places[rows], reach[rows]))
-        self._reach = int(reach[-1])
+        self._reach, self._last = int(reach[-1]), int(places[-1])
 
     def finish(self) -> Survey:
         return Survey(Landmarks.starting_at(0, self._found).take(slice(1, None)), self._reach)

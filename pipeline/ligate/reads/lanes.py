@@ -18,6 +18,7 @@ from ligate_sink.bgzf import Source
 class Lane:
     """One sorted input. Landmarks that an index `claimed` are checked as they are used."""
 
+    name: str  # The user's file, of which `source` may be a sorted copy.
     source: Source
     landmarks: Landmarks
     claimed: bool = False
@@ -39,7 +40,7 @@ class LaneScan:
         self._stream = self._open()
 
     def __iter__(self) -> Iterator[ReadBatch]:
-        landmarks, url = self._lane.landmarks, self._lane.source.url
+        landmarks, url = self._lane.landmarks, self._lane.name
         handover = int(landmarks.offset[landmarks.seek(self._high)])
         handed_over = self._high >= PAST_ALL or handover <= landmarks.offset[self._row]
         previous = 0

@@ -48,7 +48,7 @@ def _sort_runs(batch: ReadBatch, keys: NDArray[np.int64], order: NDArray[np.int6
                     other_at = batch.record_at[other]
                     sign = (flag[other] & REVERSE) - (flag[read] & REVERSE)
                     if sign == 0:
-                        sign = _compare_bytes(data, other_at + NAME_AT, at + NAME_AT, sign + 255, sign)
+                        sign = _compare_bytes(data, other_at + NAME_AT, at + NAME_AT, 255, 0)
                     if sign == 0:
                         sign = (flag[other] | DUPLICATE) - (flag[read] | DUPLICATE)
                     if sign == 0:
@@ -63,7 +63,7 @@ def _sort_runs(batch: ReadBatch, keys: NDArray[np.int64], order: NDArray[np.int6
                         sign = load_u32(data, other_at) - load_u32(data, at)
                     if sign == 0:
                         size = 4 + load_u32(data, at) - LENGTH_AT
-                        sign = _compare_bytes(data, other_at + LENGTH_AT, at + LENGTH_AT, size, sign - 1)
+                        sign = _compare_bytes(data, other_at + LENGTH_AT, at + LENGTH_AT, size, -1)
                     if sign <= 0:
                         break
                     order[slot] = other

@@ -57,7 +57,9 @@ class Targets(NamedTuple):
         return self.touch(batch.places(), batch.end_places())
 
     def spans_within(self, start: int, stop: int) -> list[Span]:
-        rows = slice(np.searchsorted(self.stops, start, side="right"), np.searchsorted(self.starts, min(stop, UNPLACED)))
+        rows = slice(
+            np.searchsorted(self.stops, start, side="right"), np.searchsorted(self.starts, min(stop, UNPLACED))
+        )
         lows, highs = np.maximum(self.starts[rows], start).tolist(), np.minimum(self.stops[rows], stop).tolist()
         return [
             (low >> 32, (low & 0xFFFFFFFF) - 1, (high & 0xFFFFFFFF) - 1) for low, high in zip(lows, highs) if low < high

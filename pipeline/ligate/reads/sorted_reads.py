@@ -43,7 +43,7 @@ class SortedReads:
 
     @property
     def name(self) -> str:
-        return ", ".join(lane.source.url for lane in self.lanes)
+        return ", ".join(lane.name for lane in self.lanes)
 
     @property
     def size(self) -> int:
@@ -99,7 +99,7 @@ class SortedReads:
     def after_pass(self, surveys: Sequence[Sequence[Survey]]) -> "SortedReads":
         """These reads, with what the surveyors of all the shards learnt."""
         lanes = [
-            Lane(lane.source, join_surveys(int(lane.landmarks.offset[0]), stretches))
+            Lane(lane.name, lane.source, join_surveys(int(lane.landmarks.offset[0]), stretches))
             for lane, stretches in zip(self.lanes, zip(*surveys))
         ]
         return dataclasses.replace(self, lanes=tuple(lanes) or self.lanes, order_checked=True)

@@ -86,6 +86,10 @@ class BamHeader:
         """The lines of one kind, such as "@PG"."""
         return [line for line in _lines(self.text) if line.startswith(kind + "\t")]
 
+    def fields(self, kind: str) -> list[dict[str, str]]:
+        """The fields of each line of one kind."""
+        return _fields(self.text, kind)
+
     def with_sort_order(self, order: str) -> "BamHeader":
         if order == self.sort_order:
             return self

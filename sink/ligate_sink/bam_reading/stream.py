@@ -54,6 +54,14 @@ def read_header(source: Source) -> tuple[BamHeader, int]:
     raise InputError(f"{source.url} is truncated: it ends within its header")
 
 
+def inflated_from(source: Source, begin: int) -> Iterator[Bytes]:
+    """The inflated bytes from a virtual offset, for a short look: it fetches little, and nothing ahead."""
+    skip = begin & 0xFFFF
+    for packed, blocks in _read_blocks(source, begin >> 16, 0):
+        yield bgzf.inflate(packed, source.url, int(blocks.starts[0]))[skip:]
+        skip = max(skip - blocks.inflated_size, 0)
+
+
 class RecordStream:
     """The records from the virtual offset `begin`. Bytes up to `expected_end` are prefetched; later ones on demand."""
 

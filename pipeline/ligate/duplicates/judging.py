@@ -1,0 +1,116 @@
+"""Picard's rules for which reads are duplicates, applied to keys among which every competing set is whole."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ligate.duplicates.hash_table import among
+from ligate.duplicates.keys import FRAGMENT, LIBRARY_DUPLICATE, MATE, OPTICAL_DUPLICATE, Keys
+from ligate.duplicates.metrics import Libraries, Tally
+from ligate.duplicates.optical import LARGEST_SET, find_optical, parse_locations
+from ligate.duplicates.options import DuplicateOptions
+from ligate.reads.flags import FIRST_OF_PAIR
+from ligate.reads.names import mix
+from ligate_fs.errors import InputError
+from ligate_sink.indexes.model import run_starts
+
+Rows = NDArray[np.int64]
+
+
+class Judge(NamedTuple):
+    """`name` is the input's, for messages. The methods write their verdicts into the keys."""
+
+    options: DuplicateOptions
+    libraries: Libraries
+    name: str
+
+    def pair_up(self, keys: Keys) -> tuple[Rows, Rows]:
+        """The rows of the two mates of each pair whose mates are both here."""
+        rows = np.flatnonzero(keys.role == MATE)
+        rows = rows[np.argsort(keys.template[rows])]
+        templates = keys.template[rows]
+        at = np.flatnonzero(templates[1:] == templates[:-1])
+        if len(crowded := at[:-1][np.diff(at) == 1]):
+            read = keys.name[rows[crowded[0]]].decode(errors="replace")
+            raise InputError(f"{self.name} has more than two primary records called {read} in one read group")
+        return rows[at], rows[at + 1]
+
+    def pair_sets(self, keys: Keys, one: Rows, other: Rows) -> NDArray[np.uint64]:
+        """Equal for pairs that compete."""
+        ends = keys.end[one], keys.end[other]
+        return mix(mix(self.libraries.seeds(keys.group[one]), np.minimum(*ends)), np.maximum(*ends))
+
+    def fragment_sets(self, keys: Keys, rows: Rows) -> NDArray[np.uint64]:
+        return mix(self.libraries.seeds(keys.group[rows]), keys.end[rows])
+
+    def judge_pairs(self, keys: Keys, one: Rows, other: Rows) -> Tally:
+        sets = self.pair_sets(keys, one, other)
+        contested = _repeated(sets)
+        singles = len(sets) - len(contested)
+        one, other, sets = one[contested], other[contested], sets[contested]
+        order, locations = _best_first(keys, one, sets, keys.score[one].astype(np.int32) + keys.score[other])
+        one, other, sets = one[order], other[order], sets[order]
+        firsts = run_starts(sets)
+        sizes = np.diff(firsts, append=len(sets))
+        survives = np.zeros(len(sets), np.bool_)
+        survives[firsts] = True
+
+        # Pairs whose first reads lie on opposite strands came from different clusters.
+        first_read = np.where(keys.flag[one] & FIRST_OF_PAIR, one, other)
+        neighbourhood = mix(mix(sets, keys.group[one]), keys.end[first_read] & 1)
+        locations[0, np.repeat(sizes > LARGEST_SET, sizes)] = -1
+        optical = find_optical(neighbourhood, locations, survives, self.options.optical_duplicate_pixel_distance)
+        keys.verdict[one] = keys.verdict[other] = np.where(optical, OPTICAL_DUPLICATE, ~survives * LIBRARY_DUPLICATE)
+
+        opticals = np.add.reduceat(optical.astype(np.int64), firsts)
+        tally = self.libraries.tally("read_pair_optical_duplicates", keys.group[one[optical]])
+        tally += Counter({("all_sets", 1): singles, ("non_optical_sets", 1): singles})
+        tally += _histogram("all_sets", sizes) + _histogram("non_optical_sets", sizes - opticals)
+        return tally + _histogram("optical_sets", opticals[opticals > 0] + 1)
+
+    def judge_fragments(self, keys: Keys, wanted: NDArray[np.bool_], blockers: Rows) -> None:
+        """A fragment loses to any mate with its end, and else to a better fragment."""
+        rows = np.flatnonzero((keys.role == FRAGMENT) & wanted)
+        if not len(rows):
+            return
+        sets = self.fragment_sets(keys, rows)
+        blocked = among(sets, self.fragment_sets(keys, blockers))
+        keys.verdict[rows[blocked]] = LIBRARY_DUPLICATE
+        contested = np.flatnonzero(~blocked)[_repeated(sets[~blocked])]
+        rows, sets = rows[contested], sets[contested]
+        order, _ = _best_first(keys, rows, sets, keys.score[rows].astype(np.int32))
+        rows, firsts = rows[order], run_starts(sets[order])
+        # A record that is in the input twice cannot be told from its copy, so both stay if one does.
+        ids = keys.take(rows).record_ids()
+        keys.verdict[rows[ids != np.repeat(ids[firsts], np.diff(firsts, append=len(rows)))]] = LIBRARY_DUPLICATE
+
+
+def inherited_verdicts(primaries: Keys, followers: Keys) -> NDArray[np.uint8]:
+    """For each follower, the gravest verdict on any of these primaries that it follows."""
+    verdicts = np.zeros(followers.count, np.uint8)
+    for verdict in (LIBRARY_DUPLICATE, OPTICAL_DUPLICATE):
+        verdicts[among(followers.segment_ids(), primaries.segment_ids()[primaries.verdict == verdict])] = verdict
+    return verdicts
+
+
+def _repeated(hashes: NDArray[np.uint64]) -> Rows:
+    """The rows whose hash occurs more than once."""
+    ordered = np.sort(hashes)
+    return np.flatnonzero(among(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
+
+
+def _best_first(
+    keys: Keys, rows: Rows, sets: NDArray[np.uint64], score: NDArray[np.int32]
+) -> tuple[Rows, NDArray[np.int16]]:
+    """An order that keeps each set together with its survivor first, and the rows' locations in that order."""
+    locations = parse_locations(keys.name[rows])
+    tile, x, y = locations
+    order = np.lexsort((keys.flag[rows], keys.group[rows], keys.name[rows], y, x, tile, -score, sets))
+    return order, locations[:, order]
+
+
+def _histogram(name: str, sizes: Rows) -> Tally:
+    values, counts = np.unique(sizes, return_counts=True)
+    return Counter({(name, size): count for size, count in zip(values.tolist(), counts.tolist())})

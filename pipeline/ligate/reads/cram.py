@@ -1,0 +1,174 @@
+"""CRAM, cut into runs of containers that workers convert.
+
+htslib is always given a local stand-in for the reference that lists every contig, so it has no cause to look for one
+anywhere else. The stand-in is a sparse file, into which go only the bases that the containers need.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+import os
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import ligate_fs
+from ligate import contig_names, streams
+from ligate.reads import htslib
+from ligate.reads.batch import ReadBatch
+from ligate.reads.cram_containers import (
+    END_START,
+    FIRST_CONTAINER,
+    SEVERAL_CONTIGS,
+    Container,
+    needs_reference,
+    parse_container,
+)
+from ligate.reference.fasta import Reference
+from ligate_fs.errors import InputError
+from ligate_sink.bam_reading.header import BamHeader
+from ligate_sink.bgzf import Source
+
+_LARGEST_SPLIT = 16 << 20
+_SMALLEST_SPLIT = 2 << 20
+_END_SIZES = {2: 30, 3: 38}
+_TILE = 1 << 20
+_CONTIGS_ONLY = ("--input-fmt-option", "required_fields=6")
+
+
+@dataclasses.dataclass(frozen=True)
+class CramFile:
+    source: Source
+    header: BamHeader
+    opening: bytes  # All that precedes the reads, and
+    ending: bytes  # the container that follows them.
+    reference: Reference | None
+    storage_options: dict[str, Any] | None = dataclasses.field(repr=False)
+
+    @classmethod
+    def open(cls, source: Source, reference: Reference | None, storage_options: dict[str, Any] | None) -> "CramFile":
+        head = source.read(0, 1 << 16)
+        first = parse_container(head, FIRST_CONTAINER, head[4], source.url) if len(head) > FIRST_CONTAINER else None
+        if first and head[4] not in _END_SIZES:
+            raise InputError(f"{source.url} is CRAM version {head[4]}; versions 2.1, 3.0 and 3.1 can be read")
+        ending = source.read(max(source.size - _END_SIZES[head[4]], 0), source.size) if first else b""
+        if not first or first.end + len(ending) > source.size or END_START.to_bytes(3) not in ending[:16]:
+            raise InputError(f"{source.url} is truncated: it lacks the container that ends a CRAM file")
+        opening = source.read(0, first.end)
+        [(header, _)] = htslib.convert(source.url, [opening, ending], ["-H"])
+        return cls(source, header, opening, ending, reference, storage_options)
+
+    @property
+    def inflated_size(self) -> int:
+        return 10 * self.source.size
+
+    def splits(self, workers: int) -> list[tuple[int, int]]:
+        size = min(max(self.source.size // workers, _SMALLEST_SPLIT), _LARGEST_SPLIT)
+        edges, end = [len(self.opening)], self.source.size - len(self.ending)
+        if end - edges[0] > size:
+            for start in self._indexed_starts() or self._walked_starts():
+                if edges[-1] + size <= start < end:
+                    edges.append(start)
+        return list(zip(edges, [*edges[1:], end]))
+
+    def read(self, split: tuple[int, int]) -> Iterator[ReadBatch]:
+        data, at = self.source.read(*split), 0
+        mixed = []
+        while at < len(data):
+            container = self._parse(data, at)
+            if container is None or container.end > len(data) or container.contig >= len(self.header.contigs):
+                raise InputError(f"{self.source.url} is corrupt at byte {split[0] + at:,}")
+            if container.contig == SEVERAL_CONTIGS and needs_reference(data, container):
+                mixed.append(data[at : container.end])
+            elif container.contig >= 0 and needs_reference(data, container):
+                self._stand_in.fill(container.contig, container.start, container.stop)
+            at = container.end
+        if mixed:
+            for batch in self._convert(mixed, _CONTIGS_ONLY):
+                for contig in np.unique(batch.contig[batch.contig >= 0]).tolist():
+                    self._stand_in.fill_and_check(contig)
+        yield from self._convert([data])
+
+    @functools.cached_property
+    def _stand_in(self) -> "_StandIn":
+        return _StandIn(self.header, self.reference, self.source.url)
+
+    def _convert(self, containers: list[bytes], options: tuple[str, ...] = ()) -> Iterator[ReadBatch]:
+        bases, index = self._stand_in.bases.fileno(), self._stand_in.index.fileno()
+        options = ("--input-fmt-option", f"reference=/dev/fd/{bases}##idx##/dev/fd/{index}", *options)
+        converted = htslib.convert(self.source.url, [self.opening, *containers, self.ending], options, (bases, index))
+        return (batch for _, batch in converted)
+
+    def _parse(self, data: bytes, at: int) -> Container | None:
+        return parse_container(data, at, self.opening[4], self.source.url)
+
+    def _indexed_starts(self) -> list[int]:
+        """Where containers start, by the .crai; none if there is no such index or it is not this file's."""
+        for url in (f"{self.source.url}.crai", f"{self.source.url.removesuffix('.cram')}.crai"):
+            try:
+                lines = streams.lines(ligate_fs.open_source(url, self.storage_options))
+                starts = sorted({int(line.split("\t")[3]) for line in lines if line})
+                last = self._parse(self.source.read(starts[-1], starts[-1] + (1 << 16)), 0)
+            except (FileNotFoundError, PermissionError, ValueError, IndexError):
+                continue
+            if last and starts[0] == len(self.opening) and starts[-1] + last.end + len(self.ending) == self.source.size:
+                return starts
+        return []
+
+    def _walked_starts(self) -> Iterator[int]:
+        window = 8 << 20 if "://" in self.source.url else 1 << 14
+        position = base = len(self.opening)
+        data = b""
+        while position < self.source.size:
+            if (container := self._parse(data, position - base)) is None:
+                base, data = position, self.source.read(position, position + window)
+                if (container := self._parse(data, 0)) is None:
+                    raise InputError(f"{self.source.url} is corrupt at byte {position:,}")
+            yield position
+            position = base + container.end
+
+
+class _StandIn:
+    """A FASTA and its index, in files that have no names and so cannot be left behind."""
+
+    def __init__(self, header: BamHeader, reference: Reference | None, name: str) -> None:
+        self._header, self._reference, self._name = header, reference, name
+        self._starts = list(itertools.accumulate((length + 1 for length in header.lengths), initial=1))
+        self._filled: set[tuple[int, int]] = set()
+        self._checked: set[int] = set()
+        self._digests = {line.get("SN"): line.get("M5", "").lower() for line in header.fields("@SQ")}
+        self.bases, self.index = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
+        os.pwrite(self.bases.fileno(), b">", 0)
+        self.bases.truncate(self._starts[-1] + 64)
+        for contig, length, start in zip(header.contigs, header.lengths, self._starts):
+            self.index.write(f"{contig}\t{length}\t{start}\t{length}\t{length + 1}\n".encode(errors="surrogateescape"))
+        self.index.flush()
+
+    def fill(self, contig: int, start: int, stop: int) -> None:
+        name, length = self._header.contigs[contig], self._header.lengths[contig]
+        if self._reference is None:
+            raise InputError(f"{self._name} is a CRAM file that cannot be read without its reference: give it with -R")
+        if name not in self._reference or self._reference.length(name) != length:
+            problem = f"{self._name} has reads on {name} of {length:,} bases, which {self._reference.url} lacks."
+            raise contig_names.mismatch(problem, "reads", self._header.contigs, "reference", self._reference.names)
+        for at in range(max(start, 0) // _TILE * _TILE, min(stop + 1, length), _TILE):
+            if (contig, at) not in self._filled:
+                letters = self._reference.letters(name, at, min(at + _TILE, length))
+                os.pwrite(self.bases.fileno(), letters, self._starts[contig] + at)
+                self._filled.add((contig, at))
+
+    def fill_and_check(self, contig: int) -> None:
+        """A container that spans contigs has no checksum of its bases, so check the header's of the whole contig."""
+        if contig in self._checked:
+            return
+        name, length = self._header.contigs[contig], self._header.lengths[contig]
+        self.fill(contig, 0, length)
+        digest = hashlib.md5(usedforsecurity=False)
+        for at in range(0, length, _TILE):
+            digest.update(os.pread(self.bases.fileno(), min(_TILE, length - at), self._starts[contig] + at))
+        if self._digests.get(name) not in (None, "", digest.hexdigest()):
+            raise InputError(f"{self._name} was made with another reference: the MD5 checksum of {name} differs")
+        self._checked.add(contig)

@@ -1,0 +1,23 @@
+"""Compiling the kernels that read reads ahead of the work."""
+
+import struct
+
+import numpy as np
+
+from ligate.reads.batch import ReadBatch
+from ligate.reads.decoding import Decoder
+from ligate.reads.ordering import order_ties
+from ligate.reads.tags import rewrite_tags
+from ligate.reads.validity import well_formed
+from ligate_sink.bam_reading.header import BamHeader
+
+_UNPLACED_READ = struct.pack("<iiiB5xHiiii2s", 34, -1, -1, 2, 4, 0, -1, -1, 0, b"r")
+
+
+def warm_up() -> None:
+    header = BamHeader("", (), ())
+    batch = Decoder(header, "").decode(np.frombuffer(bytearray(2 * _UNPLACED_READ), np.uint8))
+    well_formed(batch, header)
+    order_ties(batch, batch.places())
+    rewrite_tags(batch, [b"DT"])
+    ReadBatch.concatenate([batch, batch.take(np.array([1, 0]))])
