@@ -7,35 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate.duplicates.hash_table import among
-from ligate.duplicates.keys import FRAGMENT, LIBRARY_DUPLICATE, MATE, OPTICAL_DUPLICATE, Keys
+from ligate.duplicates.keys import FRAGMENT, LIBRARY_DUPLICATE, OPTICAL_DUPLICATE, Keys
 from ligate.duplicates.metrics import Libraries, Tally
 from ligate.duplicates.optical import LARGEST_SET, find_optical, parse_locations
 from ligate.duplicates.options import DuplicateOptions
 from ligate.reads.flags import FIRST_OF_PAIR
 from ligate.reads.names import mix
-from ligate_fs.errors import InputError
 from ligate_sink.indexes.model import run_starts
 
 Rows = NDArray[np.int64]
 
 
 class Judge(NamedTuple):
-    """`name` is the input's, for messages. The methods write their verdicts into the keys."""
+    """The methods write their verdicts into the keys."""
 
     options: DuplicateOptions
     libraries: Libraries
-    name: str
-
-    def pair_up(self, keys: Keys) -> tuple[Rows, Rows]:
-        """The rows of the two mates of each pair whose mates are both here."""
-        rows = np.flatnonzero(keys.role == MATE)
-        rows = rows[np.argsort(keys.template[rows])]
-        templates = keys.template[rows]
-        at = np.flatnonzero(templates[1:] == templates[:-1])
-        if len(crowded := at[:-1][np.diff(at) == 1]):
-            read = keys.name[rows[crowded[0]]].decode(errors="replace")
-            raise InputError(f"{self.name} has more than two primary records called {read} in one read group")
-        return rows[at], rows[at + 1]
 
     def pair_sets(self, keys: Keys, one: Rows, other: Rows) -> NDArray[np.uint64]:
         """Equal for pairs that compete."""

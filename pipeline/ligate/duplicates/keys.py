@@ -42,6 +42,8 @@ class Keys(NamedTuple):
 
     template: NDArray[np.uint64]  # A hash of the name and the read group.
     end: NDArray[np.int64]  # The contig, unclipped 5' position and strand, packed by `end_key`; 0 if unmapped.
+    start: NDArray[np.int32]
+    mate_offset: NDArray[np.int32]  # From `start` to where the record says that its mate starts.
     flag: NDArray[np.uint16]  # Never with the duplicate bit.
     score: NDArray[np.int16]
     group: NDArray[np.int32]
@@ -57,7 +59,7 @@ class Keys(NamedTuple):
 
     @classmethod
     def blank(cls, count: int) -> "Keys":
-        types = (np.uint64, np.int64, np.uint16, np.int16, np.int32, np.int32, np.uint8, np.bool_, np.uint8, "S1")
+        types = ("u8", "i8", "i4", "i4", "u2", "i2", "i4", "i4", "u1", "?", "u1", "S1")
         columns: list[Any] = [np.zeros(count, dtype) for dtype in types]
         return cls(*columns)
 
@@ -85,6 +87,10 @@ class Keys(NamedTuple):
     def only(self, *fields: str) -> "Keys":
         """The same rows with the other columns blank, so that they pack to nothing."""
         return Keys.blank(self.count)._replace(**{field: getattr(self, field) for field in fields})
+
+    def places(self) -> NDArray[np.int64]:
+        """Of mapped reads."""
+        return self.end >> _CONTIG_SHIFT << 32 | self.start + np.int64(1)
 
     def record_ids(self) -> NDArray[np.uint64]:
         return record_ids(self.template, self.end, self.flag)
@@ -131,6 +137,8 @@ def describe(batch: ReadBatch, options: DuplicateOptions) -> Keys:
     return Keys.blank(batch.count)._replace(
         template=_templates(batch),
         end=end,
+        start=batch.start,
+        mate_offset=batch.mate_start - batch.start,
         flag=flag,
         score=score.astype(np.int16),
         group=batch.group,
@@ -139,10 +147,10 @@ def describe(batch: ReadBatch, options: DuplicateOptions) -> Keys:
     )
 
 
-def longest_stretch(batch: ReadBatch, keys: Keys) -> int:
+def longest_stretch(keys: Keys) -> int:
     """How far from its start the 5' end of any of these primary reads lies."""
     position = (keys.end >> 1 & (1 << _CONTIG_SHIFT - 1) - 1) - _END_BIAS
-    return int(np.abs(position - batch.start).max(where=(keys.role == MATE) | (keys.role == FRAGMENT), initial=0))
+    return int(np.abs(position - keys.start).max(where=(keys.role == MATE) | (keys.role == FRAGMENT), initial=0))
 
 
 def _templates(batch: ReadBatch) -> NDArray[np.uint64]:

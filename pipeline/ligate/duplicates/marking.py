@@ -35,7 +35,7 @@ def find_duplicates(
     reads: SortedReads, options: DuplicateOptions, work: Work, visit: Callable[[ReadBatch], T] | None = None
 ) -> Duplicates[T]:
     """`visit` runs on the workers and sees each read once, with its final flag. What it returns is summed with +."""
-    judge = Judge(options, Libraries(reads.header), reads.name)
+    judge = Judge(options, Libraries(reads.header))
     folder = f"duplicates/{len(work.stages)}"
     scanner = ShardScanner(reads, judge, visit, work.job, folder)
     shards = reads.shards()

@@ -23,6 +23,7 @@ from ligate.duplicates.keys import (
 )
 from ligate.duplicates.marks import MARK_FIELDS, set_flags
 from ligate.duplicates.metrics import Tally
+from ligate.duplicates.pairing import plain_pairs
 from ligate.reads.batch import ReadBatch
 from ligate.reads.flags import PAIRED
 from ligate.reads.landmarks import Survey
@@ -71,10 +72,13 @@ class ShardScanner:
         shard, allowed = item
         surveyors = self.reads.surveyors()
         tables, kept, size, stretch = [], [], 0, 0
+        mate_here = [np.empty(0, np.bool_)]
         with self.reads.open(shard) as view:
             for batch in view.owned_as_stored(surveyors):
                 tables.append(describe(batch, self.judge.options))
-                stretch = max(stretch, longest_stretch(batch, tables[-1]))
+                stretch = max(stretch, longest_stretch(tables[-1]))
+                mates = batch.mate_contig.astype(np.int64) << 32 | batch.mate_start + np.int64(1)
+                mate_here.append((shard.start <= mates) & (mates < shard.stop))
                 size += len(batch.data)
                 if self.visit and size <= KEPT_BYTES:
                     kept.append(batch)
@@ -83,7 +87,7 @@ class ShardScanner:
         keys.shard[:] = shard.number
         margin = 2 * stretch + _SMALLEST_MARGIN
         interior = max(_end_near(shard.start, margin), allowed[0]), min(_end_near(shard.stop, -margin), allowed[1])
-        waits, tally = self._settle(keys, interior)
+        waits, tally = self._settle(keys, np.concatenate(mate_here), interior)
 
         name = f"{self.folder}/{shard.number}-{allowed[0]:x}-{allowed[1]:x}"
         marks = keys.take(keys.verdict != KEPT)
@@ -117,10 +121,10 @@ class ShardScanner:
         found = Findings(shard.number, interior, extent, *counts, *staged)
         return found, tally, visited
 
-    def _settle(self, keys: Keys, interior: Ends) -> tuple[NDArray[np.bool_], Tally]:
+    def _settle(self, keys: Keys, mate_here: NDArray[np.bool_], interior: Ends) -> tuple[NDArray[np.bool_], Tally]:
         """Judge the reads whose rivals must all be in this shard. Returns which are left waiting."""
         keys.on_edge[:] = (keys.end < interior[0]) | (keys.end >= interior[1])
-        one, other = self.judge.pair_up(keys)
+        one, other = plain_pairs(keys, mate_here)
         inside = ~(keys.on_edge[one] | keys.on_edge[other])
         one, other = one[inside], other[inside]
         tally = self.judge.judge_pairs(keys, one, other)

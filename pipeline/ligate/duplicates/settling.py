@@ -23,6 +23,7 @@ from ligate.duplicates.judging import Judge, inherited_verdicts
 from ligate.duplicates.keys import BLOCKER, FOLLOWER, FRAGMENT, KEPT, MATE, Keys, identify
 from ligate.duplicates.marks import MARK_FIELDS, fetch, set_flags
 from ligate.duplicates.metrics import Tally
+from ligate.duplicates.pairing import pair_up
 from ligate.duplicates.scanning import Findings
 from ligate.reads.batch import ReadBatch
 from ligate.reads.decoding import Decoder
@@ -105,18 +106,18 @@ class Settler:
         """Whole pairs, fragments, and a blocker for each mate that a waiting fragment might meet."""
         blockers = keys.take((keys.role == MATE) & keys.on_edge).only("end", "group")
         blockers.role[:] = BLOCKER
-        rows = np.concatenate([*self.judge.pair_up(keys), np.flatnonzero(keys.role == FRAGMENT)])
+        rows = np.concatenate([*pair_up(keys), np.flatnonzero(keys.role == FRAGMENT)])
         return Keys.concatenate([keys.take(np.sort(rows)), blockers]), Counter()
 
     def _rivals_by_ends(self, keys: Keys) -> tuple[Keys, NDArray[np.uint64]]:
         sets = self.judge.fragment_sets(keys, np.arange(keys.count))
-        one, other = self.judge.pair_up(keys)
+        one, other = pair_up(keys)
         sets[one] = sets[other] = self.judge.pair_sets(keys, one, other)
         return keys, sets >> np.uint64(32)
 
     def _judge(self, keys: Keys) -> tuple[Keys, Tally]:
         """The duplicates among these."""
-        tally = self.judge.judge_pairs(keys, *self.judge.pair_up(keys))
+        tally = self.judge.judge_pairs(keys, *pair_up(keys))
         self.judge.judge_fragments(keys, keys.role == FRAGMENT, np.flatnonzero(keys.role == BLOCKER))
         duplicates = keys.take(keys.verdict != KEPT)
         tally += self.judge.libraries.tally_records(duplicates.flag, duplicates.group, " duplicates")

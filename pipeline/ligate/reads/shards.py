@@ -1,6 +1,7 @@
 """Cutting the genome into shards of about equal input."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ SMALLEST_SHARD = 1 << 20
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Shard:
-    """It owns the reads that start in the places `start:stop`. `spans` is that stretch, cut to contigs and intervals."""
+    """It owns the reads that start in the places `start:stop`. `spans` is that stretch within the intervals."""
 
     number: int
     start: int
@@ -106,7 +107,7 @@ def make_shards(lanes: Sequence[Lane], genome: Targets, cuts: Sequence[int]) -> 
             genome.spans_within(start, stop),
             tuple(lane.landmarks.around(start, stop) for lane in lanes),
         )
-        for number, (start, stop) in enumerate(zip(edges, edges[1:]))
+        for number, (start, stop) in enumerate(itertools.pairwise(edges))
     ]
 
 

@@ -1,6 +1,7 @@
 """Sorting reads by coordinate, through the engine's shuffle, into partitions that each fit a worker's memory."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -41,7 +42,7 @@ def sort_reads(name: str, source: Source, decoder: Decoder, first_record: int, w
     edges = [*[first_record, *probes][:: max(len(probes) // partitions, 1)], source.size << 16]
     scatter = functools.partial(_scatter, source, decoder, splitters, scratch_level(inflated))
     gather = functools.partial(_gather, work.job, decoder, inflated)
-    parts = work.shuffle("sort", scatter, list(zip(edges, edges[1:])), gather, len(splitters) + 1)
+    parts = work.shuffle("sort", scatter, list(itertools.pairwise(edges)), gather, len(splitters) + 1)
     lane = sorted_lane(work.job, name, [part for part in parts if part])
     assert lane is not None
     return lane

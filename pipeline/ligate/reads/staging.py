@@ -1,6 +1,7 @@
 """Reads kept in the job as BAM records, for inputs that cannot be read by place as they are."""
 
 import dataclasses
+import itertools
 import secrets
 from collections.abc import Iterable, Sequence
 
@@ -57,7 +58,7 @@ def joined(job: Job, parts: Sequence[Part]) -> Source:
 
 def sorted_lane(job: Job, name: str, parts: Sequence[Part]) -> Lane | None:
     """None unless the parts, end to end, are in coordinate order."""
-    if not all(part.in_order for part in parts) or any(a.last > b.first for a, b in zip(parts, parts[1:])):
+    if not all(part.in_order for part in parts) or any(a.last > b.first for a, b in itertools.pairwise(parts)):
         return None
     surveys, position, last = [], 0, -1
     for part in parts:

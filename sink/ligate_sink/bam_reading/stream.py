@@ -1,5 +1,6 @@
 """Reading a BAM file onwards from any record, a few MiB at a time, with the next requests under way."""
 
+import itertools
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -140,7 +141,7 @@ def _read_blocks(source: Source, start: int, expected_end: int) -> Iterator[tupl
             packed = memoryview(rest + data if rest else data)
             starts, offsets = bgzf.scan(packed, source.url, position)
             cuts = [0, *np.flatnonzero(np.diff(offsets // _INFLATED_AT_ONCE)) + 1, len(starts) - 1]
-            for low, high in zip(cuts, cuts[1:]):
+            for low, high in itertools.pairwise(cuts):
                 if low < high:
                     run = Blocks(starts[low : high + 1], offsets[low : high + 1] - offsets[low])
                     yield packed[starts[low] - position : run.end - position], run
