@@ -65,6 +65,13 @@ def vcf_lines(count, seed=0, contigs=CONTIGS, samples=1, filler=20):
     return lines
 
 
+def noise(number, size):
+    """Lines for a partition that compress to about `size` bytes."""
+    rng = random.Random(number)
+    positions = range(number * 10**6 + 1, number * 10**6 + 1 + -(-size // 820) * 50, 50)
+    return [vcf_line("chr2", position, info=f"NOTE={rng.randbytes(800).hex()}") for position in positions]
+
+
 def sam_header(contigs=CONTIGS, order="coordinate", extra="@RG\tID:g\tSM:one\n"):
     listed = "".join(f"@SQ\tSN:{name}\tLN:{length}\n" for name, length in contigs.items())
     return f"@HD\tVN:1.6\tSO:{order}\n{listed}{extra}"

@@ -45,7 +45,7 @@ def from_sam(text: Buffer, header: BamFormat, name: str) -> Iterator[Buffer]:
 
 def to_sam(data: Buffer, header: BamFormat, name: str) -> bytes:
     with tempfile.TemporaryFile() as scratch:
-        scratch.writelines([header.header_bytes, memoryview(bgzf.as_array(data))])
+        scratch.writelines([bgzf.deflate(header.header_bytes, 0)[0].data, bgzf.compress(data, 0)])
         scratch.seek(0)
         try:
             with pysam.AlignmentFile(scratch, "rb", check_sq=False) as records:  # type: ignore[arg-type]

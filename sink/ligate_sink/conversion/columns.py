@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ligate_fs.errors import InputError
-from ligate_sink.bgzf import Buffer, Offsets
+from ligate_sink.bgzf import Buffer, Bytes, Offsets
 
 
 def split_lines(text: Buffer, offsets: Offsets, fixed: int) -> tuple[list[Any], Any]:
@@ -27,11 +28,12 @@ def split_lines(text: Buffer, offsets: Offsets, fixed: int) -> tuple[list[Any], 
 
 
 def join_lines(columns: Sequence[Any], name: str) -> Buffer:
-    """Lines from columns of strings. A null in a column leaves the column out."""
-    fields = pc.binary_join_element_wise(*columns, "\t", null_handling="skip")
-    lines = pc.binary_join_element_wise(fields, "", "\n")
-    first, last = np.frombuffer(lines.buffers()[1], np.int32)[[lines.offset, lines.offset + len(lines)]]
-    text = np.frombuffer(lines.buffers()[2], np.uint8)[first:last]
+    """Lines from columns of strings. Only the last may hold nulls, which leave it out."""
+    *rest, last = columns
+    if last.null_count:
+        rest, last = [], pc.binary_join_element_wise(*columns, "\t", null_handling="skip")
+    lines = pc.binary_join_element_wise(*rest, pc.binary_join_element_wise(last, "", "\n"), "\t")
+    text, _ = _stored(lines)
     if np.count_nonzero(text == ord("\n")) != len(lines):
         raise InputError(f"{name}: a value holds a line break, and would be taken for another record")
     return text
@@ -83,6 +85,18 @@ class Columns:
                 column = column.cast(pa.string())
         except pa.ArrowException as error:
             raise InputError(f"{self._name}: the column {key!r} is {column.type}, which has no form as text") from error
-        if separator != "\t" and pc.any(pc.match_substring(column, "\t")).as_py():
+        text, offsets = _stored(column)
+        if separator != "\t" and (text == ord("\t")).any():
             raise InputError(f"{self._name}: a value in the column {key!r} holds a tab")
-        return pc.if_else(pc.not_equal(column, "").fill_null(False), column, pa.scalar(missing, pa.string()))
+        if column.null_count == len(column):
+            return pa.repeat(pa.scalar(missing, pa.string()), len(column))
+        if column.null_count or (offsets[1:] == offsets[:-1]).any():
+            return pc.if_else(pc.not_equal(column, "").fill_null(False), column, pa.scalar(missing, pa.string()))
+        return column
+
+
+def _stored(strings: Any) -> tuple[Bytes, NDArray[np.int32]]:
+    """The bytes of a column of strings, end to end, and its offsets."""
+    _, offsets, data = strings.buffers()
+    own = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset)
+    return np.frombuffer(data or b"", np.uint8)[own[0] : own[-1]], own

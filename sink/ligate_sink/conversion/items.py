@@ -44,10 +44,10 @@ def grouped(partition: Any, name: str) -> Iterator[tuple[Kind, Any]]:
 
 def joined(group: list[str] | list[bytes]) -> bytes:
     """Lines as one buffer, whether or not each has its newline."""
-    text: Any = group
-    newline = "\n" if isinstance(text[0], str) else b"\n"
-    data = newline.join([*(line.removesuffix(newline) for line in text), newline[:0]])  # type: ignore[arg-type, list-item]
-    return data.encode(errors="surrogateescape") if isinstance(data, str) else data
+    kind: Any = str if isinstance(group[0], str) else bytes
+    newline = "\n" if kind is str else b"\n"
+    data: Any = newline.join([*map(kind.removesuffix, group, itertools.repeat(newline)), kind()])
+    return data.encode(errors="surrogateescape") if kind is str else data  # type: ignore[no-any-return]
 
 
 def _line(fields: Iterable[Any]) -> str:

@@ -84,7 +84,8 @@ def _quality(columns: Columns, name: str) -> Any:
     if "qual_text" not in columns:
         return written
     spelled = columns.optional("qual_text", None)
-    unchanged = pc.equal(_numbers(spelled, name), _numbers(_present(written), name)).fill_null(False)
+    # Compared as text, since NaN equals no number.
+    unchanged = pc.equal(_numbers(spelled, name).cast(pa.string()), written).fill_null(False)
     return pc.if_else(unchanged, spelled, written)
 
 

@@ -1,0 +1,286 @@
+"""The sink beside Disq on S3A, bcftools, Picard and pysam. `finish` and `merge` need minio."""
+
+import contextlib
+import functools
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import click
+import pysam
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+import ligate_fs
+from harness.sink_samples import cohort_header, cohort_lines, cohort_text
+from harness.stores import delayed, minio_server, new_bucket, plain_client
+from ligate_fs.settings import Settings
+from ligate_sink import VcfOutput, bgzf, storage, write_bam, write_vcf
+from ligate_sink.executors import as_map
+from ligate_sink.inputs import InputFile
+from ligate_sink.splits import plan_splits, read_split
+
+SAMPLES = 20
+size_option = click.option("--megabytes", default=1000, help="Compressed.")
+parts_option = click.option("--parts", "part_counts", multiple=True, default=[100, 4000])
+delays_option = click.option(
+    "--delay", "delays", multiple=True, default=[0, 20], help="Milliseconds added per request."
+)
+
+
+@click.group(help=__doc__)
+def main():
+    pass
+
+
+def timed(work, clock=time.perf_counter):
+    started = clock()
+    work()
+    return clock() - started
+
+
+def row(*cells):
+    print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def heading(*cells):
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+@contextlib.contextmanager
+def reached(store, delay):
+    with delayed(store.endpoint_url, delay / 1000) if delay else contextlib.nullcontext(store.endpoint_url) as endpoint:
+        yield endpoint
+
+
+def empty(bucket):
+    storage.remove([bucket.url(key) for key in bucket.keys()], Settings.parse(bucket.options))
+
+
+def stage(output, parts, size, number):
+    return output.write_part(number, [cohort_text(SAMPLES, parts, size // parts, number)])
+
+
+def ligate_finish(pool, minio, size, parts, delay):
+    """For each join: seconds, the driver's traffic and its peak of allocated memory. Both joins use one set of parts."""
+    bucket, results = new_bucket(minio), {}
+    with reached(minio, delay) as endpoint:
+        job = ligate_fs.Job.start(bucket.url("copy.vcf.gz"), storage_options=minio.options | {"endpoint_url": endpoint})
+        output = functools.partial(VcfOutput, header=cohort_header(SAMPLES), job=job, level=0)
+        task = functools.partial(stage, output(bucket.url("copy.vcf.gz")), parts, size)
+        staged = list(pool.map(task, range(parts), chunksize=10))
+        for join in "copy", "manifest":
+            before = ligate_fs.traffic()
+            seconds = timed(
+                functools.partial(output(bucket.url(f"{join}.vcf.gz"), join=join).commit, staged, as_map(pool))
+            )
+            results[join] = seconds, ligate_fs.traffic() - before
+        tracemalloc.start()
+        output(bucket.url("memory.vcf.gz"), join="manifest").commit(staged)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        job.finish()
+    empty(bucket)
+    return results, peak
+
+
+def disq_finish(peers, source, parts, delay):
+    """Seconds from the end of Disq's last task until it returns: job commit, merge, index and removal of its parts."""
+    spark, place = peers.spark, peers.place("S3A", delay / 1000)
+    spark._jvm.DisqJobs.copyVariants(
+        spark._jsc, str(source), f"{place.url}/out.vcf.gz", source.stat().st_size // parts + 1
+    )
+    ended = time.time()
+    last_job = spark._jsc.sc().statusStore().jobsList(None).head()
+    assert {"out.vcf.gz", "out.vcf.gz.tbi"} <= set(place.bucket.keys())
+    empty(place.bucket)
+    return ended - last_job.completionTime().get().getTime() / 1000
+
+
+@main.command()
+@size_option
+@parts_option
+@delays_option
+@click.option("--disq", type=click.Choice(["whole", "merge", "none"]), default="whole", help="merge: only that step.")
+@click.option("--workers", default=4)
+def finish(megabytes, part_counts, delays, disq, workers):
+    """From the last task's end to a readable, indexed file. Both sides store their blocks uncompressed, to save time."""
+    size = megabytes * 10**6
+    with contextlib.ExitStack() as stack:
+        pool = stack.enter_context(ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")))
+        if disq == "none":
+            minio = stack.enter_context(minio_server())
+        else:
+            from harness.hadoop_peers import hadoop_peers
+
+            peers = stack.enter_context(hadoop_peers())
+            minio = peers.minio
+            peers.spark._jvm.System.setProperty("samjdk.compression_level", "0")
+            peers.disq_merge("S3A", 30_000_000, 30)
+        if disq == "whole":
+            source = Path(stack.enter_context(tempfile.TemporaryDirectory()), "in.vcf")
+            with source.open("wb") as file:
+                file.write(cohort_header(SAMPLES).encode())
+                file.writelines(pool.map(functools.partial(cohort_text, SAMPLES, 100, size // 100), range(100)))
+        heading(
+            "parts",
+            "ms added",
+            "Disq, s",
+            "copy, s",
+            "ratio",
+            "manifest, s",
+            "ratio",
+            "driver, MB moved",
+            "driver, MB peak",
+        )
+        for parts in part_counts:
+            for delay in delays:
+                ours, peak = ligate_finish(pool, minio, size, parts, delay)
+                theirs = float("nan")
+                if disq == "whole":
+                    theirs = disq_finish(peers, source, parts, delay)
+                elif disq == "merge":
+                    theirs = peers.disq_merge("S3A", size, parts, delay / 1000).seconds
+                (copy, traffic), (manifest, _) = ours["copy"], ours["manifest"]
+                moved = (traffic.bytes_read + traffic.bytes_written) / 1e6
+                row(parts, delay, theirs, copy, theirs / copy, manifest, theirs / manifest, moved, peak / 1e6)
+
+
+def make_shard(folder, parts, size, number):
+    """As bgzip and tabix leave it: the header shares a block with records."""
+    path = folder / f"shard-{number:04}.vcf.gz"
+    text = cohort_header(SAMPLES).encode() + cohort_text(SAMPLES, parts, int(size * 2.75) // parts, number)
+    path.write_bytes(bgzf.compress(text, 1))
+    pysam.tabix_index(str(path), preset="vcf", force=True)
+
+
+def gather_locally(shards, scratch):
+    """Seconds for bcftools, for Picard, and for the tabix run that either needs."""
+    (scratch / "shards.list").write_text("".join(f"{shard}\n" for shard in shards))
+    commands = [
+        "bcftools concat --naive -f shards.list -o out.vcf.gz",
+        "PicardCommandLine GatherVcfs -I shards.list -O picard.vcf.gz --CREATE_INDEX false",
+        "tabix -f out.vcf.gz",
+    ]
+    run = functools.partial(subprocess.run, cwd=scratch, check=True, capture_output=True)
+    return [timed(functools.partial(run, command.split())) for command in commands]
+
+
+def copy_files(copy, pairs):
+    with ThreadPoolExecutor(10) as threads:
+        list(threads.map(lambda pair: copy(*pair), pairs))
+
+
+@main.command()
+@size_option
+@parts_option
+@delays_option
+@click.option("--folder", type=Path, help="Keep the shards here for the next run.")
+def merge(megabytes, part_counts, delays, folder):
+    """`ligate merge` beside download + bcftools or Picard + tabix + upload. The local steps are timed once."""
+    with minio_server() as minio, tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        heading("shards", "MB", "ms added", "bcftools, s", "Picard, s", "ligate, s", "ratio", "no indexes, s", "ratio")
+        for parts in part_counts:
+            kept = (folder or scratch) / f"{megabytes}-{parts}"
+            if not (kept / f"shard-{parts - 1:04}.vcf.gz.tbi").exists():
+                kept.mkdir(parents=True, exist_ok=True)
+                with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+                    list(pool.map(functools.partial(make_shard, kept, parts, megabytes * 10**6), range(parts)))
+            bucket, shards = new_bucket(minio), sorted(kept.glob("*.gz"))
+
+            def put(files, bucket=bucket):
+                copy_files(lambda file: bucket.put(f"in/{file.name}", file.read_bytes()), zip(files))
+
+            def ligate(delay, bucket=bucket):
+                with reached(minio, delay) as endpoint:
+                    command = [Path(sys.executable).with_name("ligate"), "merge", "-O", bucket.url("out.vcf.gz")]
+                    environment = os.environ | minio.environ | {"AWS_ENDPOINT_URL": endpoint}
+                    return timed(lambda: subprocess.run([*command, bucket.url("in/*.gz")], env=environment, check=True))
+
+            put(shards)
+            unindexed = {delay: ligate(delay) for delay in delays}
+            put(sorted(kept.glob("*.tbi")))
+            bcftools, picard, tabix = gather_locally(shards, scratch)
+            for delay in delays:
+                indexed = ligate(delay)
+                with reached(minio, delay) as endpoint:
+                    client, name = plain_client(endpoint), bucket.bucket
+                    down = [(name, f"in/{shard.name}", scratch / shard.name) for shard in shards]
+                    up = [(scratch / file, name, f"peer/{file}") for file in ("out.vcf.gz", "out.vcf.gz.tbi")]
+
+                    def fetch(name, key, path, client=client):
+                        path.write_bytes(client.get_object(Bucket=name, Key=key)["Body"].read())
+
+                    shared = timed(functools.partial(copy_files, fetch, down)) + tabix
+                    shared += timed(functools.partial(copy_files, client.upload_file, up))
+                best, size = shared + min(bcftools, picard), (scratch / "out.vcf.gz").stat().st_size // 10**6
+                ours = indexed, best / indexed, unindexed[delay], best / unindexed[delay]
+                row(parts, size, delay, shared + bcftools, shared + picard, *ours)
+            empty(bucket)
+
+
+def batches_of(path):
+    file = InputFile.open(ligate_fs.open_source(path))
+    return [batch for split in plan_splits(file, 1 << 30, None, None) for batch in read_split(file, split, None)]
+
+
+@main.command()
+@click.argument("bam", type=click.Path(exists=True, dir_okay=False))
+@click.option("--reads", default=150_000)
+def records(bam, reads):
+    """CPU time to write and index records that are in memory, on one core. pysam gets them as its own objects."""
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        heading("records", "given as", "pysam, s", "ligate, s", "ratio", "size beside pysam's")
+
+        def compare(title, ending, write, header, forms, peer):
+            theirs, ours = scratch / f"peer{ending}", scratch / f"out{ending}"
+            peer_seconds = min(timed(lambda: peer(str(theirs)), time.process_time) for _ in range(3))
+            for name, form in (forms | {"Arrow": batches_of(theirs)}).items():
+                seconds = min(timed(lambda form=form: write([form], ours, header), time.process_time) for _ in range(3))
+                row(
+                    title,
+                    name,
+                    peer_seconds,
+                    seconds,
+                    peer_seconds / seconds,
+                    ours.stat().st_size / theirs.stat().st_size,
+                )
+
+        for samples, count in (1, 200_000), (1000, 1000):
+            header, lines = cohort_header(samples), cohort_lines(samples, 1, count, 0)
+            (scratch / "in.vcf").write_text(header + "".join(lines))
+            variants = list(source := pysam.VariantFile(scratch / "in.vcf"))
+
+            def pysam_vcf(path, source=source, variants=variants):
+                with pysam.VariantFile(path, "wz", header=source.header) as out:
+                    for variant in variants:
+                        out.write(variant)
+                pysam.tabix_index(path, preset="vcf", force=True)
+
+            forms = {"lines": lines, "pysam": variants}
+            compare(f"{count:,} variants, {samples} samples", ".vcf.gz", write_vcf, header, forms, pysam_vcf)
+
+        alignments = pysam.AlignmentFile(bam)
+        segments = [segment for _, segment in zip(range(reads), alignments)]
+
+        def pysam_bam(path):
+            with pysam.AlignmentFile(path, "wb", template=alignments) as out:
+                for segment in segments:
+                    out.write(segment)
+            pysam.index(path)
+
+        forms = {"lines": [segment.to_string() for segment in segments], "pysam": segments}
+        compare(f"{len(segments):,} reads", ".bam", write_bam, alignments.header, forms, pysam_bam)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,240 @@
+"""What reaches the store, through whom, and what is left after failures."""
+
+import functools
+import gzip
+import itertools
+import multiprocessing
+import os
+import resource
+import signal
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+
+import ligate_fs
+from harness.sink import (
+    assert_index_agrees,
+    download,
+    names_in,
+    noise,
+    sam_header,
+    sam_lines,
+    sam_of,
+    text_of,
+    vcf_header,
+    vcf_line,
+    vcf_lines,
+    write_shard,
+)
+from ligate_fs.s3.sender import Sender
+from ligate_sink import VcfOutput, merge, write_bam, write_vcf
+from ligate_sink.output import PartError
+
+HEADER = vcf_header()
+MIB = 1 << 20
+
+
+@pytest.fixture(params=["moto_store", "minio_store"])
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
+        yield executor
+
+
+@pytest.mark.parametrize("sizes", [[900], [0, 20_000, 11 * MIB, 900, 0, 2 * MIB, 300_000, 6 * MIB, 900]])
+def test_no_record_passes_through_the_driver(store, pool, tmp_path, sizes):
+    partitions = [functools.partial(noise, number, size) for number, size in enumerate(sizes)]
+    before = ligate_fs.traffic()
+    written = write_vcf(partitions, store.url("out.vcf.gz"), HEADER, executor=pool, storage_options=store.options)
+    driver = ligate_fs.traffic() - before
+    assert (store.keys(), store.uploads()) == (["out.vcf.gz", "out.vcf.gz.tbi"], [])
+    out = download(store, "out.vcf.gz", tmp_path)
+    assert text_of(out) == HEADER + "".join(line for partition in partitions for line in partition())
+    assert_index_agrees(out, {"chr2": 9_000_000}, queries=10)
+    assert written.size == out.stat().st_size > sum(sizes)
+    # Beyond the index: the header, the end block, the lease and the upload's record.
+    assert driver.bytes_written - len(store.get("out.vcf.gz.tbi")) < 2000
+    assert driver.requests["UploadPart"] == driver.requests["UploadPartCopy"] == 0
+    assert driver.requests["GetObject"] <= 1
+
+
+def test_merge_copies_inside_the_store(minio_store, tmp_path):
+    partitions = [noise(number, 16 * MIB) for number in range(2)]
+    for name, lines in zip("ba", partitions):
+        shard = write_shard(tmp_path / f"{name}.vcf.gz", HEADER, lines)
+        for ending in "", ".tbi":
+            minio_store.client.upload_file(shard + ending, minio_store.bucket, f"shards/{name}.vcf.gz{ending}")
+    before = ligate_fs.traffic()
+    written = merge(minio_store.url("shards/*"), minio_store.url("out.vcf.gz"), storage_options=minio_store.options)
+    assert (ligate_fs.traffic() - before).bytes_copied > written.size - 11 * MIB  # a short run borrows up to 5 MiB
+    out = download(minio_store, "out.vcf.gz", tmp_path)
+    assert text_of(out) == HEADER + "".join(itertools.chain(*partitions))
+    assert_index_agrees(out, {"chr2": 2_000_000}, queries=10)
+    assert len(minio_store.keys()) == 6
+
+
+def test_the_merge_command(minio_store, tmp_path):
+    lines = sam_lines(50)
+    for number in range(2):
+        shard = write_shard(tmp_path / "shard.bam", sam_header(), lines[30 * number :][:30], index=False)
+        minio_store.client.upload_file(shard, minio_store.bucket, f"in/{number}.bam")
+    minio_store.put("in/good.list", b"0.bam\r\n1.bam\r\n")
+
+    def ligate(*words):
+        command = [
+            sys.executable,
+            "-c",
+            "import ligate.cli; ligate.cli.main()",
+            "merge",
+            "-O",
+            minio_store.url("out.bam"),
+        ]
+        return subprocess.run([*command, *words], env=os.environ | minio_store.environ, capture_output=True, text=True)
+
+    refused = ligate(minio_store.url("in/1.bam"), minio_store.url("in/0.bam"))
+    assert (refused.returncode, "Traceback" in refused.stderr) == (1, False)
+    assert "in/1.bam and " in refused.stderr and "--sort" in refused.stderr
+    assert "2 shards, 53 records" in ligate(minio_store.url("in/good.list"), "--workers", "2").stderr
+    assert sam_of(download(minio_store, "out.bam", tmp_path)) == lines
+
+
+def test_a_manifest_copies_nothing_and_gives_way_to_a_plain_file(store, tmp_path):
+    lines, url = sam_lines(300), store.url("out.bam")
+    write = functools.partial(write_bam, url=url, header=sam_header(), storage_options=store.options)
+    write([lines[:5]])
+    before = ligate_fs.traffic()
+    written = write([lines[:100], lines[100:]], join="manifest")
+    assert not (ligate_fs.traffic() - before).requests["CreateMultipartUpload"]
+    assert "out.bam" not in store.keys()
+    source = ligate_fs.open_source(url, store.options)
+    (tmp_path / "out.bam").write_bytes(source.read(0, written.size))
+    (tmp_path / "out.bam.bai").write_bytes(store.get("out.bam.bai"))
+    assert sam_of(tmp_path / "out.bam") == lines
+    assert_index_agrees(tmp_path / "out.bam")
+    write([lines[:5]])
+    assert store.keys() == ["out.bam", "out.bam.bai"]
+
+
+@pytest.mark.parametrize("join", ["copy", "manifest"])
+def test_sharded_output_in_a_store(minio_store, tmp_path, join):
+    lines, options = vcf_lines(30), {"storage_options": minio_store.options}
+    for partitions in [lines[:5], lines[5:9], lines[9:]], [lines[:20], lines[20:]]:
+        write_vcf(partitions, minio_store.url("parts"), HEADER, sharded=True, join=join, **options)
+    assert text_of(merge(minio_store.url("parts"), tmp_path / "out.vcf.gz", **options).url) == HEADER + "".join(lines)
+
+
+@pytest.fixture
+def output(store):
+    job = ligate_fs.Job.start(store.url("out.vcf.gz"), storage_options=store.options)
+    yield functools.partial(VcfOutput, store.url("out.vcf.gz"), HEADER, job=job)
+    job.finish()
+
+
+def test_only_committed_attempts_count_and_in_numeric_order(store, output):
+    out = output()
+    lines = [vcf_line("chr1", position) for position in range(1, 13)]
+    zombie = [vcf_line("chr1", 3, alt="G")] * 50
+    out.write_records(2, zombie)
+    parts = [out.write_records(number, line) for number, line in enumerate(lines)]
+
+    def map_beside_a_zombie(task, items):
+        for item in items:
+            out.write_records(2, zombie)
+            yield (task(item), task(item))[0]  # the join's own tasks may run twice too
+            out.write_records(2, zombie)
+
+    out.commit(parts[::-1], map=map_beside_a_zombie)
+    out.write_records(2, zombie)
+    assert gzip.decompress(store.get("out.vcf.gz")).decode() == HEADER + "".join(lines)
+    for wrong, options, message in [
+        (parts[:3] + parts[4:], {}, "partition 3 is missing"),
+        (parts, {"partitions": 13}, "partition 12 is missing"),
+        ([*parts, out.write_records(2, zombie)], {}, "partition 2 was committed twice"),
+    ]:
+        with pytest.raises(PartError, match=message):
+            out.commit(wrong, **options)
+
+
+@pytest.mark.parametrize(("join", "size"), [("copy", 900), ("copy", 11 * MIB), ("manifest", 900)])
+def test_a_missing_or_short_part_is_named_and_nothing_is_published(store, output, join, size):
+    store.put("out.vcf.gz", b"older")
+    store.put("out.vcf.gz.tbi", b"its index")
+    out = output(join=join, level=0)
+    parts = [out.write_records(0, []), out.write_records(1, noise(1, size // 2 + 450))]
+    key = parts[1].pieces[0].url.split("/", 3)[3]
+    store.put(key, store.get(key)[:-1])
+    with pytest.raises(PartError, match="partition 1 is short"):
+        out.commit(parts)
+    store.client.delete_object(Bucket=store.bucket, Key=key)
+    with pytest.raises(PartError, match="partition 1 is missing"):
+        out.commit(parts)
+    assert (store.get("out.vcf.gz"), store.get("out.vcf.gz.tbi"), store.uploads()) == (b"older", b"its index", [])
+
+
+def in_a_child(action):
+    """The exit code of a forked process that runs `action`."""
+    child = multiprocessing.get_context("fork").Process(target=action)
+    child.start()
+    child.join()
+    return child.exitcode
+
+
+@pytest.mark.parametrize("failure", ["kill", "error"])
+@pytest.mark.parametrize("join", ["copy", pytest.param("manifest", marks=pytest.mark.slow)])
+def test_a_failure_at_any_request_leaves_old_or_new_data_and_no_wrong_index(minio_store, join, failure):
+    store, url = minio_store, minio_store.url("out.vcf.gz")
+    write = functools.partial(write_vcf, url=url, header=HEADER, storage_options=store.options)
+    old, new = [vcf_lines(20, seed=1)], [vcf_lines(30)[:10], vcf_lines(30)[10:]]
+
+    def state():
+        source = ligate_fs.open_source(url, store.options)
+        return source.read(0, source.size), store.get("out.vcf.gz.tbi") if "out.vcf.gz.tbi" in store.keys() else None
+
+    def failing_at(step):
+        send, steps = Sender.send, itertools.count()
+
+        async def send_or_fail(self, request):
+            if next(steps) >= step:
+                if failure == "error":
+                    raise ConnectionError("the store went away")
+                os.kill(os.getpid(), signal.SIGKILL)
+            return await send(self, request)
+
+        Sender.send = send_or_fail
+        write(new, join=join)
+
+    (old_data, old_index), (new_data, new_index) = ((write(partitions), state())[1] for partitions in (old, new))
+    seen = set()
+    for step in itertools.count():
+        write(old)
+        if not in_a_child(functools.partial(failing_at, step)):
+            break
+        seen.add(state())
+        write(new)
+        assert state() == (new_data, new_index)
+    assert seen == {(old_data, old_index), (old_data, None), (new_data, None), (new_data, new_index)}
+    write(new)
+    assert len(store.keys()) > 2
+    ligate_fs.LigateFileSystem(**store.options).gc(store.bucket, older_than=0)
+    assert store.keys() == ["out.vcf.gz", "out.vcf.gz.tbi"]
+
+
+@pytest.mark.parametrize("limit", [10_000, 150_000])
+def test_a_full_disk_leaves_the_older_file(tmp_path, limit):
+    path = tmp_path / "out.vcf.gz"
+    write_vcf([], path, HEADER)
+
+    def write_without_room():
+        """Room for no part, or for the parts but not their join."""
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+        with pytest.raises(OSError, match="File too large"):
+            write_vcf([noise(0, 100_000), noise(1, 100_000)], path, HEADER)
+
+    assert in_a_child(write_without_room) == 0
+    assert (text_of(path), names_in(tmp_path)) == (HEADER, ["out.vcf.gz", "out.vcf.gz.tbi"])

@@ -1,0 +1,170 @@
+"""samtools, bcftools, tabix and htsjdk read the sink's output; the specifications' files pass through it."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pysam
+import pytest
+
+import ligate_fs
+from harness.sink import (
+    CONTIGS,
+    cut,
+    random_regions,
+    run_tool,
+    sam_header,
+    sam_lines,
+    sam_of,
+    text_of,
+    vcf_header,
+    vcf_lines,
+    write_shard,
+)
+from harness.spark import QUICK_JVM
+from ligate_fs.errors import InputError
+from ligate_sink import UnsortedError, merge, write_bam, write_vcf
+from ligate_sink.inputs import InputFile
+from ligate_sink.splits import Split, plan_splits, read_split
+
+HTSJDK = os.environ.get("LIGATE_HTSJDK", "/usr/share/java/htsjdk.jar")  # Debian's libhtsjdk-java
+LONG = {"wheat": 900_000_000}
+
+
+@pytest.fixture(scope="module")
+def outputs(tmp_path_factory):
+    """Each kind of output: its path, its lines, its contigs, and the same records as htslib writes and indexes them."""
+    folder, made = tmp_path_factory.mktemp("outputs"), []
+    kinds = [(".vcf.gz", write_vcf, vcf_header, vcf_lines), (".bam", write_bam, sam_header, sam_lines)]
+    for ending, write, make_header, make_lines in kinds:
+        for name, count, contigs in (
+            ("many", 3000, CONTIGS),
+            ("one", 1, CONTIGS),
+            ("none", 0, CONTIGS),
+            ("long", 300, LONG),
+        ):
+            header, lines = make_header(contigs), make_lines(count, 0, contigs) if count else []
+            peer = write_shard(folder / f"peer-{name}{ending}", header, lines, "csi")
+            partitions = [[], *cut(lines, 5), []]
+            kind = "csi" if contigs is LONG else True
+            shards = [
+                write_shard(folder / f"shard{at}-{name}{ending}", header, part, at % 2 and kind)
+                for at, part in enumerate(partitions)
+            ]
+            for written in (
+                write(partitions, folder / (name + ending), header),
+                merge(shards, folder / f"merged-{name}{ending}"),
+            ):
+                made.append((written.url, lines, contigs, peer))
+    return made
+
+
+def regions_of(contigs):
+    return [(contig, start + 1, end) for contig, start, end in random_regions(contigs, 25)]
+
+
+def test_htslib_tools(outputs):
+    for path, lines, contigs, peer in outputs:
+        regions = ["{}:{}-{}".format(*region) for region in regions_of(contigs)]
+        if path.endswith(".bam"):
+            run_tool("samtools", "quickcheck", path)
+            assert run_tool("samtools", "view", path) == "".join(lines)
+            assert run_tool("samtools", "view", path, *regions, "*") == run_tool(
+                "samtools", "view", peer, *regions, "*"
+            )
+            assert run_tool("samtools", "idxstats", path) == run_tool("samtools", "idxstats", peer)
+        else:
+            for query in [], ["-r", ",".join(regions)]:
+                assert run_tool("bcftools", "view", "-H", *query, path) == run_tool(
+                    "bcftools", "view", "-H", *query, peer
+                )
+            assert run_tool("tabix", path, *regions) == run_tool("tabix", peer, *regions)
+            assert run_tool("bcftools", "index", "-n", path) == f"{len(lines)}\n"
+
+
+def test_htsjdk(outputs, tmp_path):
+    if not Path(HTSJDK).exists():
+        pytest.skip("needs htsjdk: set LIGATE_HTSJDK to its jar")
+    write_vcf([vcf_lines(9)], tmp_path / "plain.vcf", vcf_header())
+    write_bam([sam_lines(6)], tmp_path / "out.bam", sam_header(), index="sbi")
+    expected = {(tmp_path / "plain.vcf",): 9, (tmp_path / "out.bam.sbi",): 9}
+    for path, lines, contigs, peer in outputs:
+        expected[path,] = len(lines)
+        is_bam = path.endswith(".bam")
+        reader = pysam.AlignmentFile(peer) if is_bam else pysam.TabixFile(peer, index=peer + ".csi")
+        for contig, first, last in (
+            regions_of(contigs) if is_bam or contigs is not LONG else ()
+        ):  # it has no csi for VCF
+            found = reader.fetch(contig, first - 1, last) if is_bam or contig in reader.contigs else ()
+            expected[path, contig, first, last] = len(list(found))
+    (tmp_path / "queries").write_text("".join("\t".join(map(str, query)) + "\n" for query in expected))
+    referee = Path(__file__).with_name("Referee.java")
+    counts = run_tool("java", *QUICK_JVM.split(), "-cp", HTSJDK, referee, tmp_path / "queries").split()
+    assert dict(zip(expected, map(int, counts))) == expected
+
+
+def through_arrow(source, write, target):
+    """Read into Arrow batches and write again, with an index if the records are sorted."""
+    file = InputFile.open(ligate_fs.open_source(source))
+    partitions = [list(read_split(file, split, None)) for split in plan_splits(file, 100_000, None, None)]
+    try:
+        return write(partitions, target, file.format.text).url
+    except UnsortedError:
+        return write(partitions, target, file.format.text, index=False).url
+
+
+def variants(path):
+    with pysam.VariantFile(str(path)) as file:
+        return list(map(str, file))
+
+
+def test_valid_vcfs_keep_their_meaning(shared_data, tmp_path):
+    files = sorted(shared_data.glob("formats/vcf/*/passed/*.vcf"))
+    assert len(files) == 50
+    for file in files:
+        path = through_arrow(file, write_vcf, tmp_path / "out.vcf.gz")
+        assert variants(path) == variants(file), file
+        assert text_of(path).splitlines() == file.read_text().splitlines(), file
+
+
+def test_valid_sams_keep_their_meaning(shared_data, tmp_path):
+    files = sorted(shared_data.glob("formats/sam/passed/*.sam"))
+    assert len(files) == 82
+    for file in files:
+        lines = file.read_text().split("\n")
+        header, records = ([line for line in lines if line.startswith("@") is wanted] for wanted in (True, False))
+        path = write_bam([records], tmp_path / "out.bam", header, index=False).url
+        assert sam_of(path) == sam_of(file), file
+        assert sam_of(through_arrow(path, write_bam, tmp_path / "again.bam")) == sam_of(file), file
+        headers = [str(pysam.AlignmentFile(str(one), check_sq=False).header) for one in (file, tmp_path / "again.bam")]
+        assert headers[0] == headers[1], file
+
+
+def test_invalid_vcfs_pass_or_get_a_message(shared_data):
+    for file in sorted(shared_data.glob("formats/vcf/*/failed/*.vcf")):
+        try:
+            opened = InputFile.open(ligate_fs.open_source(file))
+            list(read_split(opened, Split(0, opened.source.size), None))
+        except InputError as error:
+            assert file.name in str(error)
+
+
+def test_real_odd_files(shared_data, tmp_path):
+    real = shared_data / "formats/real"
+    for name in "HiSeq.10000.vcf.bgz", "CEUTrio.20.21.gatk3.4.g.vcf.bgz", "test.vcf.gz", "testEmpty.vcf":
+        expected = run_tool("bcftools", "view", "--no-version", real / name)
+        for path in (
+            merge(real / name, tmp_path / "a.vcf.gz").url,
+            through_arrow(real / name, write_vcf, tmp_path / "b.vcf.gz"),
+        ):
+            assert run_tool("bcftools", "view", "--no-version", path) == expected
+    mended = merge(real / "trailing-tab-header.vcf", tmp_path / "a.vcf.gz")
+    assert len(variants(mended.url)) == mended.records > 0
+    for name in "zero-length-secondary-alignment.bam", "read-consumes-no-reference.bam":
+        for path in (
+            merge(real / name, tmp_path / "a.bam").url,
+            through_arrow(real / name, write_bam, tmp_path / "b.bam"),
+        ):
+            assert sam_of(path) == sam_of(real / name)
+    with pytest.raises(InputError, match="is CRAM"):
+        merge(shutil.copy(real / "valid.cram", tmp_path), tmp_path / "a.bam")
