@@ -1,0 +1,80 @@
+"""Pins, and freeing the store down to a size. Only outputs go: the history and its summaries stay."""
+
+import contextlib
+import math
+import os
+import time
+from dataclasses import dataclass
+
+from ligate.tune.datasets import Dataset, blobs_of, key_of
+from ligate.tune.errors import Evicted
+from ligate.tune.history import Version
+from ligate.tune.stopping import oldest_start
+from ligate.tune.store import LocalStore, discard
+from ligate.tune.tables import parse_size
+from ligate.tune.tuner import Tuner
+
+# File times lag the clock by a tick.
+_CLOCK_SLACK = 0.05
+
+
+@dataclass(frozen=True)
+class Freed:
+    """In bytes. `spared` is the part of `left` that is pinned or in use."""
+
+    freed: int
+    left: int
+    spared: int
+
+
+def pin(tuner: Tuner, version: Version, pinned: bool) -> None:
+    name = key_of(tuner.file, version.number)
+    if not pinned:
+        return tuner.store.remove("pins", [f"{name}.json"])
+    datasets = [data for run in version.runs for data in _datasets(tuner, run.result)]
+    tuner.store.put_record(f"pins/{name}", sorted({blob.digest for data in datasets for blob in blobs_of(data.parts)}))
+    if isinstance(tuner.store, LocalStore):
+        with contextlib.suppress(Evicted):
+            for blob in (
+                blob for run in version.runs for data in _datasets(tuner, run.result)[-1:] for blob in data.content
+            ):
+                tuner.store.own(blob)
+
+
+def store_size(tuner: Tuner) -> int:
+    return sum(entry.size for entry in tuner.store.entries("blobs"))
+
+
+def collect(tuner: Tuner, max_size: int | str) -> Freed:
+    store, limit = tuner.store, parse_size(max_size)
+    now = time.time()
+    running = oldest_start(f"{tuner.home}/running")
+    # Whatever a live run has written or reused since it began is in use.
+    in_use_from = math.inf if running is None else running - (_CLOCK_SLACK if isinstance(store, LocalStore) else 900)
+    pinned = {digest for entry in store.entries("pins") for digest in store.record(f"pins/{entry.name[:-5]}") or ()}
+    runs = [run.result for version in tuner.history() for run in version.runs]
+    final = {blob.digest for key in runs for data in _datasets(tuner, key)[-1:] for blob in data.content}
+    blobs = store.entries("blobs")
+    free = [entry for entry in blobs if entry.name not in pinned and entry.used < in_use_from]
+    left = before = sum(entry.size for entry in blobs)
+    doomed = []
+    for entry in sorted(free, key=lambda entry: (entry.name in final, entry.used)):
+        if left <= limit:
+            break
+        doomed.append(entry.name)
+        left -= entry.size
+    store.remove("blobs", doomed)
+    if isinstance(store, LocalStore):
+        cutoff = min(in_use_from, now - _CLOCK_SLACK)
+        store.remove("scratch", [entry.name for entry in store.entries("scratch") if entry.used < cutoff])
+    for name in os.listdir(tuner.home):
+        if name.startswith("failed-input."):
+            discard(f"{tuner.home}/{name}")
+    return Freed(before - left, left, before - sum(entry.size for entry in free))
+
+
+def _datasets(tuner: Tuner, key: str) -> list[Dataset]:
+    try:
+        return list(map(Dataset.load, tuner.run_record(key)["datasets"]))
+    except Evicted:
+        return []

@@ -1,0 +1,146 @@
+"""The unit of caching: one command on one batch or on all its input. These functions run on workers."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ligate.tune import outputs, piping
+from ligate.tune.cutting import Rules, cut
+from ligate.tune.datasets import Dataset, Part, blobs_of, key_of, splittable
+from ligate.tune.errors import DependencyChanged, Stopped, ToolError
+from ligate.tune.fingerprints import Fingerprints
+from ligate.tune.formats import FORMATS, GZIP_MAGIC, Malformed
+from ligate.tune.plan import Command
+from ligate.tune.stopping import Stop
+from ligate.tune.store import Store
+from ligate.tune.tools import Tool
+
+
+@dataclass
+class Outcome:
+    parts: list[Part] = field(default_factory=list)
+    seconds: float = 0  # what it took when it was computed
+    computed: int = 0
+    reused: int = 0
+    messages: str = ""
+
+    def add(self, other: "Outcome") -> None:
+        self.parts += other.parts
+        self.seconds += other.seconds
+        self.computed += other.computed
+        self.reused += other.reused
+        self.messages = self.messages or other.messages
+
+
+def recall(store: Store, key: str) -> Outcome | None:
+    record = store.record(f"steps/{key}")
+    if record is None or not store.has_all(blobs_of(parts := list(map(Part.load, record["parts"])))):
+        return None
+    return Outcome(parts, record["seconds"], reused=1, messages=record["messages"])
+
+
+def cached(store: Store, key: str, compute: Callable[[], Outcome]) -> Outcome:
+    """When two processes compute one step at once, both go on with the result that was stored first."""
+    if found := recall(store, key):
+        return found
+    began = time.perf_counter()
+    outcome = compute()
+    outcome.seconds, outcome.computed = time.perf_counter() - began, 1
+    record = {"parts": outcome.parts, "seconds": outcome.seconds, "messages": outcome.messages}
+    if store.put_record(f"steps/{key}", record, replace=False) is not record:
+        if first := recall(store, key):
+            outcome.parts = first.parts
+        else:
+            store.put_record(f"steps/{key}", record)
+    return outcome
+
+
+@dataclass(frozen=True)
+class Worker:
+    store: Store
+    fingerprints: Fingerprints
+    stop: Stop
+
+    def step(self, command: Command, data: Dataset, *, batch: bool) -> Outcome:
+        key = key_of(command.key, batch, data.kind.name, data.digest)
+        try:
+            outcome = cached(self.store, key, functools.partial(self._run, command, data, batch))
+        except ToolError as error:
+            if len(error.args) == 4:
+                error.args += (data,)  # for whoever wants to repeat the failure
+            raise
+        if outcome.computed and not command.stage.repeatable:
+            self.store.put_record(f"pins/{key}", sorted(blob.digest for blob in blobs_of(outcome.parts)))
+        return outcome
+
+    def lane(self, commands: Sequence[Command], batch: tuple[Dataset, bool]) -> list[Outcome]:
+        """Take a batch through these commands, for as long as what comes out can be run on alone.
+
+        The flag says whether it is the last batch. A batch with no records left goes no further.
+        """
+        data, last = batch
+        outcomes = []
+        for command in commands:
+            outcomes.append(outcome := Outcome())
+            for part in data.filled:
+                self.stop.check()
+                outcome.add(self.step(command, Dataset(data.format, (part,)), batch=True))
+            if not splittable(outcome.parts, last=last):
+                break
+            data = Dataset(command.stage.format, tuple(outcome.parts))
+        return outcomes
+
+    def lane_or_failure(self, commands: Sequence[Command], batch: tuple[Dataset, bool]) -> list[Outcome] | Exception:
+        """Results come back in order, so a failure also stops the lanes ahead of it from holding up the news."""
+        try:
+            return self.lane(commands, batch)
+        except Stopped as error:
+            return error
+        except Exception:
+            self.stop.set()
+            raise
+
+    def _run(self, command: Command, data: Dataset, batch: bool) -> Outcome:
+        with self.store.staging() as staging, Tool(command, data, self.store, self.stop) as tool:
+            try:
+                read, rules = self._rules(tool, command, data, batch)
+                parts = cut(read, rules, staging.add, data.parts if rules.kind is data.kind else ())
+            except (Malformed, piping.DamagedGzip) as error:
+                raise tool.failure(f"wrote unusable output: {error.args[-1]}") from None
+            finally:
+                if not self.stop.is_set():
+                    self._recheck(command)
+            return Outcome(parts, messages=tool.messages())
+
+    def _rules(self, tool: Tool, command: Command, data: Dataset, batch: bool) -> tuple[piping.ReadInto, Rules]:
+        stage, read = command.stage, tool.read
+        kind = FORMATS["bytes" if stage.format == "bam" else stage.format]
+        if not batch:
+            header = 0 if stage.merge else stage.header
+            return read, Rules(kind, command.batch_size, header_lines=header, strict=tool.writes_pairs)
+        if stage.format in ("bam", "sam"):  # batches of BAM can be joined only once they are inflated
+            stream = piping.buffered(read)
+            read = stream.readinto
+            if stream.peek(1)[:1] == GZIP_MAGIC[:1]:
+                read, kind = piping.inflating(stream), FORMATS["bam"]
+        repeated = None if stage.merge else functools.partial(self._from_header_alone, command, data)
+        size = max(2 * command.batch_size, 1 << 20)
+        return read, Rules(kind, size, False, stage.header, strict=tool.writes_pairs, repeated=repeated)
+
+    def _from_header_alone(self, command: Command, data: Dataset) -> bytes:
+        """What a tool such as `cut` makes of the header that each batch repeats: the plain pipe has that once."""
+        if data.header is None or not data.filled:
+            return b""
+        header = Dataset(data.format, (Part(data.header._replace(size=0), data.header, 0, inflated=data.inflated),))
+        try:
+            parts = self.step(command, header, batch=False).parts
+        except ToolError:
+            return b""
+        return b"".join(outputs.chunks(self.store, Dataset("bytes", tuple(parts))))
+
+    def _recheck(self, command: Command) -> None:
+        found, expected = command.search.find(self.fingerprints), command.dependencies
+        changed = {word for word in found.keys() | expected.keys() if found.get(word) != expected.get(word)}
+        if changed := changed.difference(command.volatile):
+            raise DependencyChanged(*sorted(changed))
