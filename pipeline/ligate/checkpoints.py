@@ -40,16 +40,24 @@ def build_digest() -> str:
     return digest.hexdigest()[:16]
 
 
+def dumps(result: object) -> bytes:
+    return _HEADER + pickle.dumps(result, protocol=5)
+
+
+def loads(data: bytes) -> Any:
+    if not data.startswith(_HEADER):
+        raise pickle.UnpicklingError("it is not a checkpoint of this version")
+    return _DataUnpickler(io.BytesIO(data[len(_HEADER) :])).load()
+
+
 def save(job: "ligate_fs.Job", name: str, result: object) -> None:
-    job.put(name, _HEADER + pickle.dumps(result, protocol=5))
+    job.put(name, dumps(result))
 
 
 def load(job: "ligate_fs.Job", name: str) -> Any:
     data = job.get(name) or b""
     try:
-        if not data.startswith(_HEADER):
-            raise pickle.UnpicklingError("it is not a checkpoint of this version")
-        return _DataUnpickler(io.BytesIO(data[len(_HEADER) :])).load()
+        return loads(data)
     except Exception as error:
         raise LigateError(
             f"cannot resume from {job.url(name)}: {error}. Remove {job.url(FOLDER)} to start over"

@@ -61,7 +61,7 @@ class Run(contextlib.ExitStack):
         starting = start_engine(settings.workers, settings.spark, settings.spark_conf, preload)
         # The job ends last, when no worker can still be writing to it.
         job_stack = self.enter_context(contextlib.ExitStack())
-        engine = self.enter_context(starting)
+        engine = settings.engine or self.enter_context(starting)
 
         from ligate.intervals import read_intervals
         from ligate.reads.inputs import read_header

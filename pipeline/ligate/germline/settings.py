@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ligate.engines.base import Engine
+
 
 @dataclass(frozen=True)
 class Regions:
@@ -28,3 +30,4 @@ class Settings:
     progress: bool = False
     report: str | None = None
     prices: str | None = None
+    engine: Engine | None = None  # one that is running already, in place of `workers` and `spark`
