@@ -82,7 +82,7 @@ class PairHmm:
         hap_begin: Indices,
         hap_end: Indices,
     ) -> NDArray[np.float64]:
-        """The log10 likelihoods, as [haplotype, read]. Qualities are parallel to `bases`; gap ones under 6 count as 6."""
+        """As [haplotype, read]. Qualities are parallel to `bases`; gap qualities under 6 count as 6."""
 
         def run(precision: Any, begin: Indices, end: Indices, hap_begin: Indices, hap_end: Indices) -> Any:
             errors, scratch, scale = precision

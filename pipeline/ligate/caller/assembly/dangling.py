@@ -26,7 +26,7 @@ def join_loose_ends(
 ) -> tuple[int, int]:
     """Join the tails, then the heads. Returns the new numbers of vertices and edges.
 
-    A branch and the trunk that it is aligned to both start at the vertex where they part, and run towards the loose end.
+    A branch and the trunk that it is aligned to both start where they part, and run towards the loose end.
     """
     on_reference, room = len(reference) - k + 1, vertex_count + k
     branch, trunk = np.empty(room, np.int32), np.empty(room, np.int32)

@@ -9,7 +9,6 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from os.path import commonprefix
 
 import numpy as np
 
@@ -19,7 +18,7 @@ _SLACK = 1e-9
 
 
 class SequenceGraph:
-    """An acyclic graph with one source and one sink, whose vertices hold bases. Vertices are numbered as they are made."""
+    """An acyclic graph with one source and one sink. Its vertices hold bases, and are numbered as they are made."""
 
     def __init__(self, vertices: Iterable[tuple[int, bytes]], edges: Iterable[tuple[int, int, int]]) -> None:
         self._bases = dict(vertices)
@@ -148,7 +147,7 @@ class SequenceGraph:
         if self._before[bottom].keys() != set(middles):
             return []
         sequences = [self._bases[each] for each in middles]
-        prefix = commonprefix(sequences)
+        prefix = _common_prefix(sequences)
         suffix = _common_suffix([each[len(prefix) :] for each in sequences])
         if not prefix and not suffix:
             return []
@@ -207,5 +206,10 @@ class SequenceGraph:
         return [merged, *self._after[merged]]
 
 
+def _common_prefix(sequences: list[bytes]) -> bytes:
+    first, last = min(sequences), max(sequences)
+    return first[: next((at for at, letter in enumerate(first) if letter != last[at]), None)]
+
+
 def _common_suffix(sequences: list[bytes]) -> bytes:
-    return commonprefix([each[::-1] for each in sequences])[::-1]
+    return _common_prefix([each[::-1] for each in sequences])[::-1]
