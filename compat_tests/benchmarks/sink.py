@@ -61,7 +61,7 @@ def reached(store, delay):
 
 
 def empty(bucket):
-    storage.remove([bucket.url(key) for key in bucket.keys()], Settings.parse(bucket.options))
+    storage.remove(list(map(bucket.url, bucket.keys())), Settings.parse(bucket.options))
 
 
 def stage(output, parts, size, number):
@@ -69,7 +69,7 @@ def stage(output, parts, size, number):
 
 
 def ligate_finish(pool, minio, size, parts, delay):
-    """For each join: seconds, the driver's traffic and its peak of allocated memory. Both joins use one set of parts."""
+    """Seconds and the driver's traffic for each join of one set of parts, and its peak of allocated memory."""
     bucket, results = new_bucket(minio), {}
     with reached(minio, delay) as endpoint:
         job = ligate_fs.Job.start(bucket.url("copy.vcf.gz"), storage_options=minio.options | {"endpoint_url": endpoint})
@@ -111,7 +111,7 @@ def disq_finish(peers, source, parts, delay):
 @click.option("--disq", type=click.Choice(["whole", "merge", "none"]), default="whole", help="merge: only that step.")
 @click.option("--workers", default=4)
 def finish(megabytes, part_counts, delays, disq, workers):
-    """From the last task's end to a readable, indexed file. Both sides store their blocks uncompressed, to save time."""
+    """From the last task's end to a readable, indexed file. To save time, both sides store blocks uncompressed."""
     size = megabytes * 10**6
     with contextlib.ExitStack() as stack:
         pool = stack.enter_context(ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")))
@@ -197,7 +197,7 @@ def merge(megabytes, part_counts, delays, folder):
             bucket, shards = new_bucket(minio), sorted(kept.glob("*.gz"))
 
             def put(files, bucket=bucket):
-                copy_files(lambda file: bucket.put(f"in/{file.name}", file.read_bytes()), zip(files))
+                copy_files(lambda one: bucket.put(f"in/{one.name}", one.read_bytes()), zip(files))
 
             def ligate(delay, bucket=bucket):
                 with reached(minio, delay) as endpoint:

@@ -29,7 +29,7 @@ from harness.sink import (
     write_shard,
 )
 from ligate_fs.s3.sender import Sender
-from ligate_sink import VcfOutput, merge, write_bam, write_vcf
+from ligate_sink import VcfOutput, bgzf, merge, write_bam, write_vcf
 from ligate_sink.output import PartError
 
 HEADER = vcf_header()
@@ -58,8 +58,8 @@ def test_no_record_passes_through_the_driver(store, pool, tmp_path, sizes):
     assert text_of(out) == HEADER + "".join(line for partition in partitions for line in partition())
     assert_index_agrees(out, {"chr2": 9_000_000}, queries=10)
     assert written.size == out.stat().st_size > sum(sizes)
-    # Beyond the index: the header, the end block, the lease and the upload's record.
-    assert driver.bytes_written - len(store.get("out.vcf.gz.tbi")) < 2000
+    # Beyond the index: the header, the end block, the lease, and the upload's record and list of parts.
+    assert driver.bytes_written - len(store.get("out.vcf.gz.tbi")) < 4000
     assert driver.requests["UploadPart"] == driver.requests["UploadPartCopy"] == 0
     assert driver.requests["GetObject"] <= 1
 
@@ -77,6 +77,19 @@ def test_merge_copies_inside_the_store(minio_store, tmp_path):
     assert text_of(out) == HEADER + "".join(itertools.chain(*partitions))
     assert_index_agrees(out, {"chr2": 2_000_000}, queries=10)
     assert len(minio_store.keys()) == 6
+
+
+def test_small_shards_are_fetched_once_and_copied_together(minio_store, tmp_path):
+    partitions = [noise(number, 400_000) for number in range(45)]
+    for number, lines in enumerate(partitions):
+        minio_store.put(f"in/shard{number}.vcf.gz", bgzf.compress((HEADER + "".join(lines)).encode(), 1))
+    before = ligate_fs.traffic()
+    merge(minio_store.url("in"), minio_store.url("out.vcf.gz"), storage_options=minio_store.options)
+    traffic = ligate_fs.traffic() - before
+    assert traffic.requests["GetObject"] < len(partitions) + 10 and traffic.bytes_copied > 10 * MIB
+    out = download(minio_store, "out.vcf.gz", tmp_path)
+    assert text_of(out) == HEADER + "".join(itertools.chain(*partitions))
+    assert_index_agrees(out, {"chr2": 45_000_000}, queries=10)
 
 
 def test_the_merge_command(minio_store, tmp_path):
@@ -111,7 +124,7 @@ def test_a_manifest_copies_nothing_and_gives_way_to_a_plain_file(store, tmp_path
     before = ligate_fs.traffic()
     written = write([lines[:100], lines[100:]], join="manifest")
     assert not (ligate_fs.traffic() - before).requests["CreateMultipartUpload"]
-    assert "out.bam" not in store.keys()
+    assert not store.keys().count("out.bam")
     source = ligate_fs.open_source(url, store.options)
     (tmp_path / "out.bam").write_bytes(source.read(0, written.size))
     (tmp_path / "out.bam.bai").write_bytes(store.get("out.bam.bai"))
@@ -194,7 +207,9 @@ def test_a_failure_at_any_request_leaves_old_or_new_data_and_no_wrong_index(mini
 
     def state():
         source = ligate_fs.open_source(url, store.options)
-        return source.read(0, source.size), store.get("out.vcf.gz.tbi") if "out.vcf.gz.tbi" in store.keys() else None
+        return source.read(0, source.size), store.get("out.vcf.gz.tbi") if store.keys().count(
+            "out.vcf.gz.tbi"
+        ) else None
 
     def failing_at(step):
         send, steps = Sender.send, itertools.count()

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from ligate_fs.errors import InputError
 
 Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
-THREADS = 16  # they mostly wait for the store
+THREADS = 8  # they mostly wait for the store, each with up to 12 MiB in hand
 
 
 def as_map(executor: Any) -> Map:

@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
+import itertools
 import re
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,7 @@ from ligate_sink.formats.bam import BamFormat
 from ligate_sink.formats.base import Format
 from ligate_sink.formats.vcf import VcfFormat
 from ligate_sink.index_plan import IndexChoice, IndexPlan, stale_urls
-from ligate_sink.parts import Part, stage_part
+from ligate_sink.parts import Part, stage_loose_bytes, stage_part
 
 SUCCESS = "_SUCCESS"
 SHARD_NAME = re.compile(r"part-\d{5,}\.(vcf\.gz|vcf|bam)(\.(tbi|bai|csi|sbi))?")
@@ -79,8 +79,8 @@ class Output:
             header, ending = bgzf.deflate(header, self._level)[0].tobytes(), bgzf.EOF_BLOCK
         size = len(header) + sum(part.size for part in parts) + len(ending)
         indexes = self._plan.encode(self.format, parts, len(header), size, url)
-        pieces = self._staged([header, *(piece for part in parts for piece in part.pieces), ending])
-        join = self.job.begin_join(url, pieces, self._join)
+        runs = stage_loose_bytes(self.job, [[header], *(part.pieces for part in parts), [ending]])
+        join = self.job.begin_join(url, _coalesced(itertools.chain(*runs)), self._join)
         try:
             with self._blaming(parts, url):
                 receipts = list(run(join.run, join.tasks)) if join.tasks else []
@@ -100,16 +100,6 @@ class Output:
                 storage.remove(list(indexes), self.job.settings)
                 raise LigateError(f"{url} was replaced by another writer just after it was published")
         return Written(url, size, _total(part.records for part in parts), tuple(indexes))
-
-    def _staged(self, pieces: Sequence[Piece | bytes]) -> list[Piece]:
-        """Put all loose bytes in one staged file."""
-        loose = self.job.put(f"parts/frame-{uuid.uuid4().hex}", b"".join(p for p in pieces if isinstance(p, bytes)))
-        staged, at = [], 0
-        for piece in pieces:
-            if isinstance(piece, bytes):
-                piece, at = loose.cut(at, len(piece)), at + len(piece)
-            staged.append(piece)
-        return [piece for piece in staged if piece.length]
 
     @contextlib.contextmanager
     def _blaming(self, parts: Sequence[Part], url: str) -> Iterator[None]:
@@ -154,6 +144,16 @@ class BamOutput(Output):
 def _publish_shard(output: Output, part: Part) -> Written:
     ending = ".vcf" if output._level is None else output.format.shard_ending
     return output._publish(f"{output.url}/part-{part.number:05}{ending}", [part], map)
+
+
+def _coalesced(pieces: Iterable[Piece]) -> list[Piece]:
+    joined: list[Piece] = []
+    for piece in pieces:
+        if joined and (last := joined[-1]).cut(last.length, piece.length) == piece:
+            joined[-1] = last.cut(0, last.length + piece.length)
+        else:
+            joined.append(piece)
+    return joined
 
 
 def _one_of_each(parts: Iterable[Part], partitions: int | None, url: str) -> list[Part]:

@@ -1,8 +1,9 @@
 """A worker's share: staging one attempt at one partition, and indexing it on the way."""
 
 import contextlib
+import itertools
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -106,6 +107,16 @@ def stage_part(
             writer.write(data)
             size += len(data)
     return ledger.part(number, (writer.piece,) if writer else ())
+
+
+def stage_loose_bytes(job: Job, runs: Sequence[Sequence[Piece | bytes]]) -> list[tuple[Piece, ...]]:
+    """The same runs, with all their `bytes` moved to one staged file."""
+    loose = [piece for run in runs for piece in run if isinstance(piece, bytes) and piece]
+    cuts: Iterator[Piece] = iter(())
+    if loose:
+        whole = job.put(f"parts/loose-{uuid.uuid4().hex}", b"".join(loose))
+        cuts = map(whole.cut, itertools.accumulate(map(len, loose), initial=0), map(len, loose))
+    return [tuple(next(cuts) if isinstance(piece, bytes) else piece for piece in run if piece) for run in runs]
 
 
 def _batches(chunks: Iterable[Buffer]) -> Iterator[Buffer]:

@@ -3,6 +3,7 @@
 import gzip
 import random
 import shutil
+from unittest import mock
 
 import pysam
 import pytest
@@ -29,6 +30,16 @@ from ligate_sink import UnsortedError, bgzf, merge, write_vcf
 from ligate_sink.merging import shards as shard_reading
 
 HEADER = vcf_header()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_shard_is_small():
+    """Small shards are scanned whatever lies beside them, and these tests are also about merging indexes."""
+    with (
+        mock.patch.object(shard_reading, "SMALL_SHARD", 0),
+        mock.patch.object(shard_reading, "_Edges", lambda whole: whole),
+    ):
+        yield
 
 
 def scatter(folder, header, partitions, ending=".vcf.gz", index=True, seed=0):

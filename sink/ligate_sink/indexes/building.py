@@ -46,6 +46,8 @@ def merge_indexes(indexes: Sequence[Index], positions: Sequence[int] | None = No
     """The index of sorted runs of blocks laid end to end, run i having moved on by positions[i] bytes."""
     if not indexes:
         return EMPTY
+    if len(indexes) == 1 and not positions:
+        return indexes[0]
     shifts = np.array(positions or [0] * len(indexes), np.int64) << 16
     numbers: dict[str, int] = {}
     renumbering = np.array([numbers.setdefault(name, len(numbers)) for index in indexes for name in index.names])

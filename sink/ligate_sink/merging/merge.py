@@ -3,25 +3,27 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ligate_fs import Source, paths
+from ligate_fs import paths
 from ligate_sink import storage
-from ligate_sink.executors import as_map, thread_map
+from ligate_sink.executors import Map, as_map, thread_map
 from ligate_sink.formats.base import Format
 from ligate_sink.index_plan import IndexChoice, IndexPlan
 from ligate_sink.inputs import InputFile
 from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.merging.shard_lists import Found, find_shards
-from ligate_sink.merging.shards import Seam, Shard, ShardReader
+from ligate_sink.merging.shards import Seam, Shard, ShardReader, Stored
 from ligate_sink.output import Output, Written
 from ligate_sink.parts import Part
 from ligate_sink.records import UNPLACED, Order, UnsortedError
 from ligate_sink.writing import ending, start_job
 
 MANY_SHARDS = 300  # from here on, more processes repay their start
-_GROUP = 64
+_GROUP_BYTES = 12 << 20
+_GROUP_SHARDS = 128
+_GROUPS_A_TASK = 3
 
 
 def merge(
@@ -63,15 +65,17 @@ def merge_shards(
     plan = IndexPlan.choose(index, first.format, url, compressed)
     headers = HeaderUnion(first.format, first.source.url)
     with ending(start_job(url, False, storage_options)) as job:
-        reader = ShardReader(job, compressed, needs_scan="sbi" in plan.kinds)
+        reader = ShardReader(job, compressed, needs_scan="sbi" in plan.kinds, packs=join == "copy")
+        groups = _groups(found.shards)
+        run: Map = thread_map
         if executor is None:
-            run, shards = thread_map, thread_map(reader.read, found.shards)
+            results = run(reader.read, groups)
         else:
             run = as_map(executor)
-            groups = [found.shards[at : at + _GROUP] for at in range(0, len(found.shards), _GROUP)]
-            shards = itertools.chain.from_iterable(run(functools.partial(_read_group, reader), groups))
+            tasks = [groups[at : at + _GROUPS_A_TASK] for at in range(0, len(groups), _GROUPS_A_TASK)]
+            results = run(functools.partial(_read_groups, reader), tasks)
         read: list[tuple[Part, Seam]] = []
-        for shard in shards:
+        for shard in itertools.chain.from_iterable(results):
             headers.add(shard.header, shard.part.label)
             read.append((shard.part, shard.seam))
             advance(1)
@@ -82,11 +86,20 @@ def merge_shards(
         return Output(url, header, job=job, join=join, index=index).commit(parts, map=run)
 
 
-def _read_group(reader: ShardReader, group: Sequence[tuple[Source, Source | None]]) -> list[Shard]:
-    """Equal headers become one object, so that they are sent back once."""
-    headers: dict[Any, Any] = {}
-    shards: Iterable[Shard] = thread_map(reader.read, group)
-    return [dataclasses.replace(shard, header=headers.setdefault(shard.header, shard.header)) for shard in shards]
+def _groups(shards: Sequence[Stored]) -> list[list[Stored]]:
+    groups: list[list[Stored]] = []
+    size = _GROUP_BYTES
+    for shard in shards:
+        if size >= _GROUP_BYTES:
+            groups.append([])
+            size = 0
+        groups[-1].append(shard)
+        size += max(shard[0].size, _GROUP_BYTES // _GROUP_SHARDS)
+    return groups
+
+
+def _read_groups(reader: ShardReader, groups: Sequence[Sequence[Stored]]) -> list[Shard]:
+    return list(itertools.chain.from_iterable(thread_map(reader.read, groups)))
 
 
 def _in_order(shards: list[tuple[Part, Seam]], header: Format, sort: bool) -> list[tuple[Part, Seam]]:

@@ -3,9 +3,10 @@
 import contextlib
 import dataclasses
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,11 +19,15 @@ from ligate_sink.formats.vcf import VcfFormat
 from ligate_sink.indexes import Index, parse_index
 from ligate_sink.indexes.model import WINDOW_SHIFT
 from ligate_sink.inputs import CutRecordError, InputFile
-from ligate_sink.parts import Ledger, Part, stage_part
+from ligate_sink.parts import Ledger, Part, stage_loose_bytes, stage_part
 from ligate_sink.records import UNPLACED, Records, Stretch
 
 _EDGE = 1 << 18  # how much of each end of a shard is fetched at once
+SMALL_SHARD = 2 * _EDGE
 _TIES = 64
+_SHARED_BLOCK_LEVEL = 2
+
+Stored: TypeAlias = tuple[ligate_fs.Source, ligate_fs.Source | None]  # a shard and its index
 
 
 @dataclass
@@ -57,28 +62,40 @@ class ShardReader:
     job: ligate_fs.Job
     compressed: bool  # whether the output is
     needs_scan: bool  # an sbi cannot be made from other indexes
+    packs: bool  # whether to stage small shards end to end, so that the store can copy many at once
 
-    def read(self, shard: tuple[ligate_fs.Source, Source | None]) -> Shard:
-        source, index_source = shard
-        wanted = index_source and self.compressed and not self.needs_scan
-        pending = index_source.read_ahead(0, index_source.size) if index_source and wanted else None
-        file = InputFile.open(_Edges(source))
-        level = file.format.default_level
+    def read(self, group: Sequence[Stored]) -> list[Shard]:
+        """Read neighbouring shards, whose first requests all go out together, and stage their new bytes as one file."""
+        fetched = []
+        for source, index in group:
+            # A small shard is fetched whole, and scanning it then costs less than fetching its index.
+            wanted = index and self.compressed and not self.needs_scan and source.size > SMALL_SHARD
+            fetched.append((source, _Edges(source), index.read_ahead(0, index.size) if index and wanted else None))
+        shards = [self._read(*one) for one in fetched]
+        staged = stage_loose_bytes(self.job, [shard.part.pieces for shard in shards])
+        headers = {shard.header: shard.header for shard in shards}  # equal ones are sent back once
+        return [
+            Shard(headers[shard.header], dataclasses.replace(shard.part, pieces=pieces), shard.seam)
+            for shard, pieces in zip(shards, staged)
+        ]
+
+    def _read(self, source: ligate_fs.Source, edges: Source, index: Future[bytes] | None) -> Shard:
+        file = InputFile.open(edges)
         if file.compression == "bgzf":
-            bgzf.require_end_block(file.source)
+            bgzf.require_end_block(edges)
         if file.compression == "bgzf" and self.compressed:
             from ligate_sink.vcf_lines import UntidyError
 
-            body = _Body(file, source, level)
-            if index_source and pending:
+            body = _Body(file, None if self.packs and source.size <= SMALL_SHARD else source)
+            if index:
                 with contextlib.suppress(InputError):  # a stale or damaged index costs only the scan below
-                    return _by_index(file, body, parse_index(pending.result(), index_source.url))
+                    return _by_index(file, body, parse_index(index.result(), source.url))
             try:
                 return _by_scan(file, body)
             except (UntidyError, CutRecordError):
                 if isinstance(file.format, BamFormat):
                     raise
-        return self._rewrite(file, level)
+        return self._rewrite(file, file.format.default_level)
 
     def _rewrite(self, file: InputFile, level: int) -> Shard:
         """For VCF text whose blocks cannot be kept: plain or gzipped, or with CRLF, blank lines or no last newline."""
@@ -97,7 +114,8 @@ class ShardReader:
 class _Body:
     """A shard's records as pieces. Only a block that they share with the header is compressed again."""
 
-    def __init__(self, file: InputFile, stored: ligate_fs.Source, level: int) -> None:
+    def __init__(self, file: InputFile, stored: ligate_fs.Source | None) -> None:
+        """The other blocks are pieces of `stored` or, without it, bytes."""
         source = file.source
         self.begin, stop = file.body, source.size
         while stop > self.begin >> 16 and source.read(max(stop - len(bgzf.EOF_BLOCK), 0), stop) == bgzf.EOF_BLOCK:
@@ -109,10 +127,10 @@ class _Body:
             data, blocks = next(bgzf.read_blocks(source, self.begin >> 16, (self.begin >> 16) + 1))
             shared = bgzf.inflate(data[: blocks.end - self._copied_from], source.url, self._copied_from)
             self._copied_from = blocks.end
-        packed, self._fresh = bgzf.deflate(shared[self.begin & 0xFFFF :], level)
+        packed, self._fresh = bgzf.deflate(shared[self.begin & 0xFFFF :], _SHARED_BLOCK_LEVEL)
         self.pieces: tuple[ligate_fs.Piece | bytes, ...] = (
             *([packed.tobytes()] if len(packed) else []),
-            *stored.pieces(self._copied_from, stop),
+            *(stored.pieces(self._copied_from, stop) if stored else [source.read(self._copied_from, stop)]),
         )
 
     def moved(self, offsets: Offsets) -> Offsets:
@@ -189,7 +207,7 @@ class _Edges:
     def __init__(self, source: Source) -> None:
         self._source = source
         self.url, self.size = source.url, source.size
-        ranges = [(0, self.size)] if self.size <= 4 * _EDGE else [(0, _EDGE), (self.size - _EDGE, self.size)]
+        ranges = [(0, self.size)] if self.size <= SMALL_SHARD else [(0, _EDGE), (self.size - _EDGE, self.size)]
         self._fetched = [(start, end, source.read_ahead(start, end)) for start, end in ranges]
 
     def read(self, start: int, end: int) -> bytes:
