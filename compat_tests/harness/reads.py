@@ -1,13 +1,20 @@
 """Reads for tests, from SAM text or a BAM file. htslib does the encoding."""
 
+import contextlib
 import gzip
+import itertools
+import random
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pysam
 
+import ligate_fs
+from ligate.engines.local import LocalEngine
+from ligate.reads.batch import ReadBatch
 from ligate.reads.decoding import Decoder
+from ligate.work import Work
 from ligate_sink.bam_reading.header import BamHeader
 
 
@@ -38,3 +45,87 @@ def batch_from_sam(text):
     """The header and the reads of SAM text, stably sorted by coordinate."""
     with tempfile.TemporaryDirectory() as folder:
         return load_bam(bam_from_sam(text, Path(folder) / "reads.bam"))
+
+
+@contextlib.contextmanager
+def local_work(output, workers=1, storage_options=None):
+    """A job beside `output`, and an engine."""
+    with LocalEngine(workers) as engine:
+        job = ligate_fs.Job.start(str(output), storage_options=storage_options)
+        try:
+            yield Work(engine, job, storage_options)
+        finally:
+            job.finish()
+
+
+def all_reads(reads, marks=None, cuts=None):
+    """Every shard's own reads, end to end."""
+    batches = []
+    for shard in reads.shards(cuts):
+        with reads.open(shard, marks and marks.for_shard(shard)) as view:
+            batches += view.owned()
+    return ReadBatch.concatenate(batches)
+
+
+def split_records(batch):
+    """Each read's raw record."""
+    batch = batch.compact()
+    return [record.tobytes() for record in np.split(batch.data, batch.record_at[1:])] if batch.count else []
+
+
+TANGLE_CONTIGS = {"a": 60_000, "b": 300, "empty": 1000, "c": 40_000}
+_TANGLE_GROUPS = {"g1": "\tLB:one", "g2": "\tLB:one", "g3": "\tLB:two", "g4": ""}
+
+
+def tangled_sam(seed, molecules=500, stretch=20, order="coordinate"):
+    """Reads with all that makes duplicates hard: many copies, clips and deletions of up to `stretch` bases, distant
+    and absent and unmapped mates, fragments, supplementary and secondary records, tied scores and close clusters."""
+    rng = random.Random(seed)
+    lines = [f"@HD\tVN:1.6\tSO:{order}", *(f"@SQ\tSN:{name}\tLN:{size}" for name, size in TANGLE_CONTIGS.items())]
+    lines += [f"@RG\tID:{group}\tSM:s{library}" for group, library in _TANGLE_GROUPS.items()]
+
+    def anywhere():
+        contig = rng.choices("abc", [10, 1, 6])[0]
+        return contig, rng.randrange(1, TANGLE_CONTIGS[contig], 7), rng.random() < 0.5
+
+    def align(end):
+        """Contig, position, CIGAR and strand of a read of 40 bases that has this 5' end, if one fits."""
+        contig, five_prime, reverse = end
+        hard, soft, gap = (rng.choice([0, 0, 0, rng.randint(1, most)]) for most in (stretch, 10, stretch))
+        start = five_prime - hard - soft - (40 - soft + gap) + 1 if reverse else five_prime + hard + soft
+        if not 1 <= start <= TANGLE_CONTIGS[contig] - 40 - gap:
+            return contig, five_prime, "40M", reverse
+        pieces = [(hard, "H"), (soft, "S"), *([(20 - soft, "M"), (gap, "D"), (20, "M")] if gap else [(40 - soft, "M")])]
+        cigar = "".join(f"{size}{kind}" for size, kind in (pieces[::-1] if reverse else pieces) if size)
+        return contig, start, cigar, reverse
+
+    def write(name, group, flag, own, mate):
+        contig, start, cigar, reverse = own
+        flag |= 16 * reverse | 32 * mate[3] | 1024 * (rng.random() < 0.1) | 512 * (rng.random() < 0.03)
+        bases, qualities = "".join(rng.choices("ACGT", k=40)), rng.choice("55?I") * 38 + "#/"
+        fields = name, flag, contig, start, 0 if flag & 4 else 30, cigar, mate[0], mate[1], 0, bases, qualities
+        lines.append("\t".join(map(str, fields)) + "\tDT:Z:LB" * (rng.random() < 0.05) + f"\tRG:Z:{group}")
+
+    nowhere, serial = ("*", 0, "*", False), itertools.count()
+    for _ in range(molecules):
+        left = anywhere()
+        near = left[0], min(left[1] + rng.choice([0, 70, 350]), TANGLE_CONTIGS[left[0]]), not left[2]
+        right = anywhere() if rng.random() < 0.2 else near
+        for _ in range(rng.choice([1, 1, 2, 3, 7])):
+            x, y = rng.randrange(0, 300, 60), rng.randrange(32_600, 32_900, 60)
+            name = rng.choice([f"m:{next(serial)}:f:1:{rng.randint(1, 2)}:{x}:{y}"] * 5 + [f"read{next(serial)}"])
+            group = rng.choices(list(_TANGLE_GROUPS), [8, 2, 1, 1])[0]
+            kind = rng.choices(["pair", "single", "half", "orphan", "unplaced", "no mate"], [30, 4, 3, 1, 1, 1])[0]
+            one, other, (first, second) = align(left), align(right), rng.sample([64, 128], 2)
+            flag = {"single": 0, "half": 9 | first}.get(kind, 1 | first)
+            if kind == "unplaced":
+                write(name, group, 77, nowhere, nowhere)
+                write(name, group, 141, nowhere, nowhere)
+                continue
+            mate = {"single": nowhere, "no mate": nowhere, "half": (*one[:2], "*", False)}.get(kind, other)
+            write(name, group, flag, one, mate)
+            if kind in ("pair", "half"):
+                write(name, group, 1 | second | 4 * (kind == "half"), mate, one)
+            if rng.random() < 0.15:
+                write(name, group, flag | rng.choice([256, 2048]), align(rng.choice([anywhere(), near])), mate)
+    return "\n".join(lines) + "\n"

@@ -29,6 +29,12 @@ def among(wanted: NDArray[np.uint64], known: NDArray[np.uint64]) -> NDArray[np.b
     return HashTable(known, np.ones(len(known), np.uint8)).get(wanted).view(np.bool_)
 
 
+def repeated(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """The rows whose hash occurs more than once."""
+    ordered = np.sort(hashes)
+    return np.flatnonzero(among(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
+
+
 class _Bitmap:
     def __init__(self, hashes: NDArray[np.uint64]) -> None:
         self._bits = np.zeros(1 << min(len(hashes).bit_length() + 4, 26), np.bool_)

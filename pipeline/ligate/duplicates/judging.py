@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate.duplicates.hash_table import among
+from ligate.duplicates.hash_table import among, repeated
 from ligate.duplicates.keys import FRAGMENT, LIBRARY_DUPLICATE, OPTICAL_DUPLICATE, Keys
 from ligate.duplicates.metrics import Libraries, Tally
 from ligate.duplicates.optical import LARGEST_SET, find_optical, parse_locations
@@ -29,12 +29,13 @@ class Judge(NamedTuple):
         ends = keys.end[one], keys.end[other]
         return mix(mix(self.libraries.seeds(keys.group[one]), np.minimum(*ends)), np.maximum(*ends))
 
-    def fragment_sets(self, keys: Keys, rows: Rows) -> NDArray[np.uint64]:
+    def end_sets(self, keys: Keys, rows: Rows | slice) -> NDArray[np.uint64]:
+        """Equal for reads of one library and one end."""
         return mix(self.libraries.seeds(keys.group[rows]), keys.end[rows])
 
     def judge_pairs(self, keys: Keys, one: Rows, other: Rows) -> Tally:
         sets = self.pair_sets(keys, one, other)
-        contested = _repeated(sets)
+        contested = repeated(sets)
         singles = len(sets) - len(contested)
         one, other, sets = one[contested], other[contested], sets[contested]
         order, locations = _best_first(keys, one, sets, keys.score[one].astype(np.int32) + keys.score[other])
@@ -62,10 +63,10 @@ class Judge(NamedTuple):
         rows = np.flatnonzero((keys.role == FRAGMENT) & wanted)
         if not len(rows):
             return
-        sets = self.fragment_sets(keys, rows)
-        blocked = among(sets, self.fragment_sets(keys, blockers))
+        sets = self.end_sets(keys, rows)
+        blocked = among(sets, self.end_sets(keys, blockers))
         keys.verdict[rows[blocked]] = LIBRARY_DUPLICATE
-        contested = np.flatnonzero(~blocked)[_repeated(sets[~blocked])]
+        contested = np.flatnonzero(~blocked)[repeated(sets[~blocked])]
         rows, sets = rows[contested], sets[contested]
         order, _ = _best_first(keys, rows, sets, keys.score[rows].astype(np.int32))
         rows, firsts = rows[order], run_starts(sets[order])
@@ -80,12 +81,6 @@ def inherited_verdicts(primaries: Keys, followers: Keys) -> NDArray[np.uint8]:
     for verdict in (LIBRARY_DUPLICATE, OPTICAL_DUPLICATE):
         verdicts[among(followers.segment_ids(), primaries.segment_ids()[primaries.verdict == verdict])] = verdict
     return verdicts
-
-
-def _repeated(hashes: NDArray[np.uint64]) -> Rows:
-    """The rows whose hash occurs more than once."""
-    ordered = np.sort(hashes)
-    return np.flatnonzero(among(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
 
 
 def _best_first(

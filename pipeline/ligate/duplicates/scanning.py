@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate.duplicates.hash_table import among
+from ligate.duplicates.hash_table import among, repeated
 from ligate.duplicates.judging import Judge, inherited_verdicts
 from ligate.duplicates.keys import (
     FOLLOWER,
@@ -127,6 +127,14 @@ class ShardScanner:
         one, other = plain_pairs(keys, mate_here)
         inside = ~(keys.on_edge[one] | keys.on_edge[other])
         one, other = one[inside], other[inside]
+        # Mates that are both here but must wait to be paired may yet join a set, which must then wait with them.
+        unpaired = (keys.role == MATE) & ~keys.on_edge
+        unpaired[one] = unpaired[other] = False
+        rows = np.flatnonzero(unpaired)
+        if len(rows := rows[repeated(keys.template[rows])]):
+            doubtful = among(self.judge.end_sets(keys, slice(None)), self.judge.end_sets(keys, rows))
+            sure = ~(doubtful[one] & doubtful[other])
+            one, other = one[sure], other[sure]
         tally = self.judge.judge_pairs(keys, one, other)
         self.judge.judge_fragments(keys, ~keys.on_edge, np.flatnonzero(keys.role == MATE))
         settled = (keys.role == FRAGMENT) & ~keys.on_edge

@@ -110,7 +110,7 @@ class Settler:
         return Keys.concatenate([keys.take(np.sort(rows)), blockers]), Counter()
 
     def _rivals_by_ends(self, keys: Keys) -> tuple[Keys, NDArray[np.uint64]]:
-        sets = self.judge.fragment_sets(keys, np.arange(keys.count))
+        sets = self.judge.end_sets(keys, slice(None))
         one, other = pair_up(keys)
         sets[one] = sets[other] = self.judge.pair_sets(keys, one, other)
         return keys, sets >> np.uint64(32)

@@ -17,7 +17,7 @@ from ligate_sink.parts import Part
 if TYPE_CHECKING:
     from ligate.bqsr.applying import Recalibrator
     from ligate.caller.calling import Caller
-    from ligate.duplicates.marks import DuplicateMarks
+    from ligate.duplicates.marks import Marks
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class SecondPass:
 
     reads: SortedReads
     unchecked_reference: Reference | None = None
-    marks: "DuplicateMarks | None" = None
+    marks: "Marks | None" = None
     recalibrator: "Recalibrator | None" = None
     caller: "Caller | None" = None
     vcf: Output | None = None

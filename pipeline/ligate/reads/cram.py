@@ -97,9 +97,9 @@ class CramFile:
         return _StandIn(self.header, self.reference, self.source.url)
 
     def _convert(self, containers: list[bytes], options: tuple[str, ...] = ()) -> Iterator[ReadBatch]:
-        bases, index = self._stand_in.bases.fileno(), self._stand_in.index.fileno()
-        options = ("--input-fmt-option", f"reference=/dev/fd/{bases}##idx##/dev/fd/{index}", *options)
-        converted = htslib.convert(self.source.url, [self.opening, *containers, self.ending], options, (bases, index))
+        links = {"ref.fa": self._stand_in.bases.fileno(), "ref.fa.fai": self._stand_in.index.fileno()}
+        pieces = [self.opening, *containers, self.ending]
+        converted = htslib.convert(self.source.url, pieces, ["--input-fmt-option", "reference=ref.fa", *options], links)
         return (batch for _, batch in converted)
 
     def _parse(self, data: bytes, at: int) -> Container | None:

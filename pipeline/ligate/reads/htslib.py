@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import ligate_fs
@@ -31,12 +31,15 @@ _FATAL_WARNING = "unrecognized"
 
 
 def convert(
-    name: str, pieces: Iterable[bytes], options: Sequence[str] = (), files: Sequence[int] = ()
+    name: str, pieces: Iterable[bytes], options: Sequence[str] = (), links: Mapping[str, int] | None = None
 ) -> Iterator[tuple[BamHeader, ReadBatch]]:
-    """The header and the reads of a file made of `pieces`; at least one batch. `files` stay open in the child."""
+    """The header and the reads of a file made of `pieces`; at least one batch. `links` names open files for it."""
     with tempfile.TemporaryDirectory(prefix="ligate-") as folder:
         with Path(folder, "reads").open("wb") as file:
             file.writelines(pieces)
+        for link, descriptor in (links or {}).items():
+            Path(folder, link).symlink_to(f"/dev/fd/{descriptor}")
+        files = list((links or {}).values())
         command = [sys.executable, "-P", "-c", _VIEW, "-u", "--no-PG", *options, "-o", "out.bam", "reads"]
         environment = os.environ | {
             "REF_PATH": folder,

@@ -35,7 +35,7 @@ class Records(NamedTuple):
     def count_before(self, virtual: int, name: str) -> int:
         """How many of these records precede the record at a virtual offset, which must not precede them all."""
         at = self.blocks.locate(virtual)
-        if virtual >> 16 > self.blocks.end or at >= len(self.data):
+        if virtual >> 16 >= self.blocks.end or at >= len(self.data):
             return len(self.record_at)
         count = int(np.searchsorted(self.record_at, at))
         if count == len(self.record_at) or self.record_at[count] != at:
