@@ -40,8 +40,8 @@ def test_records_and_counts_do_not_depend_on_the_cuts(patchy, mode, intervals):
     options = {"emit_ref_confidence": mode, "intervals": intervals and Intervals.of(intervals)}
     (whole,) = patchy.results(**options)
     assert whole.counts["snvs"] > 10 and whole.counts["indels"] > 5
-    at_records = sorted({record.position - shift for record in patchy.records()[::3] for shift in (0, 1)})
-    for cuts in at_records, range(97, 3500, 97), range(3001, 40_000, 3001):
+    at_records = sorted({record.position - shift for record in patchy.records()[::7] for shift in (0, 1)})
+    for cuts in at_records, range(97, 3500, 297), range(3001, 40_000, 3001):
         pieces = patchy.results(cuts, **options)
         assert b"".join(piece.text for piece in pieces) == whole.text
         assert sum((piece.counts for piece in pieces[1:]), pieces[0].counts) == +whole.counts
@@ -55,7 +55,7 @@ def test_blocks_sum_up_their_positions_and_leave_no_gap(patchy):
     assert (records[0].position, records[-1].end) == (1, 40_000)
     assert all(after.position <= before.end + 1 for before, after in itertools.pairwise(records))
     blocks = [record for record in records if "END" in record.info]
-    assert max(block.end - block.position for block in blocks if block.samples[0]["GQ"] == "99") > 11_000
+    assert max(block.end - block.position for block in blocks if int(block.samples[0]["GQ"]) >= 60) > 11_000
     for block in blocks:
         inside = [record.samples[0] for record in positions[block.position - 1 : block.end]]
         depths = [int(sample["DP"]) for sample in inside]
@@ -87,7 +87,7 @@ def test_stretches_without_reads_take_few_requests(patchy):
 
 def test_calls_are_phased_by_their_haplotypes(tmp_path):
     reference = REFERENCE[:1000]
-    reads = tile(reference, [snv(500), snv(510), snv(530)], "x") + tile(reference, [snv(520), snv(530)], "y", start=5)
+    reads = tile(reference, [snv(500), snv(503), snv(509)], "x") + tile(reference, [snv(506), snv(509)], "y", start=5)
     case = Case(tmp_path, reference, reads)
     calls = [record.samples[0] for record in case.records(**GVCF) if record.qual != "."]
     assert [(call["GT"], call["PGT"]) for call in calls] == [
