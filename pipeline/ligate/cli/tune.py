@@ -269,7 +269,7 @@ def _run(
         import ligate_fs
 
         ligate_fs.write_bytes(krona, tuner.krona(result).encode())
-    click.echo(terminal.run_summary(result), err=True)
+    click.echo(terminal.run_summary(result, tuner.resources.count), err=True)
     if as_json:
         click.echo(json.dumps(result.to_json() | {"view": view and vars(view)}))
     elif view is not None:

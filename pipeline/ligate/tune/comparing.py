@@ -24,7 +24,7 @@ MAX_SWEEP = 400
 def compare(tuner: Tuner, before: str | int, after: str | int) -> dict[str, Any]:
     old, new = tuner.log.version(before), tuner.log.version(after)
     sample, seed = new.runs[0].sample, new.runs[0].seed
-    (first, first_data), (second, second_data) = (_on_records(tuner, version, sample, seed) for version in (old, new))
+    (first, first_data), (second, second_data) = (on_records(tuner, version, sample, seed) for version in (old, new))
     stages = [
         {
             "name": report.name,
@@ -46,18 +46,18 @@ def compare(tuner: Tuner, before: str | int, after: str | int) -> dict[str, Any]
     }
 
 
-def stored_result(tuner: Tuner, version: Version, sample: int | None, seed: int) -> Result | None:
+def _stored_result(tuner: Tuner, version: Version, sample: int | None, seed: int) -> Result | None:
     """The version's own result on these records, made with the tools and files of its day."""
     run = next((run for run in version.runs if run.sample == sample and (run.seed == seed or sample is None)), None)
     summary = run and tuner.log.summary(run.result)
     return Result.from_json(summary, tuner.request_for(version.number).pipeline) if summary else None
 
 
-def _on_records(tuner: Tuner, version: Version, sample: int | None, seed: int) -> tuple[Result, dict[str, Dataset]]:
+def on_records(tuner: Tuner, version: Version, sample: int | None, seed: int) -> tuple[Result, dict[str, Dataset]]:
     def with_data(result: Result) -> tuple[Result, dict[str, Dataset]]:
         return result, {report.name: tuner.data(result, report.name) for report in result.stages}
 
-    if stored := stored_result(tuner, version, sample, seed):
+    if stored := _stored_result(tuner, version, sample, seed):
         with contextlib.suppress(Evicted):
             return with_data(stored)
     request = replace(tuner.request_for(version.number), sample=sample, seed=seed, recorded=False, need_data=True)

@@ -166,10 +166,7 @@ def _open(url: str, storage_options: dict[str, Any] | None) -> Any:
     if "://" not in url:
         return open(url, "rb")
     if url.startswith(STORE_SCHEMES):
-        import ligate_fs
-        from ligate.streams import raw_chunks
-
-        return piping.buffered(piping.reader_of(raw_chunks(ligate_fs.open_source(url, storage_options))))
+        return piping.buffered(piping.object_reader(url, storage_options))
     return piping.buffered(piping.reader_of(_download(url)))
 
 

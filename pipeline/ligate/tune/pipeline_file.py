@@ -149,6 +149,8 @@ def _pipeline(text: str, table: Table) -> Pipeline:
                 raise InputError('it needs a reference: put reference = "ref.fa" at the top of the file')
     with _within("[result]"):
         display = _display(Table(table.values.get("result", {}), _RESULT_KEYS))
+    if display.confident and not (display.truth and "reference" in table):
+        raise InputError("[result]: confident needs a truth set, and a reference at the top of the file")
     if table.count("header") and kind != "lines":
         raise InputError("header counts the title lines of an input of lines; other formats have their own rule")
     batch_size = parse_size(table.values.get("batch_size", BATCH_SIZE))

@@ -12,6 +12,7 @@ from ligate.tune.formats import BOM, Malformed
 ReadInto = Callable[[memoryview], int]
 
 _LINES_AT_ONCE = 40_000
+_READ_SIZE = 64 << 20  # the connector fetches it in several requests at once
 
 
 class Stream(io.RawIOBase):
@@ -37,6 +38,13 @@ def reader_of(chunks: Iterable[bytes]) -> ReadInto:
         return count
 
     return read
+
+
+def object_reader(url: str, storage_options: dict[str, Any] | None) -> ReadInto:
+    import ligate_fs
+
+    source = ligate_fs.open_source(url, storage_options)
+    return reader_of(source.read(at, min(at + _READ_SIZE, source.size)) for at in range(0, source.size, _READ_SIZE))
 
 
 def buffered(read: ReadInto) -> "io.BufferedReader":

@@ -67,6 +67,15 @@ class Result:
             stage.reused += stored["computed"]
         return cls(**fields | {"pipeline": pipeline, "stages": stages, "reused": True})
 
+    def estimate(self, workers: int) -> tuple[float, int] | None:
+        """Seconds and stored bytes for everything. It errs high, since small batches pay a tool's start-up more often."""
+        if not self.records or not self.total or self.records == self.total:
+            return None
+        scale = self.total / self.records
+        shares = (workers if stage.split != "none" or stage.builtin else 1 for stage in self.pipeline.stages)
+        seconds = sum(report.seconds / share for report, share in zip(self.stages, shares))
+        return seconds * scale, int(sum(report.size for report in self.stages) * scale)
+
     @property
     def headline(self) -> str:
         last = self.stages[-1]

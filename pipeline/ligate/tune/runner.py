@@ -78,9 +78,7 @@ class Runner:
     def _select(self, source: Input, sample: int | None, seed: int) -> Dataset:
         pipeline = self.plan.pipeline
         if pipeline.samples_regions:
-            from ligate.tune import germline
-
-            return germline.select(self, source, sample, seed)
+            return self._select_regions(source, sample, seed)
         data = source.dataset()
         if data.format == "bam" and (sample is not None or pipeline.stages[0].split != "none"):
             inflated = inflate_bam(self.worker.store, data, pipeline.batch_size, self.worker.stop.check, source.urls[0])
@@ -98,6 +96,16 @@ class Runner:
             return sampler.everything()
         self.records = sample
         return sampler.draw(sample, keep_order=pipeline.ordered and data.kind.sorted_by_position)
+
+    def _select_regions(self, source: Input, sample: int | None, seed: int) -> Dataset:
+        if sample is not None:
+            from ligate.tune import regions
+
+            covered = regions.covered_regions(self, source.in_place())
+            self.records, self.total = min(sample, len(covered)), len(covered)
+            if sample < len(covered):
+                return regions.draw(self, source.in_place(), covered, sample, seed)
+        return source.in_place() if self.plan.stages[0].stage.builtin else source.dataset()
 
     def _run_batches(self, data: Dataset) -> None:
         first = len(self.datasets) - 1

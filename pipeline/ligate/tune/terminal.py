@@ -28,7 +28,7 @@ def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:,.0f}" if value == int(value) else f"{value:,.4g}"
 
 
-def run_summary(result: Result) -> str:
+def run_summary(result: Result, workers: int) -> str:
     if result.sample is None or result.records == result.total:
         scope = "everything" if result.total is None else f"all {result.total:,} {result.unit}"
     else:
@@ -39,6 +39,8 @@ def run_summary(result: Result) -> str:
         out = show_size(stage.size) if stage.records_out is None else f"{stage.records_out:,} {stage.unit}"
         rows.append(["", stage.name, out, state, f"({stage.reason})" if stage.reason else ""])
     notes = [*(f"{stage.name}: {stage.note}" for stage in result.stages if stage.note), *result.notes]
+    if (estimate := result.estimate(workers)) and estimate[0] >= 2:
+        notes.append(f"everything would take up to about {estimate[0]:,.0f} s and {show_size(estimate[1])}")
     return "\n".join(
         [f"v{result.version} on {scope}, in {result.seconds:.2f} s", table(rows), *(f"note: {n}" for n in notes)]
     )

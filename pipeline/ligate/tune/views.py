@@ -52,7 +52,7 @@ def view_of(tuner: "Tuner", result: Result) -> View:
     else:
         view = summarise(tuner.store, tuner.data(result), display)
         if display.truth:
-            from ligate.tune.germline import accuracy
+            from ligate.tune.accuracy import accuracy
 
             view.figures |= accuracy(tuner, result)
             view.headline += f", F1 {view.figures['F1']:.3f}"

@@ -32,6 +32,8 @@ class Resources:
     def __post_init__(self) -> None:
         if self.workers is not None and not 1 <= self.workers <= 4096:
             raise InputError(f"--workers must be between 1 and 4096, not {self.workers}")
+        if self.spark_conf and self.spark is None:
+            raise InputError("--conf is for Spark: add --spark-master")
 
     @property
     def count(self) -> int:
@@ -67,16 +69,10 @@ class Workers:
         return self._engine
 
     def _start(self) -> "Engine":
-        spark = self._resources.spark
-        if spark is None:
-            from ligate.engines.local import LocalEngine
+        from ligate.engines import start_engine
 
-            return self._cleanup.enter_context(LocalEngine(self._resources.workers))
-        from ligate.engines.spark import SparkEngine, spark_session
-
-        if isinstance(spark, str):
-            spark = self._cleanup.enter_context(spark_session(spark, self._resources.spark_conf))
-        return SparkEngine(spark)
+        given = self._resources
+        return self._cleanup.enter_context(start_engine(given.workers, given.spark, given.spark_conf))
 
     def _relay(self, done: threading.Event) -> None:
         while not done.wait(0.05) and not self._stop.is_set():

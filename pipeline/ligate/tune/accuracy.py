@@ -1,0 +1,64 @@
+"""Precision and recall of a run's variants, within its sampled regions and the truth set's confident ones."""
+
+import functools
+from typing import TYPE_CHECKING
+
+from ligate.concordance import Allele, Region, Score, compare, read_alleles
+from ligate.intervals import read_intervals
+from ligate.intervals.spans import Intervals
+from ligate.reference.fasta import Reference, open_reference
+from ligate.tune.pipeline_file import locate
+from ligate.tune.records import Reader
+from ligate.tune.results import Result
+
+if TYPE_CHECKING:
+    from ligate.tune.tuner import Tuner
+
+# A file's URL and digest: what is read from it is kept for as long as it stays the same.
+File = tuple[str, str]
+
+
+def accuracy(tuner: "Tuner", result: Result) -> dict[str, float | None]:
+    def file(name: str) -> File | None:
+        return (url := locate(name, tuner.folder), tuner.fingerprints.of(url)) if name else None
+
+    pipeline = result.pipeline
+    reference, truth, confident = _load(
+        tuner, *map(file, (pipeline.reference, pipeline.display.truth, pipeline.display.confident))
+    )
+    reader, calls = Reader(tuner.store, tuner.data(result)), {}
+    for run in reader.runs():
+        calls.update(read_alleles(reader.read(run), reference))
+    sampled = tuner.run_record(result.key)["regions"]
+    found = compare(calls, truth, _overlap(sampled and list(map(tuple, sampled)), confident))
+    both = Score(*(getattr(found.snvs, name) + getattr(found.indels, name) for name in vars(found.snvs)))
+    return {
+        "precision": both.precision,
+        "recall": both.recall,
+        "F1": both.f1,
+        "false calls": both.false_positives,
+        "missed": both.false_negatives,
+    }
+
+
+@functools.lru_cache(maxsize=2)
+def _load(
+    tuner: "Tuner", fasta: File | None, truth: File, bed: File | None
+) -> tuple[Reference | None, dict[Allele, int], list[Region] | None]:
+    options = tuner.storage_options
+    reference = open_reference(fasta[0], options) if fasta else None
+    alleles = read_alleles(truth[0], reference, storage_options=options)
+    confident = None
+    if bed and reference:
+        spans = read_intervals([bed[0]], [], 0, reference.names, reference.lengths, options)
+        confident = [(reference.names[contig], start, end) for contig, start, end in (spans.spans if spans else ())]
+    return reference, alleles, confident
+
+
+def _overlap(first: list[Region] | None, second: list[Region] | None) -> list[Region] | None:
+    if first is None or second is None:
+        return first if second is None else second
+    names = sorted({name for name, _, _ in first + second})
+    numbers = {name: number for number, name in enumerate(names)}
+    one, other = (Intervals.of((numbers[name], start, end) for name, start, end in side) for side in (first, second))
+    return [(names[contig], start, end) for contig, start, end in (one & other).spans]
