@@ -1,5 +1,6 @@
 """An existing VCF or BAM: which it is, its header, and where its records begin."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from ligate_sink.formats.vcf import VcfFormat
 from ligate_sink.records import Records
 
 _FIRST_READ = 1 << 16
+_RECORD_LINE = re.compile(rb"\n[^#\s]")
 
 
 @dataclass(frozen=True)
@@ -27,21 +29,22 @@ class InputFile:
     @classmethod
     def open(cls, source: Source) -> "InputFile":
         compression = text.compression(source)
-        head = bytearray()
-        if compression != "bgzf":
-            for lines in text.all_text(source, _FIRST_READ):
-                head += lines
-                if found := _header(head, source.url):
-                    return cls(source, found[0], compression, found[1], 0)
-            raise _no_header(source, head)
-        tried = 0
-        for data, blocks in _single_blocks(source):
-            head += bgzf.inflate(data, source.url, int(blocks.starts[0])).data
-            if found := _header(head, source.url):
-                body = blocks.virtual(np.array([found[1] - tried]))
-                return cls(source, found[0], compression, found[1], int(body[0]))
-            tried = len(head)
-        raise _no_header(source, head)
+        starts, offsets = [0], [0]
+
+        def blocks() -> Iterator[bytes]:
+            for data, found in bgzf.read_blocks(source, read_size=_FIRST_READ):
+                first = starts[-1]
+                for end in found.starts[1:].tolist():
+                    inflated = bgzf.inflate(data[starts[-1] - first : end - first], source.url, starts[-1])
+                    starts.append(end)
+                    offsets.append(offsets[-1] + len(inflated))
+                    yield inflated.tobytes()
+
+        header, size = _read_header(
+            blocks() if compression == "bgzf" else text.all_text(source, _FIRST_READ), source.url
+        )
+        body = bgzf.Blocks(np.array(starts), np.array(offsets)).virtual(np.array([size]))[0] if len(starts) > 1 else 0
+        return cls(source, header, compression, size, int(body))
 
     def scan(
         self, begin: int, end: int | None = None, read_size: int = 1 << 20
@@ -83,12 +86,19 @@ def without_header(buffers: Iterator[bytes], size: int) -> Iterator[bytes]:
         size = max(size - len(buffer), 0)
 
 
-def _single_blocks(source: Source) -> Iterator[tuple[memoryview, bgzf.Blocks]]:
-    for data, blocks in bgzf.read_blocks(source, read_size=_FIRST_READ):
-        first = int(blocks.starts[0])
-        for at in range(len(blocks.starts) - 1):
-            one = bgzf.Blocks(blocks.starts[at : at + 2], blocks.offsets[at : at + 2] - blocks.offsets[at])
-            yield data[one.starts[0] - first : one.end - first], one
+def _read_header(pieces: Iterator[bytes], name: str) -> tuple[VcfFormat | BamFormat, int]:
+    """The header and its size. Trying only when the bytes in hand have doubled keeps a huge header's cost linear."""
+    head = bytearray()
+    tried = 0
+    for piece in pieces:
+        head += piece
+        if len(head) > max(2 * tried, 3):
+            if found := _header(head, name):
+                return found
+            tried = len(head)
+    if head and (found := _header(head + b"\n" * (not head.startswith(b"BAM\1")), name)):
+        return found[0], min(found[1], len(head))
+    raise InputError(f"{name} is truncated: it ends within its header" if head else f"{name} is empty")
 
 
 def _header(head: bytearray, name: str) -> tuple[VcfFormat | BamFormat, int] | None:
@@ -104,10 +114,8 @@ def _header(head: bytearray, name: str) -> tuple[VcfFormat | BamFormat, int] | N
         raise InputError(f"{name} is neither a BAM nor a VCF, whose first line is ##fileformat=VCF...")
     at = head.find(b"\n#CHROM")
     end = head.find(b"\n", at + 1) + 1 if at >= 0 else 0
-    if not end and len(head) > MAX_TEXT_BYTES:
-        raise InputError(f"{name} has no #CHROM line in its first {MAX_TEXT_BYTES >> 20} MiB")
+    if at < 0 and _RECORD_LINE.search(head):
+        raise InputError(f"{name} lacks the #CHROM line that must end its header")
+    if (end or len(head)) > MAX_TEXT_BYTES:
+        raise InputError(f"{name} has a header longer than the limit of {MAX_TEXT_BYTES >> 20} MiB")
     return (VcfFormat.of(bytes(head[:end]), name), end) if end else None
-
-
-def _no_header(source: Source, head: bytearray) -> InputError:
-    return InputError(f"{source.url} is truncated: it ends within its header" if head else f"{source.url} is empty")

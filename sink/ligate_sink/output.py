@@ -13,13 +13,14 @@ from ligate_fs.errors import InputError, LigateError
 from ligate_fs.job_join import check_strategy
 from ligate_sink import bgzf, storage
 from ligate_sink.bgzf import Buffer
-from ligate_sink.executors import Map, thread_map
+from ligate_sink.executors import Map, map_in_batches, thread_map
 from ligate_sink.formats.bam import BamFormat
 from ligate_sink.formats.base import Format
 from ligate_sink.formats.vcf import VcfFormat
 from ligate_sink.index_plan import IndexChoice, IndexPlan, stale_urls
 from ligate_sink.parts import Part, stage_loose_bytes, stage_part
 
+_JOIN_TASKS_AT_ONCE = 4
 SUCCESS = "_SUCCESS"
 SHARD_NAME = re.compile(r"part-\d{5,}\.(vcf\.gz|vcf|bam)(\.(tbi|bai|csi|sbi))?")
 
@@ -83,7 +84,7 @@ class Output:
         join = self.job.begin_join(url, _coalesced(itertools.chain(*runs)), self._join)
         try:
             with self._blaming(parts, url):
-                receipts = list(run(join.run, join.tasks)) if join.tasks else []
+                receipts = list(map_in_batches(run, join.run, join.tasks, _JOIN_TASKS_AT_ONCE))
             # A fetch proves its source, but some stores copy a range without checking its version or its length.
             if not join.tasks or any(task.copied for task in join.tasks):
                 self._verify(parts, url)

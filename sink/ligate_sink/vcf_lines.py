@@ -79,7 +79,7 @@ def _byte(data: Bytes, at: int) -> int:
 
 
 @leaf
-def _find(data: Bytes, byte: int, at: int, stop: int) -> int:
+def _find(data: Bytes, byte: np.int64, at: int, stop: int) -> int:
     """The first place of a byte in at:stop, or `stop`."""
     base = np.int64(data.ctypes.data)
     found = np.int64(_memchr(base + at, byte, stop - at)) if at < stop else 0

@@ -10,6 +10,7 @@ from ligate_fs import Job
 from ligate_fs.errors import InputError
 from ligate_fs.settings import Settings
 from ligate_sink import storage
+from ligate_sink.conversion.items import is_table
 from ligate_sink.executors import as_map, thread_map
 from ligate_sink.formats.bam import BamFormat
 from ligate_sink.formats.base import Format
@@ -100,6 +101,8 @@ def _write(
     options: dict[str, Any],
 ) -> Written:
     url = storage.absolute(url)
+    if isinstance(partitions, str | bytes) or is_table(partitions):
+        partitions = [partitions]
     with ending(start_job(url, options["sharded"], storage_options)) as job:
         output = Output(url, file_format, job=job, **options)
         task = functools.partial(_write_partition, output, produce)

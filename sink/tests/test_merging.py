@@ -242,6 +242,7 @@ def test_unsorted_bams_are_laid_end_to_end(tmp_path):
         (lambda data: data[:-500] + data[-28:], "truncated|corrupt"),
         (lambda data: data[:-500] + b"\0\0" + data[-498:], "corrupt"),
         (lambda data: b"", "empty"),
+        (lambda data: bgzf.compress(HEADER[:99].encode()), "truncated"),
         (lambda data: b"CRAM\3\0", "CRAM"),
         (lambda data: bgzf.compress(vcf_line("chr1", 1).encode()), "neither a BAM nor a VCF"),
     ],

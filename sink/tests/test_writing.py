@@ -6,6 +6,8 @@ import multiprocessing
 import os
 import pickle
 import struct
+import threading
+import time
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -251,6 +253,19 @@ def test_threads_writing_different_headers_into_one_folder(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(write, range(4))) == [text_of(tmp_path / f"{samples}.vcf.gz") for samples in range(4)]
     assert len(names_in(tmp_path)) == 8
+
+
+def test_a_failure_leaves_nothing_of_tasks_that_were_still_running(tmp_path):
+    started = threading.Event()
+
+    def slow():
+        started.set()
+        time.sleep(0.2)
+        return vcf_lines(5)
+
+    with ThreadPoolExecutor(2) as pool, pytest.raises(InputError):
+        write_vcf([lambda: started.wait() and "broken", slow], tmp_path / "out.vcf.gz", HEADER, executor=pool)
+    assert names_in(tmp_path) == []
 
 
 def test_2000_parts_over_3366_contigs_cost_only_what_they_hold(tmp_path):

@@ -48,7 +48,7 @@ def to_sam(data: Buffer, header: BamFormat, name: str) -> bytes:
         scratch.writelines([bgzf.deflate(header.header_bytes, 0)[0].data, bgzf.compress(data, 0)])
         scratch.seek(0)
         try:
-            with pysam.AlignmentFile(scratch, "rb", check_sq=False) as records:  # type: ignore[arg-type]
+            with pysam.AlignmentFile(scratch, "rb", check_sq=False) as records:
                 return joined([_sam_line(record) for record in records.fetch(until_eof=True)])
         except (OSError, ValueError) as error:
             raise InputError(f"{name} has a damaged record: {error}") from error
@@ -105,7 +105,7 @@ def _raw(records: Iterable[pysam.AlignedSegment], header: BamFormat, name: str) 
     count = 64
     for first in records:
         with tempfile.TemporaryFile(buffering=0) as scratch:
-            with pysam.AlignmentFile(scratch, "wbu", header=own_header) as out:  # type: ignore[arg-type]
+            with pysam.AlignmentFile(scratch, "wbu", header=own_header) as out:
                 for record in itertools.chain([first], itertools.islice(records, count)):
                     out.write(record)
             scratch.seek(0)

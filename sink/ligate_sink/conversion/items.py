@@ -18,7 +18,7 @@ def grouped(partition: Any, name: str) -> Iterator[tuple[Kind, Any]]:
     Rows, which are sequences of a line's fields or mappings from column names, become strings or batches.
     """
     single = isinstance(partition, str | bytes | bytearray | memoryview) or not isinstance(partition, Iterable)
-    for item_type, same in itertools.groupby([partition] if single or _is_table(partition) else partition, type):
+    for item_type, same in itertools.groupby([partition] if single or is_table(partition) else partition, type):
         run = iter(same)
         first = next(run)
         items = itertools.chain([first], run)
@@ -28,7 +28,7 @@ def grouped(partition: Any, name: str) -> Iterator[tuple[Kind, Any]]:
             yield from (("bytes", group) for group in _groups(items if item_type is bytes else map(bytes, items)))
         elif item_type.__module__.startswith("pysam."):
             yield "pysam", items
-        elif _is_table(first):
+        elif is_table(first):
             yield from (("table", batch) for table in items for batch in _batches(table))
         elif isinstance(first, dict) or hasattr(first, "asDict"):
             import pyarrow as pa
@@ -62,7 +62,7 @@ def _groups(items: Iterator[Any]) -> Iterator[list[Any]]:
         count = max(1, min(4 * count, len(group) * _GROUP_BYTES // max(sum(map(len, group)), 1)))
 
 
-def _is_table(item: Any) -> bool:
+def is_table(item: Any) -> bool:
     pandas = sys.modules.get("pandas")
     exported = hasattr(item, "__arrow_c_stream__") or hasattr(item, "__arrow_c_array__")
     return exported or bool(pandas and isinstance(item, pandas.DataFrame))

@@ -1,20 +1,20 @@
 """Reading the shards, checking that they belong together, and joining them."""
 
+import contextlib
 import dataclasses
-import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ligate_fs import paths
 from ligate_sink import storage
-from ligate_sink.executors import Map, as_map, thread_map
+from ligate_sink.executors import as_map, map_in_batches, thread_map
 from ligate_sink.formats.base import Format
 from ligate_sink.index_plan import IndexChoice, IndexPlan
 from ligate_sink.inputs import InputFile
 from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.merging.shard_lists import Found, find_shards
-from ligate_sink.merging.shards import Seam, Shard, ShardReader, Stored
+from ligate_sink.merging.shards import Seam, ShardReader, Stored
 from ligate_sink.output import Output, Written
 from ligate_sink.parts import Part
 from ligate_sink.records import UNPLACED, Order, UnsortedError
@@ -23,7 +23,7 @@ from ligate_sink.writing import ending, start_job
 MANY_SHARDS = 300  # from here on, more processes repay their start
 _GROUP_BYTES = 12 << 20
 _GROUP_SHARDS = 128
-_GROUPS_A_TASK = 3
+_GROUPS_AT_ONCE = 3
 
 
 def merge(
@@ -66,19 +66,14 @@ def merge_shards(
     headers = HeaderUnion(first.format, first.source.url)
     with ending(start_job(url, False, storage_options)) as job:
         reader = ShardReader(job, compressed, needs_scan="sbi" in plan.kinds, packs=join == "copy")
-        groups = _groups(found.shards)
-        run: Map = thread_map
-        if executor is None:
-            results = run(reader.read, groups)
-        else:
-            run = as_map(executor)
-            tasks = [groups[at : at + _GROUPS_A_TASK] for at in range(0, len(groups), _GROUPS_A_TASK)]
-            results = run(functools.partial(_read_groups, reader), tasks)
+        run = thread_map if executor is None else as_map(executor)
+        results = map_in_batches(run, reader.read, _groups(found.shards), _GROUPS_AT_ONCE)
         read: list[tuple[Part, Seam]] = []
-        for shard in itertools.chain.from_iterable(results):
-            headers.add(shard.header, shard.part.label)
-            read.append((shard.part, shard.seam))
-            advance(1)
+        with contextlib.closing(results):  # a refusal must stop the readers before their staging is removed
+            for shard in itertools.chain.from_iterable(results):
+                headers.add(shard.header, shard.part.label)
+                read.append((shard.part, shard.seam))
+                advance(1)
         header = headers.merged()
         if header.claims_order is not False:
             read = _in_order(read, header, sort or found.unordered)
@@ -96,10 +91,6 @@ def _groups(shards: Sequence[Stored]) -> list[list[Stored]]:
         groups[-1].append(shard)
         size += max(shard[0].size, _GROUP_BYTES // _GROUP_SHARDS)
     return groups
-
-
-def _read_groups(reader: ShardReader, groups: Sequence[Sequence[Stored]]) -> list[Shard]:
-    return list(itertools.chain.from_iterable(thread_map(reader.read, groups)))
 
 
 def _in_order(shards: list[tuple[Part, Seam]], header: Format, sort: bool) -> list[tuple[Part, Seam]]:

@@ -15,7 +15,13 @@ HEADER_KEY = "ligate.header.v1"
 """The column metadata in which a header travels from a read to a write."""
 
 _STORAGE = ("endpoint_url", "key", "secret", "token", "profile", "region_name")
-_ALIASES = {"regions": "region", "intervals": "region", "split_size": "splitsize", "header_from": "headerfrom"}
+_ALIASES = {
+    "regions": "region",
+    "interval": "region",
+    "intervals": "region",
+    "split_size": "splitsize",
+    "header_from": "headerfrom",
+}
 _KNOWN = (
     "path",
     "paths",
@@ -69,10 +75,11 @@ class Options:
         return self.flag("index") if value and value.lower() in ("true", "false") else value
 
     def header_text(self, schema: Any) -> str:
-        """From the option `header`, the file `headerFrom`, or the file that the rows were read from."""
-        if text := self.get("header"):
+        """From the option `header` (text or a file) or `headerFrom`, or else the file that the rows came from."""
+        text = self.get("header")
+        if text and text.lstrip("\ufeff\r\n")[:1] in "#@":
             return text
-        if url := self.get("headerfrom"):
+        if url := text or self.get("headerfrom"):
             return InputFile.open(ligate_fs.open_source(url, self.storage)).format.text
         for field in schema.fields:
             if HEADER_KEY in (field.metadata or {}):

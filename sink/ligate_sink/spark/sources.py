@@ -50,11 +50,12 @@ class _Source(DataSource):
         return Writer(self.kind, Options(self.options, self.storage_options), schema, overwrite, self.driver)
 
 
-@functools.cache
 def _allow_default_mode(writer_class: Any) -> None:
     """Spark refuses a Python source's `save` unless the mode is append or overwrite. Our append does just what the
     default mode should, which is to fail if the file exists, so that one refusal is answered by switching to it."""
     save = writer_class.save
+    if getattr(save, "ligate_wrapped", False):
+        return
 
     @functools.wraps(save)
     def save_in_any_mode(self: Any, *arguments: Any, **options: Any) -> None:
@@ -68,4 +69,5 @@ def _allow_default_mode(writer_class: Any) -> None:
         options.pop("mode", None)
         save(self.mode("append"), *arguments[:2], **options)
 
+    save_in_any_mode.ligate_wrapped = True  # type: ignore[attr-defined]
     writer_class.save = save_in_any_mode
