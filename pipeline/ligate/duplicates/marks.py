@@ -33,16 +33,19 @@ class Marks:
     starts: NDArray[np.int64]
     files: list[tuple[str, ...]]
 
-    def for_shard(self, shard: Shard) -> "Marker":
-        """A `prepare` for the shard's view. Make it on the worker: it starts fetching what the shard will need."""
-        return Marker(self, shard)
+    def for_shard(self, shard: Shard, tags: bool = True) -> "Marker":
+        """A `prepare` for the shard's view. Make it on the worker: it starts fetching what the shard will need.
+
+        With `tags` off it leaves DT tags alone, which is quicker when no reads will be written.
+        """
+        return Marker(self, shard, tags)
 
 
 class Marker:
     """Sets and clears the duplicate flags of any reads, and tags or removes duplicates as the options say."""
 
-    def __init__(self, marks: Marks, shard: Shard) -> None:
-        self._marks = marks
+    def __init__(self, marks: Marks, shard: Shard, tags: bool) -> None:
+        self._marks, self._tags = marks, tags
         self._tables: dict[int, HashTable] = {}
         first, last = self._shards_of(
             np.array([max(shard.start - _PREFETCHED_BASES, 0), shard.stop + _PREFETCHED_BASES])
@@ -63,6 +66,8 @@ class Marker:
         if options.remove_all_duplicates or options.remove_sequencing_duplicates:
             stays = verdicts == KEPT if options.remove_all_duplicates else verdicts != OPTICAL_DUPLICATE
             batch, verdicts = batch.take(stays), verdicts[stays]
+        if not self._tags:
+            return batch
         if options.duplicate_tagging_policy == "DontTag":
             return rewrite_tags(batch, [b"DT"])
         tagged = verdicts != KEPT if options.duplicate_tagging_policy == "All" else verdicts == OPTICAL_DUPLICATE

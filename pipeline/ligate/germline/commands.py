@@ -59,7 +59,7 @@ def run(
         second = SecondPass(first.reads, None, first.marks, recalibrator, calling, vcf, bam)
         counts = second.run(this.work, "recalibrate and call")
         counts["duplicates"] = first.metrics.duplicates
-        this.write_text(metrics, lambda: first.metrics.report("ligate run"))
+        this.write_text(metrics, lambda: first.metrics.report(this.command_line))
         this.write_text(table, model.report)
         return this.summarise(counts, duplicate_metrics=first.metrics, table=model)
 
@@ -84,7 +84,7 @@ def markdup(
         first = find_duplicates(this.open_reads(analysed=False), duplicates, this.work)
         counts = SecondPass(first.reads, marks=first.marks, bam=bam).run(this.work, "write reads")
         counts["duplicates"] = first.metrics.duplicates
-        this.write_text(metrics, lambda: first.metrics.report("ligate markdup"))
+        this.write_text(metrics, lambda: first.metrics.report(this.command_line))
         return this.summarise(counts, duplicate_metrics=first.metrics)
 
 

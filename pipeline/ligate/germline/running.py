@@ -64,11 +64,12 @@ class Run(contextlib.ExitStack):
         engine = settings.engine or self.enter_context(starting)
 
         from ligate.intervals import read_intervals
-        from ligate.reads.inputs import read_header
+        from ligate.reads.inputs import open_inputs
         from ligate.reference.checks import check_contigs
         from ligate.reference.fasta import open_reference
 
-        header = self.header = read_header(self._reads, self._storage)
+        self._inputs = open_inputs(self._reads, self._storage)
+        header = self.header = self._inputs.header
         self.intervals = read_intervals(
             regions.include, regions.exclude, regions.padding, header.contigs, header.lengths, self._storage
         )
@@ -92,6 +93,11 @@ class Run(contextlib.ExitStack):
         self.work = Work(engine, job, self._storage, self.enter_context(progress_bars(settings.progress)))
 
     @property
+    def command_line(self) -> str:
+        """As Picard would state it: MultiQC names the sample after the input."""
+        return f"INPUT=[{', '.join(self._reads)}] by ligate {self._command}"
+
+    @property
     def reference(self) -> "Reference":
         if self._reference is None:
             raise InputError(f"{self._command} needs a reference")
@@ -102,7 +108,7 @@ class Run(contextlib.ExitStack):
         from ligate.reads.inputs import open_reads
 
         return open_reads(
-            self._reads,
+            self._inputs,
             self.work,
             self._reference,
             self.intervals,

@@ -53,7 +53,7 @@ class SecondPass:
 
     def _run_shard(self, numbered: tuple[int, Shard]) -> ShardResult:
         number, shard = numbered
-        mark = self.marks.for_shard(shard) if self.marks else None
+        mark = self.marks.for_shard(shard, tags=self.bam is not None) if self.marks else None
         loaded: Counter[str] = Counter()
 
         def prepare(batch: ReadBatch) -> ReadBatch:

@@ -45,11 +45,11 @@ class CramFile:
     header: BamHeader
     opening: bytes  # All that precedes the reads, and
     ending: bytes  # the container that follows them.
-    reference: Reference | None
     storage_options: dict[str, Any] | None = dataclasses.field(repr=False)
+    reference: Reference | None = None
 
     @classmethod
-    def open(cls, source: Source, reference: Reference | None, storage_options: dict[str, Any] | None) -> "CramFile":
+    def open(cls, source: Source, storage_options: dict[str, Any] | None) -> "CramFile":
         head = source.read(0, 1 << 16)
         first = parse_container(head, FIRST_CONTAINER, head[4], source.url) if len(head) > FIRST_CONTAINER else None
         if first and head[4] not in _END_SIZES:
@@ -59,7 +59,7 @@ class CramFile:
             raise InputError(f"{source.url} is truncated: it lacks the container that ends a CRAM file")
         opening = source.read(0, first.end)
         [(header, _)] = htslib.convert(source.url, [opening, ending], ["-H"])
-        return cls(source, header, opening, ending, reference, storage_options)
+        return cls(source, header, opening, ending, storage_options)
 
     @property
     def inflated_size(self) -> int:

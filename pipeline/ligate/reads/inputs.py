@@ -12,7 +12,7 @@ from ligate.reads import cram_containers, seeking, staging
 from ligate.reads.cram import CramFile
 from ligate.reads.decoding import Decoder
 from ligate.reads.headers import merge_headers
-from ligate.reads.landmarks import Landmarks
+from ligate.reads.landmarks import UNKNOWN_REACH
 from ligate.reads.lanes import Lane
 from ligate.reads.passes import visit_reads
 from ligate.reads.sam import SamFile
@@ -24,6 +24,7 @@ from ligate_fs.errors import InputError
 from ligate_sink import bgzf
 from ligate_sink.bam_reading import stream
 from ligate_sink.bam_reading.header import MAGIC, BamHeader
+from ligate_sink.bam_reading.prefetched import Prefetched
 from ligate_sink.bgzf import Source
 
 if TYPE_CHECKING:
@@ -43,13 +44,32 @@ class _BamFile:
     first_record: int
 
 
-def read_header(urls: Url | Sequence[Url], storage_options: dict[str, Any] | None = None) -> BamHeader:
-    """The header that `open_reads` will give, at the cost of a few requests. It also refuses truncated files."""
-    return _open_files(urls, None, storage_options)[1]
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """Files whose headers and ends have been checked, and the header that `open_reads` will give their reads."""
+
+    files: list[_BamFile | CramFile | SamFile]
+    header: BamHeader
+
+
+def open_inputs(urls: Url | Sequence[Url], storage_options: dict[str, Any] | None = None) -> Inputs:
+    """It takes a few requests, and refuses files that are missing, truncated or at odds with each other."""
+    names = [os.fspath(url) for url in ([urls] if isinstance(urls, str | os.PathLike) else urls)]
+    if not names:
+        raise InputError("no reads were given")
+    with ThreadPoolExecutor(8) as threads:
+        files = list(threads.map(functools.partial(_open_file, storage_options), names))
+    seen: set[str] = set()
+    for url in (file.source.url for file in files):
+        identity = url.partition("://")[2] or os.path.realpath(url)
+        if identity in seen:
+            raise InputError(f"{url} is given twice as an input")
+        seen.add(identity)
+    return Inputs(files, merge_headers([file.header for file in files], names))
 
 
 def open_reads(
-    urls: Url | Sequence[Url],
+    urls: Url | Sequence[Url] | Inputs,
     work: Work,
     reference: "Reference | None" = None,
     intervals: "Intervals | None" = None,
@@ -67,27 +87,13 @@ def open_reads(
     """
     if shard_size is not None and shard_size < 1:
         raise InputError(f"the shard size must be at least 1 byte, not {shard_size}")
-    files, header = _open_files(urls, reference, work.storage_options)
-    lanes = []
-    # An index is too coarse for tiny shards.
+    inputs = urls if isinstance(urls, Inputs) else open_inputs(urls, work.storage_options)
+    lanes = tuple(_open_lane(file, inputs.header, reference, shard_size, work) for file in inputs.files)
+    # An index is too coarse for tiny shards, and probes do not tell how far reads reach.
     needs_survey = shard_size is not None and shard_size < SMALLEST_SHARD
-    for file in files:
-        decoder = Decoder(header, file.source.url)
-        if not isinstance(file, _BamFile):
-            lane = _convert(file, decoder, work)
-        elif (indexed := _indexed_lane(file, work)) is not None:
-            lane = indexed
-        elif file.header.sort_order == "coordinate":
-            spacing = min(
-                max(shard_size or smallest_shard(file.source.size, work.workers), _CLOSEST_PROBES), _FARTHEST_PROBES
-            )
-            landmarks = seeking.landmarks_by_probing(file.source, decoder, file.first_record, spacing, work)
-            lane = Lane(file.source.url, file.source, landmarks)
-            needs_survey |= (random_access or intervals is not None) and file.source.size > SMALLEST_SHARD
-        else:
-            lane = sort_reads(file.source.url, file.source, decoder, file.first_record, work)
-        lanes.append(lane)
-    reads = SortedReads(header, tuple(lanes), work.workers, shard_size)
+    if random_access or intervals is not None:
+        needs_survey |= any(lane.landmarks.reach[-1] == UNKNOWN_REACH for lane in lanes)
+    reads = SortedReads(inputs.header, lanes, work.workers, shard_size)
     if needs_survey:
         reads = visit_reads(reads, work, "index the reads").reads
     targets = None if intervals is None else Targets.of(intervals.spans, intervals.unplaced)
@@ -101,49 +107,41 @@ def open_reads(
     )
 
 
-def _open_files(
-    urls: Url | Sequence[Url], reference: "Reference | None", storage_options: dict[str, Any] | None
-) -> tuple[list[_BamFile | CramFile | SamFile], BamHeader]:
-    names = [os.fspath(url) for url in ([urls] if isinstance(urls, str | os.PathLike) else urls)]
-    if not names:
-        raise InputError("no reads were given")
-    with ThreadPoolExecutor(8) as threads:
-        files = list(threads.map(functools.partial(_open_file, reference, storage_options), names))
-    seen: set[str] = set()
-    for url in (file.source.url for file in files):
-        identity = url.partition("://")[2] or os.path.realpath(url)
-        if identity in seen:
-            raise InputError(f"{url} is given twice as an input")
-        seen.add(identity)
-    return files, merge_headers([file.header for file in files], names)
-
-
-def _open_file(
-    reference: "Reference | None", storage_options: dict[str, Any] | None, url: str
-) -> _BamFile | CramFile | SamFile:
+def _open_file(storage_options: dict[str, Any] | None, url: str) -> _BamFile | CramFile | SamFile:
     """The format is told by content, never by name."""
     source = ligate_fs.open_source(url, storage_options)
-    head = source.read(0, 512)
+    ends = Prefetched(source, [(0, bgzf.MAX_BLOCK), (max(source.size - 64, 0), source.size)])
+    head = ends.read(0, 512)
     if head.startswith(cram_containers.MAGIC):
-        return CramFile.open(source, reference, storage_options)
+        return CramFile.open(source, storage_options)
     if bgzf.is_bgzf(head):
-        with ThreadPoolExecutor(1) as thread:
-            whole = thread.submit(bgzf.require_end_block, source)
-            opening = next((data for data in stream.inflated_from(source, 0) if len(data)), b"")
-            whole.result()
-        if bytes(opening[:4]) == MAGIC:
-            return _BamFile(source, *stream.read_header(source))
+        bgzf.require_end_block(ends)
+        if next((bytes(data[:4]) for data in stream.inflated_from(ends, 0) if len(data)), b"") == MAGIC:
+            return _BamFile(source, *stream.read_header(ends))
     return SamFile.open(source)
 
 
-def _indexed_lane(file: _BamFile, work: Work) -> Lane | None:
-    """Only a sorted file can be indexed, so an index outweighs a header that does not state the order."""
-    if file.header.sort_order in ("queryname", "unsorted"):
-        return None
-    landmarks: Landmarks | None = seeking.landmarks_of_index(
-        file.source, file.header, file.first_record, work.storage_options
-    )
-    return None if landmarks is None else Lane(file.source.url, file.source, landmarks, claimed=True)
+def _open_lane(
+    file: _BamFile | CramFile | SamFile,
+    header: BamHeader,
+    reference: "Reference | None",
+    shard_size: int | None,
+    work: Work,
+) -> Lane:
+    source, decoder = file.source, Decoder(header, file.source.url)
+    if isinstance(file, CramFile):
+        return _convert(dataclasses.replace(file, reference=reference), decoder, work)
+    if isinstance(file, SamFile):
+        return _convert(file, decoder, work)
+    # Only a sorted file can be indexed, so an index outweighs a header that does not state the order.
+    if file.header.sort_order not in ("queryname", "unsorted"):
+        landmarks = seeking.landmarks_of_index(source, file.header, file.first_record, work.storage_options)
+        if landmarks is not None:
+            return Lane(source.url, source, landmarks, claimed=True)
+    if file.header.sort_order != "coordinate":
+        return sort_reads(source.url, source, decoder, file.first_record, work)
+    spacing = min(max(shard_size or smallest_shard(source.size, work.workers), _CLOSEST_PROBES), _FARTHEST_PROBES)
+    return Lane(source.url, source, seeking.landmarks_by_probing(source, decoder, file.first_record, spacing, work))
 
 
 def _convert(file: CramFile | SamFile, decoder: Decoder, work: Work) -> Lane:

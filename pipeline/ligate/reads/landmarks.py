@@ -48,7 +48,7 @@ class Landmarks(NamedTuple):
     def expected_end(self, place: int, size: int) -> int:
         """About where the records that start before `place` end, as a virtual offset in a file of `size` bytes."""
         row = int(np.searchsorted(self.after, place))
-        return int(self.offset[row]) if row < len(self.offset) else size << 16
+        return int(self.offset[row]) if row < len(self.offset) and place < PAST_ALL else size << 16
 
     def around(self, start: int, stop: int) -> "Landmarks":
         """All the rows that serve these places, and ever fewer further off."""

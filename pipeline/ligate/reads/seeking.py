@@ -102,7 +102,8 @@ def landmarks_by_probing(source: Source, decoder: Decoder, first_record: int, sp
     if len(backwards := np.flatnonzero(np.diff(places) < 0)):
         raise out_of_order(source.url, list(found.values())[backwards[0] + 1][1])
     probed = Landmarks(np.array(list(found), np.int64), places + 1, np.full(len(found), UNKNOWN_REACH))
-    return Landmarks.starting_at(first_record, [probed.take(np.flatnonzero(places < UNPLACED))])
+    # Of the unplaced reads, which cannot be cut apart, one landmark serves to say where prefetching may stop.
+    return Landmarks.starting_at(first_record, [probed.take(slice(np.searchsorted(places, UNPLACED) + 1))])
 
 
 def _first_read(_: Records, batch: ReadBatch) -> tuple[int, str]:

@@ -75,6 +75,7 @@ def smallest_shard(size: int, workers: int) -> int:
 def plan_cuts(lanes: Sequence[Lane], targets: Targets | None, workers: int, shard_size: int | None) -> list[int]:
     """The places at which shards meet. By default they shrink towards the end, so that workers finish together."""
     places = np.unique(np.concatenate([lane.landmarks.after for lane in lanes]))
+    places = places[places < PAST_ALL]
     sizes = np.zeros(len(places), np.int64)
     for lane in lanes:
         before = lane.landmarks.offset[np.searchsorted(lane.landmarks.after, places, side="right") - 1]
