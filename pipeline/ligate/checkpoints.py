@@ -31,23 +31,15 @@ def job_key(*identity: object) -> str:
     return hashlib.sha256(repr((build_digest(), identity)).encode()).hexdigest()[:24]
 
 
+def build_digest(mentioning: bytes = b"") -> str:
+    """Of ligate's source files, or of those that mention some text."""
+    return hashlib.sha256(b"".join(source for source in _sources() if mentioning in source)).hexdigest()[:16]
+
+
 @functools.cache
-def build_digest() -> str:
-    digest = hashlib.sha256()
-    for package in (ligate, ligate_sink, ligate_fs):
-        for file in sorted(Path(package.__path__[0]).rglob("*.py")):
-            digest.update(file.read_bytes())
-    return digest.hexdigest()[:16]
-
-
-def dumps(result: object) -> bytes:
-    return _HEADER + pickle.dumps(result, protocol=5)
-
-
-def loads(data: bytes) -> Any:
-    if not data.startswith(_HEADER):
-        raise pickle.UnpicklingError("it is not a checkpoint of this version")
-    return _DataUnpickler(io.BytesIO(data[len(_HEADER) :])).load()
+def _sources() -> list[bytes]:
+    folders = [Path(package.__path__[0]) for package in (ligate, ligate_sink, ligate_fs)]
+    return [file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py"))]
 
 
 def save(job: "ligate_fs.Job", name: str, result: object) -> None:

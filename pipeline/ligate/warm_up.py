@@ -18,7 +18,8 @@ def compile_kernels(modules: Sequence[str], *, announce: bool) -> None:
 
     from ligate_sink.kernels import cache_folder
 
-    build = (build_digest(), __file__, sys.version, importlib.metadata.version("numba"), binding.get_host_cpu_name())
+    kernels = build_digest(mentioning=b"ligate_sink.kernels")
+    build = (kernels, __file__, sys.version, importlib.metadata.version("numba"), binding.get_host_cpu_name())
     folder = cache_folder() / f"ready-{hashlib.sha256(repr(build).encode()).hexdigest()[:16]}"
     cold = [module for module in modules if not (folder / module).exists()]
     if not cold:

@@ -1,0 +1,181 @@
+"""The germline commands as a whole: their agreement with each other, their refusals, and their resuming."""
+
+import dataclasses
+import signal
+import subprocess
+import sys
+import time
+
+import pysam
+import pytest
+from harness.commands import LIGATE, ligate, run_arguments, vcf_records
+
+import ligate_fs
+from ligate.caller.options import CallerOptions
+from ligate.germline import commands
+from ligate.germline.settings import Regions, Settings
+from ligate.simulation import simulate
+
+INLINE = Settings(workers=1)
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    return simulate(tmp_path_factory.mktemp("sample"), length=60_000, seed=5)
+
+
+def run(sample, output, **options):
+    options.setdefault("settings", INLINE)
+    return commands.run(sample.reads, sample.reference, sample.known, output, **options)
+
+
+@pytest.fixture(scope="module")
+def expected(sample, tmp_path_factory):
+    output = tmp_path_factory.mktemp("expected") / "out.vcf.gz"
+    run(sample, output)
+    records = vcf_records(output.read_bytes())
+    assert len(records) > 30
+    return records
+
+
+def reads_of(path):
+    with pysam.AlignmentFile(path) as bam:
+        return [read.to_string() for read in bam]
+
+
+def test_run_equals_its_stages_one_by_one(sample, expected, tmp_path):
+    summary = run(
+        sample,
+        tmp_path / "a.vcf",
+        output_bam=tmp_path / "a.bam",
+        metrics=tmp_path / "a.txt",
+        table=tmp_path / "a.table",
+    )
+    ligate("markdup", "-I", sample.reads, "-O", "marked.bam", "-M", "b.txt", cwd=tmp_path)
+    known = ("-R", sample.reference, "--known-sites", sample.known)
+    ligate("bqsr", "-I", "marked.bam", *known, "--table", "b.table", "-O", "b.bam", cwd=tmp_path)
+    ligate("apply-bqsr", "-I", "marked.bam", "--bqsr-recal-file", "b.table", "-O", "c.bam", cwd=tmp_path)
+    ligate("call", "-I", "c.bam", "-R", sample.reference, "-O", "c.vcf.gz", cwd=tmp_path)
+
+    assert vcf_records((tmp_path / "c.vcf.gz").read_bytes()) == expected
+    assert (tmp_path / "a.vcf").read_text().splitlines()[-len(expected) :] == expected
+    assert reads_of(tmp_path / "a.bam") == reads_of(tmp_path / "b.bam") == reads_of(tmp_path / "c.bam")
+    assert (tmp_path / "a.table").read_text() == (tmp_path / "b.table").read_text()
+    assert (tmp_path / "a.txt").read_text().split("METRICS")[1] == (tmp_path / "b.txt").read_text().split("METRICS")[1]
+    flagged = sum(int(line.split("\t")[1]) & 1024 > 0 for line in reads_of(tmp_path / "a.bam"))
+    assert (summary.counts["reads"], summary.counts["duplicates"]) == (sample.read_count, flagged)
+    assert summary.counts["variants"] == len(expected)
+
+
+@pytest.mark.parametrize("mode", ["NONE", "GVCF"])
+def test_records_depend_on_neither_shards_nor_workers_nor_input_order(sample, mode, tmp_path):
+    pysam.sort("-n", "-o", str(tmp_path / "by-name.bam"), str(sample.reads))
+    by_name = dataclasses.replace(sample, reads=tmp_path / "by-name.bam")
+    outputs = []
+    for source, settings in [
+        (sample, INLINE),
+        (sample, Settings(workers=1, shard_size=40_000)),
+        (by_name, Settings(workers=2, shard_size=150_000)),
+    ]:
+        run(source, tmp_path / "out.vcf.gz", caller=CallerOptions(emit_ref_confidence=mode), settings=settings)
+        outputs.append(vcf_records((tmp_path / "out.vcf.gz").read_bytes()))
+    assert outputs[0] == outputs[1] == outputs[2] != []
+
+
+def test_regions_limit_the_calls(sample, expected, tmp_path):
+    contig = next(iter(sample.contigs))
+    regions = Regions([f"{contig}:5001-25000"], [f"{contig}:10001-15000"])
+    run(sample, tmp_path / "out.vcf.gz", regions=regions)
+    places = [tuple(line.split("\t")[:2]) for line in vcf_records((tmp_path / "out.vcf.gz").read_bytes())]
+    everywhere = [tuple(line.split("\t")[:2]) for line in expected]
+    assert places == [(c, p) for c, p in everywhere if c == contig and (int(p) - 1) // 5000 in (1, 3, 4)] != []
+
+
+def test_a_join_by_manifest_reads_as_the_same_file(sample, expected, moto_store):
+    url = moto_store.url("out.vcf.gz")
+    run(sample, url, settings=Settings(workers=1, join="manifest", storage_options=moto_store.options))
+    source = ligate_fs.open_source(url, moto_store.options)
+    assert vcf_records(source.read(0, source.size)) == expected
+
+
+def spoil(sample, folder, case):
+    """Returns the spoilt sample and what the message must say."""
+    if case == "missing":
+        return dataclasses.replace(sample, known=folder / "absent.vcf.gz"), ["absent.vcf.gz", "No such file"]
+    if case == "truncated":
+        (folder / "cut.bam").write_bytes(sample.reads.read_bytes()[:-100_000])
+        return dataclasses.replace(sample, reads=folder / "cut.bam"), ["cut.bam", "truncated"]
+    if case == "damaged":
+        data = bytearray(sample.reads.read_bytes())
+        data[len(data) // 2] ^= 0xFF
+        (folder / "flipped.bam").write_bytes(data)
+        return dataclasses.replace(sample, reads=folder / "flipped.bam"), ["flipped.bam"]
+    other = simulate(folder, length=60_000 if case == "other sequence" else 50_000, seed=6, depth=1)
+    return dataclasses.replace(sample, reference=other.reference), [other.reference.name, "reference"]
+
+
+@pytest.mark.parametrize("case", ["missing", "truncated", "damaged", "other sequence", "other lengths"])
+def test_bad_input_gives_one_message_and_leaves_the_old_output(sample, case, tmp_path):
+    (tmp_path / "out").mkdir()
+    output = tmp_path / "out" / "old.vcf.gz"
+    output.write_bytes(b"old")
+    spoilt, words = spoil(sample, tmp_path, case)
+    message = ligate(*run_arguments(spoilt, output), "--quiet", check=False).stderr
+    assert message.count("ligate: ") == 1
+    assert all(word in message for word in words), message
+    assert [(file.name, file.read_bytes()) for file in output.parent.iterdir()] == [("old.vcf.gz", b"old")]
+
+
+def test_a_missing_bucket_and_refused_keys_are_named(sample, minio_store):
+    absent = ligate(*run_arguments(sample, "s3://absent/out.vcf.gz"), environ=minio_store.environ, check=False)
+    assert "s3://absent" in absent.stderr and "bucket" in absent.stderr
+    wrong = minio_store.environ | {"AWS_SECRET_ACCESS_KEY": "not-the-secret"}
+    refused = ligate(*run_arguments(sample, minio_store.url("out.vcf.gz")), environ=wrong, check=False)
+    assert minio_store.bucket in refused.stderr and "not-the-secret" not in refused.stderr
+    assert minio_store.keys() == []
+
+
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [
+        (["-OVI", "false"], "No such option"),
+        (["--min-prunning", "1"], "--min-pruning"),
+        (["-O", "second.vcf.gz"], "more than once"),
+        (["-stand-call-conf", "-5"], "at least"),
+        (["--conf", "a=b"], "--spark-master"),
+        (["--output-bam", "READS"], "is also an input"),
+        (["--workers", "0"], "--workers"),
+    ],
+)
+def test_wrong_options_are_refused(sample, extra, words, tmp_path):
+    extra = [sample.reads if word == "READS" else word for word in extra]
+    assert words in ligate(*run_arguments(sample, "out.vcf.gz"), *extra, cwd=tmp_path, check=False).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_publishes_nothing_and_resumes(sample, expected, stop, tmp_path):
+    output = tmp_path / "out.vcf.gz"
+    output.write_bytes(b"old")
+    arguments = [*map(str, run_arguments(sample, output)), "--shard-size", "5000"]
+    with subprocess.Popen([LIGATE, *arguments, "--workers", "2"], stderr=subprocess.PIPE, text=True) as first:
+        while first.poll() is None and not any(tmp_path.glob(".ligate/jobs/*/done/*/9-of-*")):
+            time.sleep(0.005)
+        first.send_signal(stop)
+        message = first.communicate()[1]
+    assert first.returncode == (130 if stop == signal.SIGINT else -9)
+    if stop == signal.SIGINT:
+        assert f"kept in {tmp_path}/.ligate" in message and "Traceback" not in message
+    assert output.read_bytes() == b"old"
+
+    assert "resumed" not in ligate(*arguments, "--min-pruning", "3").stderr
+    assert "tasks resumed" in ligate(*arguments, "--workers", "1").stderr
+    assert vcf_records(output.read_bytes()) == expected
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["out.vcf.gz", "out.vcf.gz.tbi"]
+
+
+def test_help_and_the_connector_load_no_heavy_library():
+    script = "import sys, ligate_fs, ligate_sink, ligate.cli\nligate.cli.ligate(['--help'], standalone_mode=False)\n"
+    script += "sys.exit(str(heavy) if (heavy := {'numpy', 'numba', 'pysam', 'botocore'} & set(sys.modules)) else 0)"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
