@@ -78,9 +78,7 @@ def scaling(name, sample, scratch, repeats):
     print(f"{name}: 1 worker {times[0]:.2f} s, 2 workers {times[1]:.2f} s: {times[0] / times[1]:.2f}x (target 1.8x)")
     run, size = json.loads(report.read_text()), sample.reads.stat().st_size
     worker = max(task["peak_memory"] for stage in run["stages"] for task in stage["tasks"])
-    print(
-        f"  peak memory: worker {worker / 1e6:.0f} MB (target 2,000), driver {run['driver']['peak_memory'] / 1e6:.0f} MB"
-    )
+    print(f"  peak MB: worker {worker / 1e6:.0f} (target 2,000), driver {run['driver']['peak_memory'] / 1e6:.0f}")
     between = run["traffic"]["bytes_written"] + sum(stage["exchanged_bytes"] for stage in run["stages"])
     print(f"  read {run['traffic']['bytes_read'] / size:.2f}x the input (target 2.3x)")
     print(f"  written or exchanged, output included: {between / size:.1%} of the input (target 10%)")
@@ -95,9 +93,7 @@ def from_a_slow_store(name, sample, scratch, repeats):
         command = [LIGATE, "run", "-I", bucket.url("reads.bam"), "-R", bucket.url("ref.fa"), "--workers", 1]
         command += ["--known-sites", bucket.url("known.vcf.gz"), "-O", bucket.url("out.vcf.gz")]
         stored = seconds(command, repeats, env=os.environ | bucket.environ | {"AWS_ENDPOINT_URL": slow})
-    print(
-        f"{name}: local {local:.2f} s, MinIO with 20 ms a request {stored:.2f} s: {stored / local - 1:+.0%} (target 15%)"
-    )
+    print(f"{name}: local {local:.2f} s, MinIO + 20 ms {stored:.2f} s: {stored / local - 1:+.0%} (target 15%)")
 
 
 def start_up(scratch):

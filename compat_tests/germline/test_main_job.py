@@ -4,8 +4,8 @@ import json
 import random
 
 import pytest
-from harness.commands import ligate, tool, vcf_records
 
+from harness.commands import ligate, tool, vcf_records
 from ligate.concordance import compare, read_alleles
 from ligate.reference.fasta import open_reference
 

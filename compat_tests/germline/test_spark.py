@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pysam
 import pytest
+
 from harness.commands import LIGATE, ligate, run_arguments, vcf_records
 from harness.spark import QUICK_JVM, spark_home, spark_session, standalone_cluster, wait_for_executors
-
 from ligate.germline import commands
 from ligate.germline.settings import Settings
 from ligate.simulation import simulate

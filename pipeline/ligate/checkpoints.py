@@ -42,6 +42,16 @@ def _sources() -> list[bytes]:
     return [file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py"))]
 
 
+def dumps(result: object) -> bytes:
+    return _HEADER + pickle.dumps(result, protocol=5)
+
+
+def loads(data: bytes) -> Any:
+    if not data.startswith(_HEADER):
+        raise pickle.UnpicklingError("it is not a checkpoint of this version")
+    return _DataUnpickler(io.BytesIO(data[len(_HEADER) :])).load()
+
+
 def save(job: "ligate_fs.Job", name: str, result: object) -> None:
     job.put(name, dumps(result))
 

@@ -8,9 +8,9 @@ import time
 
 import pysam
 import pytest
-from harness.commands import LIGATE, ligate, run_arguments, vcf_records
 
 import ligate_fs
+from harness.commands import LIGATE, ligate, run_arguments, vcf_records
 from ligate.caller.options import CallerOptions
 from ligate.germline import commands
 from ligate.germline.settings import Regions, Settings

@@ -8,9 +8,9 @@ import time
 import numpy as np
 import psutil
 import pytest
-from harness.spark import spark_session
 
 import ligate_fs
+from harness.spark import spark_session
 from ligate import checkpoints
 from ligate.engines.local import LocalEngine
 from ligate.engines.spark import SparkEngine

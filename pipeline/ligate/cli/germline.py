@@ -41,7 +41,7 @@ _settings = combined(
         show_default=True,
         help="A manifest copies nothing, but only ligate reads it.",
     ),
-    click.option("--read-shard-size", "--shard-size", "shard_size", type=int, help="Bases a task. Changes no result."),
+    click.option("--shard-size", type=click.IntRange(1), metavar="BYTES", help="Of BAM for a task. Changes no result."),
     click.option(
         "--compression-level", type=int, default=Settings.compression_level, show_default=True, help="Of BAM."
     ),
