@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import pysam
@@ -26,7 +27,7 @@ def test_byte_ranges_split_a_file_at_its_records(count, length, tmp_path):
     positions = [*range(0, source.size, source.size // 17), source.size]
     edges = [find_record(source, 1, first, position) for position in positions]
     assert edges == [next((at for at in offsets if at >> 16 >= position), source.size << 16) for position in positions]
-    found = [some for split in zip(edges, edges[1:]) for some in read_between(source, 1, *split)]
+    found = [some for split in itertools.pairwise(edges) for some in read_between(source, 1, *split)]
     assert [some.virtual(record) for some in found for record in range(len(some.record_at))] == offsets
 
 

@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -68,4 +69,4 @@ def test_damaged_blocks_and_indexes_never_change_the_result(tmp_path):
 @pytest.mark.slow
 def test_all_of_this_folder_with_bounds_checked():
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "LIGATE_FUZZ_ROUNDS": "1500"}
-    subprocess.run([sys.executable, "-m", "pytest", "-qx", os.path.dirname(__file__)], env=environment, check=True)
+    subprocess.run([sys.executable, "-m", "pytest", "-qx", Path(__file__).parent], env=environment, check=True)

@@ -162,7 +162,8 @@ def test_tagging_and_removing(tangle):
         pytest.param("x 0 a 5 9 1M * 0 0 A I RG:Z:stray\ny 0 a 5 9 1M * 0 0 A 5 RG:Z:g", {("y", 0)}, id="no library"),
         pytest.param("1:1:1:5:1000 0 a 5 9 1M * 0 0 A I\n1:1:1:5:33000 0 a 5 9 1M * 0 0 A I", {("1:1:1:5:1000", 0)}),
         pytest.param(
-            "x 97 a 5 9 1M = 77 0 A I\nx 145 a 900 9 1M = 5 0 A I\ny 97 a 5 9 1M = 900 0 A 5\ny 145 a 900 9 1M = 5 0 A 5",
+            "x 97 a 5 9 1M = 77 0 A I\nx 145 a 900 9 1M = 5 0 A I\n"
+            "y 97 a 5 9 1M = 900 0 A 5\ny 145 a 900 9 1M = 5 0 A 5",
             {("y", 97), ("y", 145)},
             id="stale mate position",
         ),

@@ -23,7 +23,7 @@ from ligate.intervals import Intervals
 from ligate.reads import cram, inputs, sam, sorting, views
 from ligate.reads.batch import ReadBatch
 from ligate.reads.decoding import Decoder
-from ligate.reads.inputs import open_reads, read_header
+from ligate.reads.inputs import open_inputs, open_reads
 from ligate.reads.tags import rewrite_tags
 from ligate.reference.fasta import open_reference
 from ligate_fs.errors import InputError
@@ -164,7 +164,7 @@ def test_several_inputs_merge(folder, expected, tmp_path):
         batch = read_all(paths, shard_size=size)
         assert same_reads(batch, expected)
         assert np.bincount(batch.group).tolist() == np.bincount(expected.group).tolist()
-    assert read_header(paths).text == read_header(paths[::-1]).text
+    assert open_inputs(paths).header == open_inputs(paths[::-1]).header
 
 
 @pytest.mark.parametrize(
@@ -177,9 +177,9 @@ def test_several_inputs_merge(folder, expected, tmp_path):
 def test_inputs_that_disagree_are_refused(change, words, folder, tmp_path):
     (tmp_path / "other.sam").write_text("".join(HEAD).replace(*change))
     with pytest.raises(InputError, match=words):
-        read_header([folder / "bai.bam", tmp_path / "other.sam"])
+        open_inputs([folder / "bai.bam", tmp_path / "other.sam"])
     with pytest.raises(InputError, match="given twice"):
-        read_header([folder / "bai.bam", folder / "." / "bai.bam"])
+        open_inputs([folder / "bai.bam", folder / "." / "bai.bam"])
 
 
 @pytest.mark.parametrize(
@@ -269,7 +269,7 @@ def test_truncation_is_caught_before_the_work(kind, keep, folder, tmp_path):
     data = whole.read_bytes()
     (tmp_path / "cut").write_bytes(data[: keep if isinstance(keep, int) else len(data) // 2])
     with pytest.raises(InputError, match="cut is truncated"):
-        read_header(tmp_path / "cut")
+        open_inputs(tmp_path / "cut")
 
 
 @pytest.mark.parametrize("shard_size", [None, 150_000, 20_000])
@@ -279,7 +279,7 @@ def test_a_file_that_lies_about_its_order_is_refused(moved, shard_size, folder, 
     records = split_records(batch)
     records.insert(moved[1], records.pop(moved[0]))
     (tmp_path / "liar.bam").write_bytes(bgzf.compress(header.encode() + b"".join(records), level=0))
-    with local_work(tmp_path / "out") as work, pytest.raises(InputError, match="liar.bam says it is sorted"):
+    with local_work(tmp_path / "out") as work, pytest.raises(InputError, match=r"liar.bam says it is sorted"):
         reads = open_reads(tmp_path / "liar.bam", work, shard_size=shard_size)
         for shard in reads.shards():
             with reads.open(shard) as view:  # Even a caller that looks at a little of each shard must notice.

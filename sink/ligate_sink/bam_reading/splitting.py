@@ -1,11 +1,10 @@
 """Finding a record in the middle of a BAM file that has no index."""
 
-from concurrent.futures import Future
-
 import numpy as np
 
 from ligate_sink import bgzf
 from ligate_sink.bam_reading.layout import CONTIG_AT, MATE_CONTIG_AT, MAX_RECORD_BYTES, NAME_AT
+from ligate_sink.bam_reading.prefetched import Prefetched
 from ligate_sink.bam_reading.records import walk_records
 from ligate_sink.bam_reading.stream import Records
 from ligate_sink.bgzf import MAX_BLOCK, Blocks, Bytes, Source
@@ -20,17 +19,18 @@ def records_near(source: Source, contigs: int, position: int) -> Records | None:
     `position` must lie after the block in which the header ends. A start is believed if valid records chain from it
     through all that was read; `read_between` also checks it when it arrives there from the left.
     """
-    window = _Window(source, position, _FIRST_WINDOW)
+    window_end = position + _FIRST_WINDOW
+    window = Prefetched(source, [(position, window_end)])
     start = bgzf.find_block(window, position)
     inflated = 2 * MAX_BLOCK
     while start < source.size:
-        packed = window.read(start, window.end)
+        packed = window.read(start, min(window_end, source.size))
         whole = bgzf.scan(packed, source.url, start)
         count = min(int(np.searchsorted(whole.offsets, inflated)), len(whole.starts) - 1)
         blocks = Blocks(whole.starts[: count + 1], whole.offsets[: count + 1])
         data = np.empty(blocks.inflated_size, np.uint8)
         bgzf.inflate_into(packed, blocks, data, source.url)
-        final = window.end == source.size and blocks.inflated_size == whole.inflated_size
+        final = window_end >= source.size and blocks.inflated_size == whole.inflated_size
         for at in _candidates(data, contigs):
             record_at, end, fault = walk_records(data[at:], contigs)
             if not fault and (at + end == len(data) if final else len(record_at) >= _CONVINCING_RUN):
@@ -39,7 +39,7 @@ def records_near(source: Source, contigs: int, position: int) -> Records | None:
             break
         inflated *= 4
         if whole.inflated_size < inflated:
-            window = _Window(source, start, inflated + MAX_BLOCK)
+            window_end = max(window_end, start + inflated + MAX_BLOCK)
     return None
 
 
@@ -64,20 +64,3 @@ def _candidates(data: Bytes, contigs: int) -> list[int]:
     for field in (CONTIG_AT, MATE_CONTIG_AT):
         at = at[(words[at + field] >= -1) & (words[at + field] < contigs)]
     return at.tolist()  # type: ignore[no-any-return]
-
-
-class _Window:
-    """A source of which one range has been fetched, so that finding a block and reading it take one request."""
-
-    def __init__(self, source: Source, start: int, size: int) -> None:
-        self.url, self.size = source.url, source.size
-        self._start, self.end = start, min(start + size, source.size)
-        self._data = source.read(start, self.end) if start < self.end else b""
-
-    def read(self, start: int, end: int) -> bytes:
-        return self._data[start - self._start : end - self._start]
-
-    def read_ahead(self, start: int, end: int) -> Future[bytes]:
-        done: Future[bytes] = Future()
-        done.set_result(self.read(start, end))
-        return done

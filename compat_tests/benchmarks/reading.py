@@ -1,0 +1,167 @@
+"""What reading costs: from a slow store, in bytes moved, in memory as the input grows, and for each kind of input."""
+
+import argparse
+import contextlib
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from harness.commands import LIGATE
+from harness.large_reads import rearrange, repeat_genome, run_measured
+from harness.samples import make_sample, random_genome
+from harness.stores import delayed, minio_server, new_bucket
+from ligate.reads.shards import LARGEST_SHARD
+
+MARKDUP = [LIGATE, "markdup", "--quiet", "--workers", 1, "--compression-level", 1]
+# A fresh process, so that its peak memory is this run's alone.
+SUMMARY = """
+import pickle, sys
+from ligate.germline import commands, settings
+name, arguments, options = pickle.load(sys.stdin.buffer)
+summary = getattr(commands, name)(*arguments, settings=settings.Settings(**options))
+pickle.dump(summary, sys.stdout.buffer)
+"""
+
+
+def summary_of(name, *arguments, **options):
+    request = pickle.dumps((name, arguments, options))
+    return pickle.loads(subprocess.run([sys.executable, "-c", SUMMARY], input=request, stdout=-1, check=True).stdout)
+
+
+def table(*columns):
+    print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def once(path, make):
+    if not path.exists():
+        make(path)
+    return path
+
+
+def large(sample, folder, copies=10):
+    return once(folder / f"x{copies}.bam", lambda path: repeat_genome(sample.reads, path, copies))
+
+
+@contextlib.contextmanager
+def one_core():
+    """Servers that are already running keep the other cores."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [max(cores)])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def latency(sample, folder):
+    """Target: within 15% of a local run."""
+    table("`ligate run`, one worker", "Seconds", "Against local")
+    with minio_server() as store, delayed(store.endpoint_url, 0.02) as slow:
+        bucket = new_bucket(store)
+        for path in sample.folder.iterdir():
+            if path.name.startswith(("reads.", "ref.", "known.")):
+                bucket.client.upload_file(str(path), bucket.bucket, path.name)
+        remote, local = f"s3://{bucket.bucket}", None
+        for name, inputs, outputs, environ in (
+            ("local files", sample.folder, folder, {}),
+            ("MinIO", remote, remote, store.environ),
+            ("MinIO, 20 ms a request", remote, remote, store.environ | {"AWS_ENDPOINT_URL": slow}),
+        ):
+            files = ["-I", f"{inputs}/reads.bam", "-R", f"{inputs}/ref.fa", "--known-sites", f"{inputs}/known.vcf.gz"]
+            command = [LIGATE, "run", "--quiet", "--workers", 1, *files, "-O", f"{outputs}/out.vcf.gz"]
+            with one_core():
+                seconds = min(run_measured(command, environ=environ) for _ in range(2)).seconds
+            local = local or seconds
+            row(name, f"{seconds:.1f}", f"{seconds / local - 1:+.0%}")
+
+
+def traffic(sample, folder):
+    """Targets: under 2.3 times the input read, and under 10% of it between workers."""
+    table("`ligate run`, two workers", "Read, times the inputs", "Between workers")
+    bare = once(folder / "bare.bam", lambda path: shutil.copy(sample.reads, path))
+    for name, reads in (("indexed", sample.reads), ("no index", bare)):
+        summary = summary_of("run", reads, sample.reference, sample.known, folder / "out.vcf.gz", workers=2)
+        # All that pass one writes is read back by other workers.
+        first = [stage for stage in summary.stages if "duplicates" in stage.name or "mates" in stage.name]
+        exchanged = sum(stage.exchanged_bytes + stage.traffic.bytes_written for stage in first)
+        size = sum(summary.inputs.values())
+        row(name, f"{summary.traffic.bytes_read / size:.2f}", f"{exchanged / size:.1%}")
+
+
+def memory(sample, folder):
+    """Targets: under 2 GB a worker, and a driver that holds a billion reads."""
+    table("`ligate markdup`, two workers", "Shards", "Driver, MB", "Worker, MB", "Between workers")
+    points = []
+    for reads, size in ((sample.reads, None), (large(sample, folder), None), (large(sample, folder), 1 << 20)):
+        summary = summary_of("markdup", reads, folder / "out.bam", workers=2, shard_size=size, compression_level=0)
+        first = [stage for stage in summary.stages if "duplicates" in stage.name or "mates" in stage.name]
+        exchanged = sum(stage.exchanged_bytes + stage.traffic.bytes_written for stage in first)
+        worker = max(task.peak_memory for stage in summary.stages for task in stage.tasks)
+        shards, driver, count = len(first[0].tasks), summary.driver.peak_memory, summary.counts["reads"]
+        row(f"{count:,} reads", shards, driver >> 20, worker >> 20, f"{exchanged / reads.stat().st_size:.1%}")
+        points.append((shards, driver))
+    (few, low), (many, high) = points[1:]
+    needed = 10**9 / count * reads.stat().st_size / LARGEST_SHARD
+    print(
+        f"A billion reads are {needed:,.0f} shards: about {(low + (high - low) * needed / (many - few)) / 2**20:.0f} MB"
+    )
+
+
+def kinds(sample, folder):
+    """The peer only decodes and, where ligate must, sorts: it marks nothing."""
+
+    def samtools(name, *arguments):
+        return once(folder / name, lambda path: run_measured(["samtools", *arguments, "-o", path, sample.reads]))
+
+    targets = folder / "exome.bed"
+    contigs = [line.split()[:2] for line in Path(f"{sample.reference}.fai").read_text().splitlines()]
+    targets.write_text(
+        "".join(f"{c}\t{at}\t{at + 170}\n" for c, size in contigs for at in range(0, int(size) - 170, 9000))
+    )
+    bare = once(folder / "bare.bam", lambda path: shutil.copy(sample.reads, path))
+    cases = {
+        "sorted, indexed BAM": ("view", sample.reads),
+        "no index": ("view", bare),
+        "exome-like intervals": ("view", sample.reads, "-L", targets),
+        "3,366 contigs": ("view", once(folder / "c.bam", lambda path: rearrange(sample.reads, path, 3366, 900))),
+        "100,000 contigs": ("view", once(folder / "cc.bam", lambda path: rearrange(sample.reads, path, 100_000, 30))),
+        "all on 300 bases": ("view", once(folder / "deep.bam", lambda path: rearrange(sample.reads, path, 1, 300))),
+        "sorted by name": ("sort", samtools("named.bam", "sort", "-n")),
+        "CRAM": ("view", samtools("reads.cram", "view", "-C", "-T", sample.reference)),
+        "SAM": ("view", samtools("reads.sam", "view", "-h")),
+    }
+    table("`ligate markdup`, one core", "Seconds", "MB", "samtools view or sort, seconds")
+    with one_core():
+        for name, (verb, reads, *extra) in cases.items():
+            reference = ["-R", sample.reference] if name == "CRAM" else []
+            ours = run_measured([*MARKDUP, "-I", reads, *extra, *reference, "-O", folder / "out.bam"])
+            peer = ["samtools", verb, "--reference", sample.reference, "-O", "bam,level=1", "-o", folder / "peer.bam"]
+            theirs = run_measured([*peer, *(["-M", *extra] if extra else []), reads])
+            row(name, f"{ours.seconds:.1f}", ours.peak_memory >> 20, f"{theirs.seconds:.1f}")
+
+
+def main():
+    parts = {part.__name__: part for part in (latency, traffic, memory, kinds)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--sample", type=Path, help="a folder in which the 3 Mb sample is kept between runs")
+    parser.add_argument("--scratch", type=Path, help="likewise for the inputs made from it")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        sample = make_sample((arguments.sample or Path(temporary, "sample")).resolve(), random_genome(3_000_000))
+        for name in arguments.only:
+            parts[name](sample, (arguments.scratch or Path(temporary)).resolve())
+
+
+if __name__ == "__main__":
+    main()
