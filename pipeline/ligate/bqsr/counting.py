@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ligate.bqsr.counts import GroupCounts, RecalibrationCounts
 from ligate.bqsr.covariates import (
     QUALITIES,
+    SPARE_ROOM,
     cycle_columns,
     find_contexts,
     group_keys,
@@ -51,9 +52,10 @@ def count_batch(
     used = well_formed(batch, header) & (batch.flag & (UNMAPPED | SECONDARY | DUPLICATE | QC_FAILED) == 0)
     used &= (batch.mapq != 0) & (batch.mapq != 255) & (batch.contig >= 0) & (batch.start >= 0)
     check_reads(reference, header, batch)
+    bases_seen = int(batch.length.sum())
     batch = batch.take(used)
     if not batch.count:
-        return RecalibrationCounts(seen=seen)
+        return RecalibrationCounts({}, seen, bases_seen)
     if options.use_original_qualities:
         batch = batch._replace(data=batch.data.copy())
         restore_original_qualities(batch)
@@ -65,7 +67,7 @@ def count_batch(
     by_context = np.zeros((len(present), QUALITIES, 4**options.context_size + 1), np.int64)
     by_cycle = np.zeros((len(present), QUALITIES, 2 * min(longest, options.maximum_cycle)), np.int64)
     steps = np.empty((int(batch.cigar_count.max()) + 2, 3), np.int64)
-    letters, states, contexts = (np.empty(longest + 1, dtype) for dtype in (np.uint8, np.uint8, np.uint16))
+    letters, states, contexts = (np.empty(longest + SPARE_ROOM, dtype) for dtype in (np.uint8, np.uint8, np.uint16))
     settings = (options.context_size, options.low_quality_tail, options.preserve_below)
 
     for reads in _windows(batch):
@@ -85,7 +87,7 @@ def count_batch(
         for key, slot in slots.items()
         if by_context[slot].any()
     }
-    return RecalibrationCounts(groups, seen, batch.count)
+    return RecalibrationCounts(groups, seen, bases_seen)
 
 
 def _distinct(groups: NDArray[np.int32]) -> list[int]:

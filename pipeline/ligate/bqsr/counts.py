@@ -33,12 +33,12 @@ class RecalibrationCounts:
 
     groups: dict[str, GroupCounts] = dataclasses.field(default_factory=dict)
     seen: frozenset[str] = frozenset()
-    reads: int = 0
+    bases: int = 0  # Of all the reads seen.
 
     def __add__(self, other: "RecalibrationCounts") -> "RecalibrationCounts":
         summed = {key: counts + other.groups[key] for key, counts in self.groups.items() if key in other.groups}
         return RecalibrationCounts(
-            self.groups | other.groups | summed, self.seen | other.seen, self.reads + other.reads
+            self.groups | other.groups | summed, self.seen | other.seen, self.bases + other.bases
         )
 
 

@@ -110,7 +110,8 @@ def bqsr(
         bam, count = this.bam_output(output), _counter(this, bqsr)
         first = visit_reads(this.open_reads(analysed=True), this.work, "count for BQSR", count)
         model = RecalibrationTable.from_counts(first.visited, bqsr)
-        counts = {"reads": first.count, "malformed_reads": first.dropped}
+        bases = first.visited.bases if first.visited else 0
+        counts = {"reads": first.count, "bases": bases, "malformed_reads": first.dropped}
         if bam:
             from ligate.bqsr.applying import Recalibrator
             from ligate.germline.second_pass import SecondPass
