@@ -1,11 +1,17 @@
 """Fixtures that every test folder shares."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
-os.environ.update(AWS_ACCESS_KEY_ID="ligate-test", AWS_SECRET_ACCESS_KEY="ligate-test", AWS_EC2_METADATA_DISABLED="true")
+from harness import stores
+from ligate_fs.embedded import embedded_store
+
+os.environ.update(
+    AWS_ACCESS_KEY_ID="ligate-test", AWS_SECRET_ACCESS_KEY="ligate-test", AWS_EC2_METADATA_DISABLED="true"
+)
 
 SHARED_DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 
@@ -16,3 +22,29 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("real data is not in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def moto_server():
+    with embedded_store() as store:
+        yield store
+
+
+@pytest.fixture(scope="session")
+def minio_server():
+    if not shutil.which("minio"):
+        pytest.skip("minio is not installed")
+    with stores.minio_server() as store:
+        yield store
+
+
+@pytest.fixture
+def moto_store(moto_server):
+    """A new bucket on moto: see stores.Bucket."""
+    return stores.new_bucket(moto_server)
+
+
+@pytest.fixture
+def minio_store(minio_server):
+    """A new bucket on a real MinIO: see stores.Bucket."""
+    return stores.new_bucket(minio_server)

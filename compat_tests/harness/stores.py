@@ -1,0 +1,119 @@
+"""Object stores on loopback, for tests and benchmarks."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+import uuid
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from ligate_fs.embedded import EmbeddedStore
+
+
+@cache
+def plain_client(endpoint_url):
+    """boto3, as any other user of the bucket would have it."""
+    import boto3
+    from botocore.config import Config
+
+    keys = EmbeddedStore(endpoint_url)
+    return boto3.client(
+        "s3",
+        endpoint_url=endpoint_url,
+        aws_access_key_id=keys.key,
+        aws_secret_access_key=keys.secret,
+        region_name="us-east-1",
+        config=Config(request_checksum_calculation="when_required", response_checksum_validation="when_required"),
+    )
+
+
+@dataclass(frozen=True)
+class Bucket(EmbeddedStore):
+    """One bucket of a store, and what a plain client sees in it."""
+
+    bucket: str = ""
+
+    @property
+    def client(self):
+        return plain_client(self.endpoint_url)
+
+    def url(self, key):
+        return f"s3://{self.bucket}/{key}"
+
+    def put(self, key, data):
+        self.client.put_object(Bucket=self.bucket, Key=key, Body=data)
+
+    def get(self, key):
+        return self.client.get_object(Bucket=self.bucket, Key=key)["Body"].read()
+
+    def keys(self):
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket)
+        return [item["Key"] for page in pages for item in page.get("Contents", [])]
+
+    def uploads(self):
+        """Keys with unfinished multipart uploads."""
+        return [item["Key"] for item in self.client.list_multipart_uploads(Bucket=self.bucket).get("Uploads", [])]
+
+
+def new_bucket(store):
+    bucket = Bucket(store.endpoint_url, bucket=f"test-{uuid.uuid4().hex[:12]}")
+    bucket.client.create_bucket(Bucket=bucket.bucket)
+    return bucket
+
+
+@contextmanager
+def minio_server():
+    """A real MinIO on a temporary folder. Yields an object with endpoint_url, options, environ and make_bucket."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    store = EmbeddedStore(f"http://{address}")
+    quiet = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off"}
+    environment = {**os.environ, **quiet, "MINIO_ROOT_USER": store.key, "MINIO_ROOT_PASSWORD": store.secret}
+    with tempfile.TemporaryDirectory(prefix="minio-") as folder:
+        command = [
+            "minio",
+            "server",
+            "--quiet",
+            "--address",
+            address,
+            "--certs-dir",
+            f"{folder}/certs",
+            f"{folder}/data",
+        ]
+        with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+            try:
+                _wait_until_ready(server, f"{store.endpoint_url}/minio/health/cluster")
+                yield store
+            finally:
+                server.kill()
+
+
+def _wait_until_ready(server, url):
+    deadline = time.monotonic() + 120
+    while True:
+        try:
+            urllib.request.urlopen(url, timeout=5).close()
+            return
+        except OSError:
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError("MinIO did not start") from None
+            time.sleep(0.1)
+
+
+@contextmanager
+def delayed(endpoint, seconds):
+    """A relay to a loopback store that holds each request back. Yields the relay's endpoint URL."""
+    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+        script = Path(__file__).with_name("stores_delay.py")
+        command = [sys.executable, script, str(listener.fileno()), endpoint.rpartition(":")[2], str(seconds)]
+        with subprocess.Popen(command, pass_fds=[listener.fileno()], stdin=subprocess.PIPE) as relay:
+            try:
+                yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+            finally:
+                relay.kill()

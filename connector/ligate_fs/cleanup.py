@@ -1,0 +1,97 @@
+"""Clearing away unfinished work."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Sequence
+from typing import TYPE_CHECKING, cast
+
+from ligate_fs import local, manifests, paths, records
+from ligate_fs.entries import probe_many
+from ligate_fs.errors import InputError
+from ligate_fs.loop import each
+from ligate_fs.store import Store, Stored, list_objects
+
+if TYPE_CHECKING:
+    from ligate_fs.s3.client import Client
+
+_UPLOAD_LEASE = f"/{paths.HIDDEN}/leases/upload-"
+
+
+async def briefly(work: Awaitable[None]) -> None:
+    """Cleaning up after a failure must not hang on a store that has gone away. TimeoutError is an OSError."""
+    async with asyncio.timeout(10):
+        await work
+
+
+def staging_of(lease_path: str, record: records.Record) -> str:
+    """The staging that a lease covers, which can only be in the same hidden folder."""
+    tail = re.search(r"/(jobs|pieces)/[0-9a-f]+$", record["staging"])
+    if tail is None:
+        raise records.damaged(lease_path)
+    return paths.parent(paths.parent(lease_path)) + tail[0]
+
+
+def is_upload_lease(path: str) -> bool:
+    return _UPLOAD_LEASE in path
+
+
+async def abort_recorded(store: Store, leases: Sequence[str]) -> None:
+    async def abort(path: str) -> None:
+        try:
+            found = await records.read(store, path, "upload")
+        except InputError:
+            return
+        if found:
+            await store.abort_upload(found[0]["path"], found[0]["upload"])
+
+    await each(abort, leases)
+
+
+async def abort_uploads(store: Store, staging: str) -> int:
+    """Abort and forget the uploads of a job, and return how many other objects it has staged."""
+    objects = await list_objects(store, staging + "/")
+    leases = [stored.path for stored in objects if is_upload_lease(stored.path[len(staging) :])]
+    await abort_recorded(store, leases)
+    await store.delete(leases)
+    return len(objects) - len(leases)
+
+
+def claim_path(staging: str, output: str) -> str:
+    """An empty object here says that the manifest at `output`, beside the hidden folder, may own staged objects."""
+    return f"{staging}/{paths.HIDDEN}/claims/{paths.name(output)}"
+
+
+def is_claim(path: str) -> bool:
+    return paths.parent(path).endswith(f"/{paths.HIDDEN}/claims")
+
+
+def home_of(path: str) -> str:
+    """The staging area that an owned object lies in."""
+    found = re.match(rf".*/{re.escape(paths.HIDDEN)}/(jobs|pieces)/[0-9a-f]+(?=/)", path, re.DOTALL)
+    return found[0] if found else ""
+
+
+async def kept_in(store: Store, staging: str, objects: Sequence[Stored] | None = None) -> set[str]:
+    """The staged objects that a published manifest owns."""
+    prefix = claim_path(staging, "")
+    claims = await list_objects(store, prefix) if objects is None else objects
+    directory = paths.parent(paths.parent(paths.parent(staging)))
+    outputs = [f"{directory}/{paths.name(stored.path)}" for stored in claims if stored.path.startswith(prefix)]
+    if not outputs:
+        return set()
+    client = cast("Client", store)
+    found = await probe_many(client, outputs)
+    live = [entry for entry in found.values() if entry and entry.kind == "manifest"]
+    owned = await each(lambda entry: manifests.load(client, entry), live)
+    return {path for manifest in owned for path in manifest.owned if paths.is_within(path, staging)}
+
+
+async def clear_staging(store: Store, staging: str, lease_path: str) -> None:
+    """Remove a staging area and then its lease. What a manifest owns stays, and so does its claim."""
+    objects = await list_objects(store, staging + "/")
+    kept = await kept_in(store, staging, objects)
+    await abort_recorded(store, [stored.path for stored in objects if is_upload_lease(stored.path[len(staging) :])])
+    await store.delete([stored.path for stored in objects if stored.path not in kept])
+    if paths.is_local(staging):
+        local.remove_empty_folders(staging)
+    await store.delete([lease_path])

@@ -1,0 +1,230 @@
+"""Keys seen as files and directories.
+
+A file is a plain object, or a *stand-in*: a small record under a key of its own, whose name carries the file's
+size so that a listing needs no further request. A plain object always wins over a stand-in, and a newer stand-in
+over an older one. The suffix sorts just before "/", so one listing finds a path's object, stand-ins and children.
+"""
+
+import errno
+import re
+import secrets
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
+
+from ligate_fs import paths
+from ligate_fs.errors import InputError, NoSuchBucketError, path_error
+from ligate_fs.loop import each
+from ligate_fs.store import Stored
+
+if TYPE_CHECKING:
+    from ligate_fs.s3.client import Client
+
+Kind = Literal["object", "directory", "manifest", "deferred", "pending"]
+
+MARK = ".~ligate."
+_STAND_IN = re.compile(r"(.*[^/])\.~ligate\.(manifest|deferred|pending)\.([0-9a-f]{14})\.([0-9]{1,19})", re.DOTALL)
+_PROBE_KEYS = 20
+
+
+class Entry(NamedTuple):
+    path: str
+    size: int = 0
+    etag: str = ""
+    mtime: float = 0.0
+    kind: Kind = "directory"
+    key: str = ""
+    """Where the object or the stand-in is stored."""
+    shadowed: tuple["Entry", ...] = ()
+    """Stand-ins for the same path that lost. Only a listing finds them."""
+    headers: Mapping[str, str] | None = None
+
+    @property
+    def is_directory(self) -> bool:
+        return self.kind == "directory"
+
+    @property
+    def stand_ins(self) -> tuple["Entry", ...]:
+        return self.shadowed if self.kind in ("object", "directory") else (*self.shadowed, self)
+
+    @property
+    def stamp(self) -> str:
+        return self.key.rsplit(".", 2)[1]
+
+
+def entry_of(stored: Stored) -> Entry:
+    path, size, etag, mtime, headers = stored
+    if MARK in path and (match := _STAND_IN.fullmatch(path)):
+        return Entry(match[1], int(match[4]), etag, mtime, cast(Kind, match[2]), path)
+    return Entry(path, size, etag, mtime, "object", path, (), headers)
+
+
+def stand_in_key(path: str, kind: Kind, size: int, old: Entry | None) -> str:
+    """A key that wins over every stand-in of `old`."""
+    generation = max((int(entry.stamp[:6], 16) for entry in old.stand_ins), default=0) + 1 if old else 1
+    return f"{path}{MARK}{kind}.{generation:06x}{secrets.token_hex(4)}.{size}"
+
+
+def check_writable(path: str) -> None:
+    if paths.is_bucket(path):
+        raise path_error(errno.EISDIR, paths.to_url(path), "a bucket is not a file")
+    if MARK in path and _STAND_IN.fullmatch(path):
+        raise InputError(f"{paths.to_url(path)}: names of this form are kept for ligate's own records")
+
+
+def files_of(objects: Iterable[Stored]) -> dict[str, Entry]:
+    """The files that these objects amount to. Directory markers are left out."""
+    files: dict[str, Entry] = {}
+    for stored in objects:
+        if stored.path[-1] != "/":
+            entry = entry_of(stored)
+            if (rival := files.setdefault(entry.path, entry)) is not entry:
+                loser, winner = sorted([rival, entry], key=lambda one: "~" if one.kind == "object" else one.stamp)
+                files[entry.path] = winner._replace(shadowed=(*rival.shadowed, loser._replace(shadowed=())))
+    return files
+
+
+async def probe(client: "Client", path: str) -> Entry | None:
+    """What is at this path, with its shadowed stand-ins. It takes one listing, or two among many similar names."""
+    if paths.is_bucket(path):
+        return Entry(path) if await _has_bucket(client, path) else None
+    objects: list[Stored] = []
+    try:
+        for after in (None, path + MARK):
+            async with aclosing(client.pages(path, shallow=True, after=after, limit=_PROBE_KEYS)) as pages:
+                async for page in pages:
+                    objects += [stored for stored in page.objects if stored not in objects]
+                    last = max(
+                        [stored.path for stored in page.objects] + [f"{d}/" for d in page.directories], default=""
+                    )
+                    if not page.truncated or last >= path + "/":
+                        return files_of(objects).get(path) or (Entry(path) if path in page.directories else None)
+                    if after is None and last < path + MARK:
+                        break
+    except PermissionError:
+        # A policy may allow listing only below this path, or no listing at all.
+        if stored := await client.head(path):
+            return entry_of(stored)
+        return Entry(path) if await has_children(client, path) else None
+    return None
+
+
+async def _has_bucket(client: "Client", bucket: str) -> bool:
+    try:
+        await has_children(client, bucket)
+    except NoSuchBucketError:
+        return False
+    return True
+
+
+async def has_children(client: "Client", path: str) -> bool:
+    """Whether any key lies under the path, its own marker included."""
+    async with aclosing(client.pages(path + "/", shallow=True, limit=2)) as pages:
+        async for page in pages:
+            if page.objects or page.directories:
+                return True
+    return False
+
+
+async def lookup(client: "Client", path: str) -> Entry | None:
+    """Like `probe`, but cheaper for a plain object, whose headers it brings and whose shadowed stand-ins it misses."""
+    if not paths.is_bucket(path):
+        try:
+            if stored := await client.head(path):
+                return entry_of(stored)
+        except PermissionError:
+            # A HEAD has no body to say why. The listing either explains, or shows that this is no plain object.
+            entry = await probe(client, path)
+            if entry and entry.kind == "object":
+                raise
+            return entry
+    return await probe(client, path)
+
+
+def require_file(path: str, entry: Entry | None) -> Entry:
+    if entry is None:
+        raise path_error(errno.ENOENT, paths.to_url(path))
+    if entry.is_directory:
+        raise path_error(errno.EISDIR, paths.to_url(path))
+    return entry
+
+
+async def probe_many(client: "Client", wanted: Iterable[str]) -> dict[str, Entry | None]:
+    """Like `probe` for each path, but neighbours share a listing for as long as that is the cheaper way."""
+    by_parent: dict[str, list[str]] = {}
+    for path in sorted(set(wanted)):
+        by_parent.setdefault(paths.parent(path), []).append(path)
+    found: dict[str, Entry | None] = {}
+
+    async def scan(group: list[str]) -> None:
+        shared = next((at for at, (a, b) in enumerate(zip(group[0], group[-1])) if a != b), len(group[0]))
+        objects: list[Stored] = []
+        directories: set[str] = set()
+        reached, pages_left = "", len(group) // 20 + 1
+        async with aclosing(client.pages(group[0][:shared], shallow=True)) as pages:
+            async for page in pages:
+                objects += page.objects
+                directories.update(page.directories)
+                pages_left -= 1
+                reached = objects[-1].path if objects else ""
+                if not page.truncated:
+                    reached = group[-1][:shared] + "\U0010ffff"
+                if not pages_left:
+                    break
+        files = files_of(objects)
+        for path in group:
+            if path + "/" < reached:
+                found[path] = files.get(path) or (Entry(path) if path in directories else None)
+
+    async def single(path: str) -> None:
+        found[path] = await probe(client, path)
+
+    await each(scan, [group for parent, group in by_parent.items() if parent and len(group) > 2])
+    await each(single, [path for group in by_parent.values() for path in group if path not in found])
+    return found
+
+
+def is_hidden(path: str, root: str) -> bool:
+    """Whether the path lies in a hidden folder below `root`."""
+    return f"/{paths.HIDDEN}/" in path[len(root) :]
+
+
+async def children(client: "Client", path: str) -> list[Entry] | None:
+    """A directory's entries, by name, or None if there is no such directory."""
+    objects: list[Stored] = []
+    directories: list[str] = []
+    async for page in client.pages(path + "/", shallow=True):
+        objects += page.objects
+        directories += page.directories
+    if not (objects or directories or paths.is_bucket(path)):
+        return None
+    found = {name: Entry(name) for name in directories if paths.name(name) not in (paths.HIDDEN, "")}
+    return sorted((found | files_of(objects)).values(), key=lambda entry: entry.path)
+
+
+async def descendants(client: "Client", path: str, stem: str = "") -> AsyncIterator[list[Entry]]:
+    """All files and directories below a path, a page at a time. `stem` keeps those whose names start with it.
+
+    The path itself comes first, as a directory, if anything lies below it.
+    """
+    seen = {paths.parent(path)}
+    held: list[Stored] = []
+    async for page in client.pages(f"{path}/{stem}"):
+        batch = []
+        for directory in dict.fromkeys(stored.path.rpartition("/")[0] for stored in page.objects):
+            missing = []
+            while directory not in seen:
+                seen.add(directory)
+                if not is_hidden(directory + "/", path) and directory[-1] != "/":
+                    missing.append(Entry(directory))
+                directory = paths.parent(directory)
+            batch += reversed(missing)
+        objects = held + [stored for stored in page.objects if not is_hidden(stored.path, path)]
+        held = []
+        if page.truncated and objects:
+            # A file's stand-ins may be on the next page.
+            last = objects[-1].path
+            named = [(stored, stored.path.partition(MARK)[0]) for stored in objects]
+            held = [stored for stored, name in named if last.startswith(name) and last < name + "/"]
+            objects = [stored for stored in objects if stored not in held]
+        yield batch + list(files_of(objects).values())

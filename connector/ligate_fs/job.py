@@ -1,0 +1,183 @@
+"""A job: hidden staging beside an output, under a lease, which ends in a join or is resumed by a later run."""
+
+import os
+import secrets
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ligate_fs import cleanup, local, paths, records
+from ligate_fs.entries import check_writable
+from ligate_fs.errors import FileChangedError, InputError
+from ligate_fs.job_join import Join, begin_join
+from ligate_fs.loop import run
+from ligate_fs.pieces import Piece, read_object
+from ligate_fs.settings import Settings, StorageOptions
+from ligate_fs.store import ABSENT, Store, client_for, list_objects, store_for
+from ligate_fs.streams import OutputStream
+from ligate_fs.writers import ObjectWriter
+
+_held: dict[tuple[int, str], records.Lease] = {}
+"""The leases that this process renews, by its id and the job's staging."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """Picklable: any process can stage files and run join tasks. The one that started it ends it."""
+
+    staging: str
+    lease_path: str
+    settings: Settings
+    storage_options: StorageOptions = field(default=None, repr=False, compare=False)
+    resumed: bool = False
+
+    @classmethod
+    def start(cls, output_url: paths.Url, key: str | None = None, storage_options: StorageOptions = None) -> "Job":
+        """A job with the same output and `key` whose owner is gone is resumed, with all that it had staged."""
+        output = paths.from_url(output_url)
+        settings = Settings.parse(storage_options)
+        if not paths.is_local(output):
+            check_writable(output)
+        try:
+            return replace(run(cls._start(output, key, settings)), storage_options=storage_options)
+        except OSError as error:
+            if paths.HIDDEN in str(error.filename):
+                error.filename = paths.to_url(output)
+            raise
+
+    @classmethod
+    async def _start(cls, output: str, key: str | None, settings: Settings) -> "Job":
+        store = store_for(output, settings)
+        name = records.digest(paths.name(output), secrets.token_hex() if key is None else key)
+        path = paths.hidden_beside(output, f"leases/job-{name}")
+        earlier = None if key is None else await records.read(store, path, "job")
+        staging, expect = paths.hidden_beside(output, f"jobs/{secrets.token_hex(8)}"), ABSENT
+        resumed = False
+        if earlier:
+            record, stored = earlier
+            if not records.has_expired(store, record, stored) and _may_be_alive(record["owner"]):
+                return await cls._start(output, None, settings)
+            expect = stored.etag
+            old_staging = cleanup.staging_of(path, record)
+            # Once a manifest owns the staged parts, they must never be written again.
+            resumed = not await cleanup.kept_in(store, old_staging)
+            if resumed:
+                staging = old_staging
+            else:
+                await cleanup.clear_staging(store, old_staging, path)
+                expect = ABSENT
+        owner = [_machine(), os.getpid(), psutil.Process().create_time()]
+        lease = records.Lease(store, path, "job", {"path": output, "staging": staging, "owner": owner})
+        try:
+            await lease.take(expect)
+        except (FileExistsError, FileChangedError):
+            if key is None:
+                raise
+            return await cls._start(output, None, settings)
+        _held[os.getpid(), staging] = lease
+        return cls(staging, path, settings, resumed=resumed)
+
+    @property
+    def _store(self) -> Store:
+        return store_for(self.staging, self.settings)
+
+    def _path(self, name: str) -> str:
+        if {"", ".", ".."} & set(name.split("/")):
+            raise InputError(f"{name!r} is not a name for a staged file")
+        return f"{self.staging}/{name}"
+
+    def url(self, name: str) -> str:
+        return paths.to_url(self._path(name))
+
+    def create(self, name: str) -> OutputStream:
+        """A stream whose `piece` is set when it closes. Attempts that may overlap must use different names."""
+        return _create(self._path(name), self.settings)
+
+    def put(self, name: str, data: Any) -> Piece:
+        with self.create(name) as stream:
+            stream.write(data)
+        return stream.piece
+
+    def get(self, name: str) -> bytes | None:
+        path = self._path(name)
+        try:
+            if paths.is_local(path):
+                return local.read_range(*Piece.whole(local.describe(path)))
+            return run(read_object(client_for(self.settings), path))
+        except FileNotFoundError:
+            return None
+
+    def names(self, prefix: str = "") -> list[str]:
+        """The full names, sorted, of the staged files that start with `prefix`."""
+        found = run(list_objects(self._store, f"{self.staging}/{prefix}"))
+        relative = (stored.path[len(self.staging) :] for stored in found)
+        return sorted(name[1:] for name in relative if f"/{paths.HIDDEN}" not in name)
+
+    def remove(self, names: Sequence[str]) -> None:
+        """Free staged files before the job ends."""
+        run(self._store.delete([self._path(name) for name in names]))
+
+    def begin_join(self, output_url: paths.Url, pieces: Sequence[Piece], strategy: str = "copy") -> Join:
+        """Plan the output from these pieces. A local output is always a plain file."""
+        return begin_join(self.staging, paths.from_url(output_url), pieces, strategy, self.settings)
+
+    def finish(self) -> None:
+        """Remove everything of the job, except parts that a manifest has come to own."""
+
+        async def finish() -> None:
+            if lease := _held.pop((os.getpid(), self.staging), None):
+                await lease.stop()
+            await cleanup.clear_staging(self._store, self.staging, self.lease_path)
+
+        run(finish())
+
+    def release(self) -> None:
+        """Give up, and keep what is staged for a later run or `gc`. A job that staged nothing leaves nothing."""
+
+        async def release(lease: records.Lease) -> None:
+            await lease.stop()
+            if await cleanup.abort_uploads(self._store, self.staging):
+                await lease.write(owner=[])
+            else:
+                await cleanup.clear_staging(self._store, self.staging, self.lease_path)
+
+        if lease := _held.pop((os.getpid(), self.staging), None):
+            # This runs after a failure, which a second one must not hide.
+            with suppress(OSError):
+                run(cleanup.briefly(release(lease)))
+
+
+def _machine() -> str:
+    """Differs wherever process ids mean something else: another host, or another container on this one."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace.readlink() if namespace.exists() else ''}"
+
+
+def _may_be_alive(owner: list[Any]) -> bool:
+    if len(owner) != 3:
+        return False
+    machine, pid, started = owner
+    if machine != _machine():
+        return True
+    try:
+        process = psutil.Process(pid)
+        return bool(abs(process.create_time() - started) < 2 and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _create(path: str, settings: Settings) -> OutputStream:
+    if paths.is_local(path):
+        return OutputStream(local.LocalWriter(path))
+    return OutputStream(ObjectWriter(client_for(settings), path))
+
+
+def write_bytes(url: paths.Url, data: Any, storage_options: StorageOptions = None) -> None:
+    """Replace a file with these bytes, all at once or not at all."""
+    with _create(paths.from_url(url), Settings.parse(storage_options)) as stream:
+        stream.write(data)

@@ -1,0 +1,173 @@
+"""A join that a driver plans and completes, and that workers anywhere carry out."""
+
+import errno
+import os
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ligate_fs import cleanup, local, manifests, paths, uploads
+from ligate_fs.counters import count
+from ligate_fs.entries import check_writable, probe
+from ligate_fs.errors import InputError, path_error
+from ligate_fs.joining import join_by_manifest
+from ligate_fs.loop import run, together
+from ligate_fs.pieces import READ_CHUNK, Piece, read_pieces
+from ligate_fs.planner import Rules
+from ligate_fs.settings import Settings
+from ligate_fs.store import client_for
+from ligate_fs.uploads import PartTask
+
+_DISK_RULES = Rules(upload_part=64 << 20, part_copy=False)
+_WEEK = 7 * 24 * 3600
+
+
+class Receipt(NamedTuple):
+    number: int
+    etag: str
+
+
+class Join(ABC):
+    """Run every one of `tasks`, in any order and any process, then `complete` with the receipts.
+
+    A pickled copy can only `run`: it leaves the plan behind, so that sending it with each task stays cheap.
+    """
+
+    def __init__(self, path: str, tasks: list[PartTask], settings: Settings) -> None:
+        self.path, self.tasks, self._settings = path, tasks, settings
+        self.size = sum(task.size for task in tasks)
+        self._task_count = len(tasks)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "tasks": []}
+
+    @abstractmethod
+    def run(self, task: PartTask) -> Receipt: ...
+
+    def complete(self, receipts: Iterable[Receipt]) -> None:
+        """Publish the output, all at once."""
+        etags = dict(receipts)
+        numbers = range(1, self._task_count + 1)
+        if missing := [number for number in numbers if number not in etags]:
+            raise InputError(f"{paths.to_url(self.path)}: join task {missing[0]} of {len(numbers)} was not run")
+        self._publish([etags[number] for number in numbers])
+
+    @abstractmethod
+    def _publish(self, etags: list[str]) -> None: ...
+
+    @abstractmethod
+    def abort(self) -> None: ...
+
+
+class _UploadJoin(Join):
+    def __init__(self, staging: str, path: str, pieces: Sequence[Piece], settings: Settings) -> None:
+        client = client_for(settings)
+        super().__init__(path, uploads.plan_tasks(pieces, client.rules) or [PartTask(1, False, (), 0, 0)], settings)
+
+        async def begin() -> uploads.Upload:
+            if paths.is_local(staging):
+                return await uploads.create(client, path)
+            # The job's lease covers this record, and the job's end removes it.
+            upload, lease = await uploads.begin(client, path, beside=f"{staging}/join", seconds=_WEEK)
+            await lease.stop()
+            return upload
+
+        self._upload = run(begin())
+
+    def run(self, task: PartTask) -> Receipt:
+        return Receipt(task.number, run(self._upload.run(client_for(self._settings), task)))
+
+    def _publish(self, etags: list[str]) -> None:
+        client = client_for(self._settings)
+        run(self._upload.complete(client, etags))
+        run(manifests.discard_shadowed(client, self.path))
+
+    def abort(self) -> None:
+        with suppress(OSError):
+            run(cleanup.briefly(client_for(self._settings).abort_upload(self.path, self._upload.id)))
+
+
+class _ManifestJoin(Join):
+    """Staged pieces stay where they are, and pass from the job to the manifest."""
+
+    def __init__(self, staging: str, path: str, pieces: Sequence[Piece], settings: Settings) -> None:
+        super().__init__(path, [], settings)
+        self._staging, self._pieces = staging, [piece for piece in pieces if piece.length]
+        self.size = sum(piece.length for piece in pieces)
+        if outside := next((piece.url for piece in self._pieces if paths.is_local(piece.path)), None):
+            raise InputError(f"{outside}: a manifest cannot refer to a local file; join by copy")
+
+    def run(self, task: PartTask) -> Receipt:
+        raise InputError("a join by manifest has no tasks")
+
+    def _publish(self, etags: list[str]) -> None:
+        client = client_for(self._settings)
+        staged = {piece.path for piece in self._pieces if paths.is_within(piece.path, self._staging)}
+
+        async def publish() -> None:
+            old, _ = await together(probe(client, self.path), manifests.check_pieces(client, self._pieces))
+            if self._staging.startswith(paths.hidden_beside(self.path, "")):
+                claim = cleanup.claim_path(self._staging, self.path)
+                await client.put(claim, [])
+                await join_by_manifest(client, self.path, self._pieces, old, adopt={claim, *staged})
+            else:
+                await join_by_manifest(client, self.path, self._pieces, old, take=staged)
+
+        run(publish())
+
+    def abort(self) -> None:
+        """Nothing is written before `complete`."""
+
+
+class _DiskJoin(Join):
+    """Tasks fill their ranges of one hidden file, which is then renamed."""
+
+    def __init__(self, staging: str, path: str, pieces: Sequence[Piece], settings: Settings) -> None:
+        super().__init__(path, uploads.plan_tasks(pieces, _DISK_RULES), settings)
+        if Path(path).is_dir():
+            raise path_error(errno.EISDIR, path)
+        folder = staging if staging.startswith(paths.hidden_beside(path, "")) else paths.parent(path)
+        self._temporary = Path(f"{folder}/{paths.HIDDEN}-{secrets.token_hex(8)}")
+        with local.naming(path):
+            self._temporary.parent.mkdir(parents=True, exist_ok=True)
+            self._temporary.touch()
+
+    def run(self, task: PartTask) -> Receipt:
+        chunks = [chunk for piece in task.pieces for chunk in piece.split(READ_CHUNK)]
+        if all(paths.is_local(chunk.path) for chunk in chunks):
+            blocks: Iterable[bytes] = (local.read_range(chunk.path, *chunk[1:]) for chunk in chunks)
+        else:
+            blocks = [run(read_pieces(self._settings, chunks))]
+        with self._temporary.open("r+b") as file:
+            file.seek(task.offset)
+            for block in blocks:
+                with local.naming(self.path):
+                    file.write(block)
+                    file.flush()
+        count(written=task.size)
+        return Receipt(task.number, "")
+
+    def _publish(self, etags: list[str]) -> None:
+        with local.naming(self.path), self._temporary.open("r+b") as file:
+            os.fsync(file.fileno())
+            self._temporary.replace(self.path)
+
+    def abort(self) -> None:
+        self._temporary.unlink(missing_ok=True)
+
+
+def check_strategy(strategy: str) -> str:
+    if strategy not in ("copy", "manifest"):
+        raise InputError(f"the join strategy must be copy or manifest, not {strategy!r}")
+    return strategy
+
+
+def begin_join(staging: str, path: str, pieces: Sequence[Piece], strategy: str, settings: Settings) -> Join:
+    check_strategy(strategy)
+    if paths.is_local(path):
+        return _DiskJoin(staging, path, pieces, settings)
+    check_writable(path)
+    return (_UploadJoin if strategy == "copy" else _ManifestJoin)(staging, path, pieces, settings)

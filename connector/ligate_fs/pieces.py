@@ -1,0 +1,114 @@
+"""Pinned ranges of objects or local files, and reading them."""
+
+import asyncio
+import errno
+import io
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ligate_fs import local, paths
+from ligate_fs.errors import FileChangedError, StoreError, changed
+from ligate_fs.loop import each
+from ligate_fs.settings import Settings
+from ligate_fs.store import Stored, client_for
+
+if TYPE_CHECKING:
+    from ligate_fs.s3.client import Client
+
+READ_CHUNK = 16 << 20
+"""Longer reads are cut into requests of this size, since one connection to S3 carries under 100 MB/s."""
+
+
+class Piece(NamedTuple):
+    """`length` bytes from `start` of one version of an object or local file."""
+
+    url: str
+    version: str
+    start: int
+    length: int
+
+    @classmethod
+    def whole(cls, stored: Stored) -> "Piece":
+        return cls(paths.to_url(stored.path), stored.etag, 0, stored.size)
+
+    @property
+    def path(self) -> str:
+        return self.url[5:] if self.url.startswith("s3://") else paths.from_url(self.url)
+
+    def cut(self, start: int, length: int) -> "Piece":
+        """A range of this piece, counted from its own start."""
+        return Piece(self.url, self.version, self.start + start, length)
+
+    def split(self, size: int) -> list["Piece"]:
+        return [self.cut(at, min(size, self.length - at)) for at in range(0, self.length, size)]
+
+
+def _allocate(size: int) -> io.BytesIO:
+    """Memory that can be filled in place and then becomes a `bytes` with no copy."""
+    return io.BytesIO(bytes(size))
+
+
+async def read_pieces(settings: Settings, pieces: Sequence[Piece]) -> bytes:
+    chunks = [chunk for piece in pieces for chunk in piece.split(READ_CHUNK)]
+    buffer = _allocate(sum(chunk.length for chunk in chunks))
+    await _fill(settings, chunks, buffer.getbuffer())
+    return buffer.getvalue()
+
+
+async def _fill(settings: Settings, chunks: Sequence[Piece], memory: memoryview) -> None:
+    places, at = [], 0
+    for chunk in chunks:
+        places.append((chunk, memory[at : at + chunk.length]))
+        at += chunk.length
+
+    async def fetch(place: tuple[Piece, memoryview]) -> None:
+        chunk, view = place
+        path = chunk.path
+        if paths.is_local(path):
+            view[:] = await asyncio.to_thread(local.read_range, path, chunk.version, chunk.start, chunk.length)
+            return
+        try:
+            byte_range = f"{chunk.start}-{chunk.start + chunk.length - 1}"
+            await client_for(settings).get_range(path, byte_range, chunk.version, lambda _: view)
+        except StoreError as error:
+            raise changed(chunk.url) if error.code == "InvalidRange" else error from None
+
+    try:
+        await each(fetch, places)
+    finally:
+        # A view that is still alive would make getvalue() copy.
+        for _, view in places:
+            view.release()
+        memory.release()
+
+
+async def read_object(client: "Client", path: str, start: int = 0, end: int | None = None) -> bytes:
+    """Read without asking for the size first. The first answer pins the version of any further requests."""
+    first_end = start + READ_CHUNK if end is None else min(end, start + READ_CHUNK)
+    try:
+        response = await client.get_range(path, f"{start}-{first_end - 1}")
+    except StoreError as error:
+        if error.code == "InvalidRange":
+            return b""
+        raise
+    size = _whole_size(response.headers)
+    if size is None:
+        return response.body[start:end]
+    end = size if end is None else min(end, size)
+    if first_end >= end:
+        return response.body
+    rest = Piece(paths.to_url(path), response.headers["etag"].strip('"'), first_end, end - first_end)
+    buffer = _allocate(end - start)
+    buffer.write(response.body)
+    await _fill(client.settings, rest.split(READ_CHUNK), buffer.getbuffer()[first_end - start :])
+    return buffer.getvalue()
+
+
+def _whole_size(headers: Mapping[str, str]) -> int | None:
+    return int(headers["content-range"].rpartition("/")[2]) if "content-range" in headers else None
+
+
+def broken_manifest(path: str, error: OSError) -> FileChangedError:
+    """Not a FileNotFoundError, which callers would take to mean that the manifest itself is absent."""
+    fate = "removed" if isinstance(error, FileNotFoundError) else "changed"
+    return FileChangedError(errno.ESTALE, f"its source {error.filename} was {fate} after the join", paths.to_url(path))

@@ -1,0 +1,1 @@
+"""The S3 protocol: addresses and signatures, the one sender, and each operation written once."""

@@ -1,0 +1,208 @@
+"""Blocking streams over the connector's sources and writers."""
+
+import errno
+import io
+import os
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any, Self
+
+from ligate_fs import paths
+from ligate_fs.errors import path_error
+from ligate_fs.local import LocalWriter
+from ligate_fs.loop import each, run, submit
+from ligate_fs.pieces import Piece
+from ligate_fs.sources import Source
+from ligate_fs.writers import ObjectWriter
+
+_FIRST_BLOCK, _LARGEST_BLOCK, _BLOCKS_AHEAD = 256 << 10, 8 << 20, 4
+_GAP_WORTH_READING = 128 << 10
+
+
+class OutputStream:
+    """`close` publishes the file. One that fails, is aborted or is just dropped publishes nothing."""
+
+    piece: Piece
+    """The whole file, once it is closed."""
+
+    def __init__(self, writer: ObjectWriter | LocalWriter) -> None:
+        self.closed = False
+        self._writer = writer
+        self._position = writer.size if isinstance(writer, ObjectWriter) else 0
+        self._failure: BaseException | None = None
+        self._pid = os.getpid()
+
+    def write(self, data: Any) -> int:
+        """Takes any contiguous buffer, which the caller may reuse afterwards."""
+        if self.closed:
+            raise path_error(errno.EBADF, paths.to_url(self._writer.path), "the stream is closed")
+        view = memoryview(data)
+        try:
+            if isinstance(self._writer, LocalWriter):
+                self._writer.write([view.cast("B")] if view.nbytes else [])
+            elif self._writer.add(data if isinstance(data, bytes) else view.tobytes()):
+                run(self._writer.drain())
+        except BaseException as error:
+            self._failure = error
+            self.abort()
+            raise
+        self._position += view.nbytes
+        return view.nbytes
+
+    def tell(self) -> int:
+        return self._position
+
+    def flush(self) -> None:
+        """An object store cannot show part of a file."""
+
+    def close(self) -> None:
+        if self._failure:
+            raise path_error(errno.EIO, paths.to_url(self._writer.path), f"not written: {self._failure}")
+        if self.closed:
+            return
+        try:
+            version = self._writer.publish() if isinstance(self._writer, LocalWriter) else run(self._writer.finish())
+        except BaseException:
+            self.abort()
+            raise
+        self.closed = True
+        self.piece = Piece(paths.to_url(self._writer.path), version, 0, self._position)
+
+    def abort(self) -> None:
+        if not self.closed:
+            self.closed = True
+            self._writer.discard() if isinstance(self._writer, LocalWriter) else run(self._writer.abort())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.abort() if kind else self.close()
+
+    def __del__(self) -> None:
+        if not self.closed and self._pid == os.getpid():
+            self._writer.discard() if isinstance(self._writer, LocalWriter) else submit(self._writer.abort())
+
+
+class ReadAhead:
+    """Serves ranges of a source. It fetches little after a jump, and more and further ahead while reads follow on."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._start, self._block = 0, b""
+        self._ahead: deque[tuple[int, Future[bytes]]] = deque()
+        self._block_size = _FIRST_BLOCK
+        self._pid = os.getpid()
+
+    def read(self, start: int, end: int) -> bytes:
+        end = min(end, self._source.size)
+        if self._pid != os.getpid():
+            self._pid, self._ahead = os.getpid(), deque()
+        found = []
+        while start < end:
+            if not self._start <= start < self._start + len(self._block):
+                self._advance(start, end)
+            found.append(memoryview(self._block)[start - self._start : end - self._start])
+            start += len(found[-1])
+        return self._block if len(found) == 1 and len(found[0]) == len(self._block) else b"".join(found)
+
+    def _advance(self, start: int, end: int) -> None:
+        follows = bool(self._block) and start == self._start + len(self._block)
+        if not follows:
+            self.drop()
+        self._block_size = min(self._block_size * 4, _LARGEST_BLOCK) if follows else _FIRST_BLOCK
+        if not self._ahead:
+            self._request(start, max(end, start + self._block_size))
+        while self._block_size == _LARGEST_BLOCK and len(self._ahead) <= _BLOCKS_AHEAD:
+            if (reached := self._ahead[-1][0]) >= self._source.size:
+                break
+            self._request(reached, reached + self._block_size)
+        self._start, self._block = start, b""
+        self._block = self._ahead.popleft()[1].result()
+
+    def _request(self, start: int, end: int) -> None:
+        self._ahead.append((end, self._source.read_ahead(start, end)))
+
+    def drop(self) -> None:
+        while self._ahead:
+            self._ahead.pop()[1].cancel()
+        self._block = b""
+
+
+class InputStream(io.RawIOBase):
+    """A seekable stream on one version of a file. Positioned reads leave the position alone, from any thread."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.size = source, source.size
+        self._position = 0
+        self._reader = ReadAhead(source)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self.size)[whence]
+        self._check(position, 0, whole=True)
+        self._position = position
+        return position
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._check(self._position, 0)
+        data = self._reader.read(self._position, self.size if size is None or size < 0 else self._position + size)
+        self._position += len(data)
+        return data
+
+    def readall(self) -> bytes:
+        return self.read()
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")
+        data = self.read(len(view))
+        view[: len(data)] = data
+        return len(data)
+
+    def pread(self, position: int, length: int) -> bytes:
+        """Up to `length` bytes; fewer at the end of the file."""
+        self._check(position, length)
+        return self.source.read(position, position + length)
+
+    def read_fully(self, position: int, length: int) -> bytes:
+        self._check(position, length, whole=True)
+        return self.source.read(position, position + length)
+
+    def read_vectored(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+        """The bytes of each (position, length), fetched at once. Near neighbours share a request."""
+        groups: list[list[int]] = []
+        group_of = {}
+        for position, length in sorted(map(tuple, ranges)):
+            self._check(position, length, whole=True)
+            if not groups or position > groups[-1][1] + _GAP_WORTH_READING or position > groups[-1][0] + _LARGEST_BLOCK:
+                groups.append([position, position])
+            groups[-1][1] = max(groups[-1][1], position + length)
+            group_of[position, length] = len(groups) - 1
+        blocks = run(each(lambda group: self.source.fetch(*group), groups))
+        found = []
+        for position, length in ranges:
+            group = group_of[position, length]
+            offset = position - groups[group][0]
+            found.append(blocks[group][offset : offset + length])
+        return found
+
+    def _check(self, position: int, length: int, whole: bool = False) -> None:
+        if self.closed:
+            raise path_error(errno.EBADF, self.source.url, "the stream is closed")
+        if length < 0:
+            raise ValueError(f"{self.source.url}: cannot read {length} bytes")
+        if position < 0 or (whole and position + length > self.size):
+            raise EOFError(f"{self.source.url}: offset {position + length} is outside its {self.size} bytes")
+
+    def close(self) -> None:
+        self._reader.drop()
+        super().close()

@@ -1,0 +1,116 @@
+import os
+import pickle
+import random
+import subprocess
+import sys
+
+import pytest
+
+from ligate_fs import Job, open_source, traffic, write_bytes
+from ligate_fs.errors import FileChangedError, InputError
+
+MIB = 1 << 20
+
+
+class Disk:
+    options = None
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def url(self, key):
+        return str(self.folder / key)
+
+    def get(self, key):
+        return (self.folder / key).read_bytes()
+
+    def keys(self):
+        return sorted(str(path.relative_to(self.folder)) for path in self.folder.rglob("*"))
+
+    def uploads(self):
+        return []
+
+
+@pytest.fixture(params=["disk", "moto_store", "minio_store"])
+def place(request, tmp_path):
+    return Disk(tmp_path) if request.param == "disk" else request.getfixturevalue(request.param)
+
+
+def join_all(job, url, pieces, strategy="copy"):
+    join = job.begin_join(url, pieces, strategy)
+    worker = pickle.loads(pickle.dumps(join))
+    join.complete([worker.run(task) for task in reversed(join.tasks)])
+
+
+@pytest.mark.parametrize("sizes", [[], [0, 0], [3, 0, 9], [100, 11 * MIB, 7, 6 * MIB, 28]])
+def test_a_job_joins_its_pieces_and_leaves_nothing_else(place, sizes):
+    blocks = [random.Random(size).randbytes(size) for size in sizes]
+    job = Job.start(place.url("out"), storage_options=place.options)
+    worker = pickle.loads(pickle.dumps(job))
+    join_all(job, place.url("out"), [worker.put(f"parts/{at}", block) for at, block in enumerate(blocks)])
+    job.finish()
+    assert place.get("out") == b"".join(blocks)
+    assert (place.keys(), place.uploads()) == (["out"], [])
+
+
+def test_a_join_with_a_task_left_out_publishes_nothing(place):
+    job = Job.start(place.url("out"), storage_options=place.options)
+    join = job.begin_join(place.url("out"), [job.put("a", b"abc")])
+    with pytest.raises(InputError, match="task 1 of 1"):
+        join.complete([])
+    job.finish()
+    assert (place.keys(), place.uploads()) == ([], [])
+
+
+def test_a_released_job_is_resumed_but_a_live_one_is_not(place):
+    first = Job.start(place.url("out"), "key", place.options)
+    first.put("stage/1", b"one")
+    rival = Job.start(place.url("out"), "key", place.options)
+    assert rival.get("stage/1") is None
+    rival.release()
+    first.release()
+    second = Job.start(place.url("out"), "key", place.options)
+    assert (second.resumed, second.names("stage/"), second.get("stage/1")) == (True, ["stage/1"], b"one")
+    second.finish()
+    assert place.keys() == []
+
+
+def test_the_job_of_a_killed_process_is_resumed_at_once(tmp_path):
+    script = f"import ligate_fs, os; ligate_fs.Job.start('{tmp_path}/out', 'k').put('a', b'kept'); os._exit(1)"
+    subprocess.run([sys.executable, "-c", script], check=False)
+    job = Job.start(tmp_path / "out", "k")
+    assert job.get("a") == b"kept"
+    job.finish()
+
+
+def test_a_source_is_pinned_and_its_reads_are_counted(place):
+    write_bytes(place.url("file"), b"0123456789", place.options)
+    source = pickle.loads(pickle.dumps(open_source(place.url("file"), place.options)))
+    before = traffic()
+    assert (source.size, source.read(2, 5), source.read_ahead(8, 99).result(), source.read(10, 12)) == (
+        10,
+        b"234",
+        b"89",
+        b"",
+    )
+    assert (traffic() - before).bytes_read == 5
+    write_bytes(place.url("file"), b"something else", place.options)
+    with pytest.raises(FileChangedError, match="file"):
+        source.read(0, 3)
+    with pytest.raises(FileNotFoundError, match="absent"):
+        open_source(place.url("absent"), place.options)
+
+
+def test_a_missing_bucket_and_refused_keys_fail_at_the_start(minio_store):
+    with pytest.raises(FileNotFoundError, match="bucket nowhere does not exist"):
+        Job.start("s3://nowhere/out", "key", minio_store.options)
+    with pytest.raises(PermissionError, match="SignatureDoesNotMatch") as caught:
+        Job.start(minio_store.url("out"), None, {**minio_store.options, "secret": "hush-hush"})
+    assert "hush" not in str(pickle.loads(pickle.dumps(caught.value)))
+
+
+def test_local_work_imports_no_network_library(tmp_path):
+    script = (
+        "import ligate_fs, sys; ligate_fs.Job.start('out').finish(); print({'aiohttp', 'botocore'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=os.environ, text=True) == "set()\n"
