@@ -1,38 +1,24 @@
 """Recalibration of a whole BAM file in this process, for tests."""
 
-import contextlib
 import random
 import re
 import tempfile
 
-import ligate_fs
-from harness.reads import bam_from_sam, load_bam
+from harness.reads import bam_from_sam, load_bam, local_work
 from ligate.bqsr.counting import count_batch
 from ligate.bqsr.known_sites import open_known_sites
 from ligate.bqsr.options import BqsrOptions
 from ligate.bqsr.table import RecalibrationTable
-from ligate.engines.local import LocalEngine
 from ligate.reference.fasta import open_reference
-from ligate.work import Work
 
 VCF_HEADER = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
 DEFAULTS = BqsrOptions()
 
 
-@contextlib.contextmanager
-def local_work():
-    with tempfile.TemporaryDirectory() as folder, LocalEngine(1) as engine:
-        job = ligate_fs.Job.start(f"{folder}/out")
-        try:
-            yield Work(engine, job)
-        finally:
-            job.finish()
-
-
 def train(bam, reference, known, options=DEFAULTS):
     header, batch = load_bam(bam)
     reference = open_reference(reference)
-    with local_work() as work:
+    with tempfile.TemporaryDirectory() as folder, local_work(f"{folder}/out") as work:
         sites = open_known_sites(known, header, work, reference)
         return RecalibrationTable.from_counts(count_batch(batch, header, reference, sites, options), options)
 

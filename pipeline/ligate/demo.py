@@ -12,10 +12,11 @@ if TYPE_CHECKING:
     from ligate.measurements import RunSummary
 
 _BUCKET = "demo"
+_LARGEST_SHARD = 4 << 20  # Small, so that even this sample is shared out and joined.
 _OUTPUT = f"s3://{_BUCKET}/calls.vcf.gz"
 
 
-def run_demo(length: int, seed: int, workers: int | None, report: str | None, say: Callable[[str], None]) -> str:
+def run_demo(length: int, seed: int, workers: int, report: str | None, say: Callable[[str], None]) -> str:
     """Returns the outcome as text. `say` is told of each step."""
     with embedded_store() as store, tempfile.TemporaryDirectory(prefix="ligate-demo-") as folder:
         # These load while the store's process starts.
@@ -34,7 +35,10 @@ def run_demo(length: int, seed: int, workers: int | None, report: str | None, sa
 
         reads, fasta, known = (f"s3://{_BUCKET}/{file.name}" for file in inputs)
         say(f"ligate run -I {reads} -R {fasta} --known-sites {known} -O {_OUTPUT}")
-        settings = Settings(workers=workers, storage_options=store.options, progress=True, report=report)
+        shard_size = min(sample.reads.stat().st_size // (2 * workers), _LARGEST_SHARD)
+        settings = Settings(
+            workers=workers, shard_size=shard_size, storage_options=store.options, progress=True, report=report
+        )
         summary = run(reads, fasta, known, _OUTPUT, settings=settings)
 
         reference = open_reference(str(sample.reference))

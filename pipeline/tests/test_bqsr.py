@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pytest
 
-from harness.reads import bam_from_sam, load_bam
-from harness.recalibration import VCF_HEADER, local_work, odd_sample, qualities, train, write_fasta
+from harness.reads import bam_from_sam, load_bam, local_work
+from harness.recalibration import VCF_HEADER, odd_sample, qualities, train, write_fasta
 from ligate.bqsr.applying import Recalibrator
 from ligate.bqsr.counting import count_batch
 from ligate.bqsr.counts import RecalibrationCounts
@@ -71,7 +71,7 @@ def test_any_split_sums_to_the_same_table_which_survives_its_text(tmp_path):
     reads, reference, known = odd_sample(tmp_path, seed=7, count=1500, beyond_gatk=True)
     header, batch = load_bam(reads)
     options, counts, before = BqsrOptions(), RecalibrationCounts(), batch.data.copy()
-    with local_work() as work:
+    with local_work(tmp_path / "out") as work:
         sites = open_known_sites([known], header, work)
         for first in range(0, batch.count, 97):
             part = count_batch(batch.take(slice(first, first + 97)), header, open_reference(reference), sites, options)

@@ -6,7 +6,8 @@ import pysam
 import pytest
 
 import ligate_fs
-from harness.recalibration import VCF_HEADER, local_work, random_bases, write_fasta
+from harness.reads import local_work
+from harness.recalibration import VCF_HEADER, random_bases, write_fasta
 from ligate.bqsr import site_blocks
 from ligate.bqsr.known_sites import open_known_sites
 from ligate.reference.fasta import open_reference
@@ -55,7 +56,7 @@ def test_a_worker_loads_the_right_sites_and_few_others(tmp_path, monkeypatch, fo
         "bed": lambda: "".join(f"{name}\t{start}\t{end}\n" for name, start, end in SITES).encode(),
     }
     path.write_bytes(content.get(form, lambda: bgzf.compress(TEXT, 1))())
-    with local_work() as work:
+    with local_work(tmp_path / "out") as work:
         pickled = pickle.dumps(open_known_sites([path], HEADER, work))
         sites = pickle.loads(pickled)
         assert bool(sites.indexed) == (form in ("tbi", "csi"))
@@ -77,8 +78,8 @@ def test_several_files_an_empty_one_and_a_long_site(tmp_path):
     records = ["", "chr1\t5\t.\tAC\tA\t.\t.\t.\n", "chr1\t2\t.\tA\t<DEL>\t.\tFAIL\tEND=900\n"]
     for number, record in enumerate(records):
         (tmp_path / f"{number}.vcf").write_text(VCF_HEADER + record)
-    with local_work() as work:
-        sites = open_known_sites(sorted(tmp_path.iterdir()), HEADER, work)
+    with local_work(tmp_path / "out") as work:
+        sites = open_known_sites(sorted(tmp_path.glob("*.vcf")), HEADER, work)
         assert found(sites, 0, 0, 10) == {(4, 6), (1, 900)}
         assert found(sites, 0, 800, 810) == {(1, 900)}
 
@@ -103,5 +104,5 @@ def test_several_files_an_empty_one_and_a_long_site(tmp_path):
 def test_refusals(tmp_path, content, message):
     (tmp_path / "known.vcf").write_bytes(content)
     reference = open_reference(write_fasta(tmp_path / "ref.fa", {"chrM": random_bases(1000)}))
-    with local_work() as work, pytest.raises(InputError, match=message):
+    with local_work(tmp_path / "out") as work, pytest.raises(InputError, match=message):
         open_known_sites([tmp_path / "known.vcf"], HEADER, work, reference)

@@ -6,8 +6,8 @@ import pysam
 import pytest
 
 import ligate_fs
-from harness.reads import batch_from_sam
-from harness.recalibration import local_work, random_bases, write_fasta
+from harness.reads import batch_from_sam, local_work
+from harness.recalibration import random_bases, write_fasta
 from ligate.reference import layout
 from ligate.reference.checks import check_contigs, check_reads
 from ligate.reference.fasta import open_reference
@@ -52,7 +52,7 @@ def test_every_way_of_saving_reads_the_same(tmp_path, saved, pack):
 def test_a_gzipped_reference_is_staged_and_stays_small(tmp_path):
     path = write_fasta(tmp_path / "ref.fa", GENOME)
     path.write_bytes(gzip.compress(path.read_bytes()))
-    with local_work() as work:
+    with local_work(tmp_path / "out") as work:
         reference = open_reference(path, job=work.job)
         assert contents(reference) == CLEAN
         assert len(pickle.dumps(reference)) < 3000

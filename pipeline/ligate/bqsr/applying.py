@@ -13,7 +13,6 @@ from ligate.bqsr.covariates import (
     original_quality_tags,
     restore_original_qualities,
     too_long,
-    unpack_letters,
 )
 from ligate.bqsr.model import quantization_map, static_map
 from ligate.bqsr.options import MAX_QUALITY, BqsrOptions
@@ -78,10 +77,9 @@ class Recalibrator:
         extra, sizes = np.empty(0, np.uint8), np.zeros(batch.count, np.int64)
         if self._options.emit_original_quals:
             extra, sizes = original_quality_tags(batch)
-        room = int(batch.length.max()) + 1
         settings = self._trained_with.context_size, self._trained_with.low_quality_tail
         tables = self._slot_of_group, self._by_cycle, self._by_context, self._final
-        stale_tags = _recalibrate(batch, *settings, *tables, np.empty(room, np.uint8), np.empty(room, np.uint16))
+        stale_tags = _recalibrate(batch, *settings, *tables, np.empty(batch.length.max() + 1, np.uint16))
         if stale_tags or len(extra):
             return rewrite_tags(batch, drop=_INDEL_QUALITY_TAGS, extra=extra, extra_sizes=sizes)
         return batch
@@ -114,7 +112,6 @@ def _recalibrate(
     by_cycle: NDArray[np.uint16],
     by_context: NDArray[np.int8],
     final: Bytes,
-    letters: Bytes,
     contexts: NDArray[np.uint16],
 ) -> bool:
     """Returns whether any read has insertion or deletion qualities from an earlier recalibration."""
@@ -124,8 +121,8 @@ def _recalibrate(
         flag, length, qual_at = np.int64(batch.flag[read]), np.int64(batch.length[read]), batch.qual_at[read]
         if batch.group[read] < 0 or length == 0 or load_u8(data, qual_at) == 255:
             continue
-        unpack_letters(data, batch.seq_at[read], length, letters)
-        find_contexts(letters, data, qual_at, length - length, length, flag, context_size, low_quality, contexts)
+        first = np.int64(0)  # A literal would make Numba compile find_contexts once more.
+        find_contexts(data, batch.seq_at[read], qual_at, first, length, flag, context_size, low_quality, contexts)
         column, stride = cycle_columns(flag, length)
         slot = np.uint64(slot_of_group[batch.group[read]])
         for base in range(length):

@@ -10,17 +10,15 @@ from numpy.typing import NDArray
 from ligate.bqsr.counts import GroupCounts, RecalibrationCounts
 from ligate.bqsr.covariates import (
     QUALITIES,
-    SPARE_ROOM,
     cycle_columns,
     find_contexts,
     group_keys,
     restore_original_qualities,
     too_long,
-    unpack_letters,
 )
 from ligate.bqsr.options import MAX_QUALITY, BqsrOptions
 from ligate.reads.batch import ReadBatch
-from ligate.reads.cigar import DELETION, INSERTION, SOFT_CLIP, cigar_element, is_aligned
+from ligate.reads.cigar import BASE_LETTERS, DELETION, INSERTION, SOFT_CLIP, cigar_element, is_aligned
 from ligate.reads.clipping import adaptor_boundary
 from ligate.reads.flags import DUPLICATE, QC_FAILED, REVERSE, SECONDARY, UNMAPPED
 from ligate.reads.validity import well_formed
@@ -39,6 +37,7 @@ _KNOWN, _WITHIN = 1, 2
 _ERROR, _SKIPPED = 1, 2
 _WEIGHTS = np.array([1, 1 + (1 << 32), 0, 0], np.int64)
 _N = ord("N")
+_LETTER_PAIRS = np.array(list(itertools.product(BASE_LETTERS, repeat=2)), np.uint8)
 _WINDOW_SHIFT = 20
 _MAX_OVERHANG = 1 << 20
 
@@ -67,7 +66,7 @@ def count_batch(
     by_context = np.zeros((len(present), QUALITIES, 4**options.context_size + 1), np.int64)
     by_cycle = np.zeros((len(present), QUALITIES, 2 * min(longest, options.maximum_cycle)), np.int64)
     steps = np.empty((int(batch.cigar_count.max()) + 2, 3), np.int64)
-    letters, states, contexts = (np.empty(longest + SPARE_ROOM, dtype) for dtype in (np.uint8, np.uint8, np.uint16))
+    letters, states, contexts = (np.empty(longest + 1, dtype) for dtype in (np.uint8, np.uint8, np.uint16))
     settings = (options.context_size, options.low_quality_tail, options.preserve_below)
 
     for reads in _windows(batch):
@@ -111,6 +110,15 @@ def _mark_sites(starts: NDArray[np.int64], ends: NDArray[np.int64], known: Bytes
     for site in range(len(starts)):
         for position in range(max(starts[site], 0), min(ends[site], len(known))):
             known[position] |= _KNOWN | _WITHIN * (position > starts[site])
+
+
+@leaf
+def _unpack_letters(data: Bytes, seq_at: int, length: int, letters: Bytes) -> None:
+    for pair in range((length + 1) >> 1):
+        packed = np.uint64(load_u8(data, seq_at + pair))
+        left, right = _LETTER_PAIRS[packed, 0], _LETTER_PAIRS[packed, 1]
+        letters[np.uint64(2 * pair)] = left
+        letters[np.uint64(2 * pair + 1)] = right
 
 
 @leaf
@@ -189,7 +197,7 @@ def _count(
             continue
         if 2 * (last - first) > by_cycle.shape[2]:
             return read
-        unpack_letters(data, batch.seq_at[read], np.int64(batch.length[read]), letters)
+        _unpack_letters(data, batch.seq_at[read], np.int64(batch.length[read]), letters)
 
         for step in range(count):
             deleted, inserted, aligned = steps[step, 0], steps[step, 1], steps[step, 2]
@@ -212,7 +220,7 @@ def _count(
         for offset in range(first, last):
             at = np.uint64(offset)
             states[at] |= ((letters[at] == _N) | (load_u8(data, qual_at + offset) < lowest_counted)) * _SKIPPED
-        find_contexts(letters, data, qual_at, first, last, flag, context_size, low_quality, contexts)
+        find_contexts(data, batch.seq_at[read], qual_at, first, last, flag, context_size, low_quality, contexts)
         column, stride = cycle_columns(flag, last - first)
         slot = np.uint64(slot_of_group[batch.group[read]])
         for offset in range(first, last):

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from ligate.bqsr.options import MAX_QUALITY
 from ligate.reads.batch import ReadBatch, gather_ranges
-from ligate.reads.cigar import BASE_LETTERS
 from ligate.reads.flags import PAIRED, REVERSE, SECOND_OF_PAIR
 from ligate_fs.errors import InputError
 from ligate_sink.bam_reading.header import BamHeader
@@ -19,13 +18,19 @@ from ligate_sink.bam_reading.layout import Bytes, load_u8, load_u32, tag_end
 from ligate_sink.kernels import kernel, leaf
 
 QUALITIES = MAX_QUALITY + 1
-_UNKNOWN = 1 << 16
 _ORIGINAL_QUALITIES = int.from_bytes(b"OQZ", "little")
+_UNKNOWN = 1 << 16
+_WINDOW_BITS = np.uint64(0xFFF0FFF0)
 
-# By strand and letter: the base as it was sequenced.
-_DIGITS = np.full((2, 256), _UNKNOWN, np.uint32)
-_DIGITS[0, list(b"ACGT")] = _DIGITS[1, list(b"TGCA")] = range(4)
-_LETTER_PAIRS = np.array(list(itertools.product(BASE_LETTERS, repeat=2)), np.uint8)
+
+def _digit_pairs() -> NDArray[np.uint64]:
+    """By strand and packed byte: its two bases as they were sequenced, the earlier one in the higher digit."""
+    forward, reverse = np.full((2, 16), _UNKNOWN, np.uint64)
+    forward[[1, 2, 4, 8]] = reverse[[8, 4, 2, 1]] = range(4)
+    return np.stack([np.add.outer(4 * forward, forward).ravel(), np.add.outer(reverse, 4 * reverse).ravel()])
+
+
+_DIGIT_PAIRS = _digit_pairs()
 
 
 def group_keys(header: BamHeader) -> list[str]:
@@ -60,18 +65,9 @@ def cycle_columns(flag: int, length: int) -> tuple[int, int]:
 
 
 @leaf
-def unpack_letters(data: Bytes, seq_at: int, length: int, letters: Bytes) -> None:
-    for pair in range((length + 1) >> 1):
-        packed = np.uint64(load_u8(data, seq_at + pair))
-        left, right = _LETTER_PAIRS[packed, 0], _LETTER_PAIRS[packed, 1]
-        letters[np.uint64(2 * pair)] = left
-        letters[np.uint64(2 * pair + 1)] = right
-
-
-@leaf
 def find_contexts(
-    letters: Bytes,
     data: Bytes,
+    seq_at: int,
     qual_at: int,
     first: int,
     last: int,
@@ -80,23 +76,25 @@ def find_contexts(
     low_quality: int,
     contexts: NDArray[np.uint16],
 ) -> None:
-    """Fill contexts[first:last] with columns. Tails of low quality count as unknown bases."""
-    none = 1 << (2 * size)
-    while first < last and load_u8(data, qual_at + first) <= low_quality:
-        contexts[first] = none
-        first += 1
-    while first < last and load_u8(data, qual_at + last - 1) <= low_quality:
-        last -= 1
-        contexts[last] = none
-    strand = 1 if flag & REVERSE else 0
-    at, step = (last - 1, -1) if strand else (first, 1)
-    # The low half holds the last bases, and the high half which of them are unknown.
-    window, kept = (none - 1) * _UNKNOWN, (none - 1) * (_UNKNOWN + 1)
-    for _ in range(last - first):
-        window = 4 * window + np.int64(_DIGITS[strand, letters[np.uint64(at)]])  # type: ignore[assignment]
-        window &= kept
-        contexts[np.uint64(at)] = min(window, none)
-        at += step
+    """Fill contexts[first:last] with columns, and perhaps one more at each end. Poor tails count as unknown bases."""
+    low, high = first, last
+    while low < high and load_u8(data, qual_at + low) <= low_quality:
+        low += 1
+    while low < high and load_u8(data, qual_at + high - 1) <= low_quality:
+        high -= 1
+    strand, none = 1 if flag & REVERSE else 0, 1 << (2 * size)
+    pair, step = ((high - 1) >> 1, -1) if strand else (low >> 1, 1)
+    # The window's low half holds the last bases, and its high half which of them are unknown.
+    window, kept = np.uint64(0), np.uint64((none - 1) * (_UNKNOWN + 1))
+    for _ in range(((high + 1) >> 1) - (low >> 1)):
+        window = window << np.uint64(4) & _WINDOW_BITS | _DIGIT_PAIRS[strand, data[np.uint64(seq_at + pair)]]
+        contexts[np.uint64(2 * pair + strand)] = min(window >> np.uint64(2) & kept, np.uint64(none))
+        contexts[np.uint64(2 * pair + 1 - strand)] = min(window & kept, np.uint64(none))
+        pair += step
+    for base in range(first, min(last, low if strand else low + size - 1)):
+        contexts[base] = none
+    for base in range(max(first, high - size + 1 if strand else high), last):
+        contexts[base] = none
 
 
 @leaf

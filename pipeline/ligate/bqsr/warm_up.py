@@ -12,4 +12,4 @@ def warm_up() -> None:
     contexts, cells = np.empty(0, np.uint16), np.empty((0, 0, 1), np.int64)
     _mark_sites(numbers, numbers, small)
     _count(batch, numbers, 0, small, small, 0, 0, 0, np.empty((0, 3), np.int64), small, small, contexts, cells, cells)
-    _recalibrate(batch, 0, 0, numbers, cells.astype(np.uint16), cells.astype(np.int8), small, small, contexts)
+    _recalibrate(batch, 0, 0, numbers, cells.astype(np.uint16), cells.astype(np.int8), small, contexts)

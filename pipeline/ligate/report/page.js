@@ -5,10 +5,11 @@ const byId = (id) => document.getElementById(id);
 const report = JSON.parse(byId("report").textContent);
 const COLOURS = ["#2a6fbb", "#e08a1e", "#2f9e6e", "#8e5bb5", "#c9475b", "#6b7785"];
 const SHARES = { computing: COLOURS[2], waiting: COLOURS[1], starting: COLOURS[3], idle: "#c4cad2" };
+const BOUNDS = { computing: "CPU", waiting: "waiting", starting: "start-up", idle: "too few tasks" };
 
 const count = (value) => value.toLocaleString("en");
 const rounded = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
-const money = (value) => `${rounded(value)} ${report.prices.currency}`;
+const money = (value) => `${value > 0 && value < 1e-6 ? "< 0.000001" : rounded(value)} ${report.prices.currency}`;
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 const column = (rows, key) => rows.map((row) => row[key]);
 
@@ -104,7 +105,7 @@ function drawStages() {
     "stages",
     ["Stage", "Tasks", "Time", "CPU", "Peak memory", "Read", "Exchanged", "Written", "Copied in store", "Bound by"],
     [
-      ...stages.map((one) => [one.name, tasks(one), ...times(one), peak(one.tasks), ...moved(one), one.bound_by ?? ""]),
+      ...stages.map((one) => [one.name, tasks(one), ...times(one), peak(one.tasks), ...moved(one), BOUNDS[one.bound_by] ?? ""]),
       ["driver", "", ...times(driver), peak([driver]), ...moved(driver), ""],
     ],
   );

@@ -1,0 +1,139 @@
+import dataclasses
+import json
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from harness.reads import load_bam
+from harness.recalibration import train
+from ligate.bqsr.applying import Recalibrator
+from ligate.bqsr.options import BqsrOptions
+from ligate.measurements import ResourceSample, RunSummary, Stage, Usage
+from ligate.report.prices import load_prices
+from ligate.report.projection import predict
+from ligate.report.qualities import describe_qualities
+from ligate.report.writing import check_report, write_report
+from ligate.simulation import simulate
+from ligate_fs import Traffic
+from ligate_fs.errors import InputError
+
+SHARD = 32 << 20
+ODD_NAME = "s3://b/</script><img src=x onerror=\"document.title='run'\">$plotly.bam"
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    return simulate(tmp_path_factory.mktemp("sample"), length=100_000)
+
+
+@pytest.fixture(scope="module")
+def table(sample):
+    return train(sample.reads, sample.reference, [sample.known])
+
+
+@pytest.fixture
+def summary(table):
+    """One worker for 36 s: 2 s on the driver, then shards of 3 s each, the first of which also takes 4 s to start."""
+    traffic = Traffic(SHARD, 100, 0, Counter(GetObject=8, PutObject=1))
+    ends = [1009 + 3 * task for task in range(10)]
+    tasks = [Usage("w", start, end, 2.9, 10**8, traffic) for start, end in zip([1002, *ends], ends)]
+    return RunSummary(
+        command="run",
+        engine="local",
+        workers=1,
+        inputs={ODD_NAME: 10 * SHARD},
+        outputs=["s3://b/out.vcf.gz"],
+        driver=Usage("d", 1000, 1036, 1, 10**8, Traffic(5, 6, 0, Counter(DeleteObjects=1000, HeadObject=920))),
+        stages=[Stage("call", 1002, 1036, tasks)],
+        counts=Counter(reads=6_200_000, bases=930_000_000, variants=30, transitions=20, transversions=10),
+        samples=[ResourceSample(1000 + at, 1, 10**8, 0, 10**7) for at in range(36)],
+        table=table,
+    )
+
+
+def test_json(tmp_path, summary):
+    (tmp_path / "prices.toml").write_bytes(b"\xef\xbb\xbfmachine_per_hour = 8\r\nmachine_cores = 4\r\n")
+    write_report(summary, str(tmp_path / "r.JSON"), str(tmp_path / "prices.toml"))
+    report = json.loads((tmp_path / "r.JSON").read_text())
+    assert report["cost"]["machines"] == pytest.approx(36 / 3600 * 8 / 4)
+    assert report["cost"]["requests"] == pytest.approx(0.0004 + 10 * 0.005 / 1000)
+    assert report["results"]["ti_tv"] == 2
+    (stage,) = report["stages"]
+    assert (stage["bound_by"], stage["bytes_read"], stage["tasks"][1]["start"]) == ("computing", 10 * SHARD, 9)
+    assert report["projection"]["core_hours"] == pytest.approx(100 * 30 / 3600)
+    assert report["projection"]["by_nodes"][0]["seconds"] == pytest.approx(60 + 2 + 4 + 100 * 30 / 4)
+
+
+def test_the_model_gives_back_its_own_run_and_meets_its_limits(summary):
+    same = predict(summary, 1, 1)
+    assert (same.seconds, same.requests) == (pytest.approx(36), summary.traffic.requests)
+    assert predict(summary, 10, 1, bytes_per_second=1e6).seconds == pytest.approx(6 + 100 * SHARD / 1e6, rel=1e-3)
+    assert predict(summary, 100, 16_000).seconds > 6 + 100 * 30 / 16_000 + 60
+
+
+def test_runs_that_say_nothing_have_no_projection(tmp_path, summary):
+    resumed = [dataclasses.replace(summary.stages[0], resumed_tasks=3)]
+    for run in (
+        dataclasses.replace(summary, stages=resumed),
+        dataclasses.replace(summary, stages=[], counts=Counter()),
+    ):
+        write_report(run, str(tmp_path / "r.json"))
+        assert json.loads((tmp_path / "r.json").read_text())["projection"] is None
+
+
+def test_the_quality_after_is_that_of_the_recalibrated_reads(sample, table):
+    header, batch = load_bam(sample.reads)
+
+    def mean_quality():
+        scores = batch.data[batch.qual_at[:, None] + np.arange(150)]
+        return pytest.approx(-10 * np.log10(np.mean(10 ** (scores / -10))), abs=0.1)
+
+    overall = describe_qualities(table)["overall"]
+    assert overall["before"] == mean_quality()
+    Recalibrator(table, header, BqsrOptions()).apply(batch)
+    assert overall["after"] == mean_quality()
+    assert abs(overall["after"] - overall["observed"]) < 1 < overall["before"] - overall["observed"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("machine_per_hour = 1,5", "not valid TOML"),
+        ("machine_per_hour = '$1'", "must be a number"),
+        ("machine_per_hour = -1", "must be a number"),
+        ("machine_per_hour = nan", "must be a number"),
+        ("machine_cores = 0", "at least 1"),
+        ("machine_hour = 1", "no price called machine_hour"),
+        ("version = 2\nnew = 1", "version 2"),
+    ],
+)
+def test_bad_prices(tmp_path, text, message):
+    (tmp_path / "prices.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_prices(str(tmp_path / "prices.toml"))
+
+
+def test_an_unknown_kind_of_report_is_refused_early():
+    with pytest.raises(InputError, match=r"\.html or \.json"):
+        check_report("report.pdf")
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
+def test_the_page_draws_with_no_network_and_names_stay_text(tmp_path, summary):
+    playwright = pytest.importorskip("playwright.sync_api")
+    bare = dataclasses.replace(summary, stages=[], samples=[], counts=Counter(), table=None)
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        faults, requests = [], []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: requests.append(request.url))
+        for charts, run in ((11, summary), (4, bare)):
+            write_report(run, str(tmp_path / f"{charts}.html"))
+            page.goto((tmp_path / f"{charts}.html").as_uri(), timeout=120_000)
+            assert page.locator(".js-plotly-plot").count() == charts
+            assert ODD_NAME in page.inner_text("#files")
+            assert "A model" in page.inner_text("#model")
+            assert page.title() == "ligate run"
+    assert (faults, len(requests)) == ([], 2)
