@@ -62,7 +62,11 @@ def unranked(regions):
 
 
 def rounded(regions):
-    return {reference: [(*each[:2], round(each[2], 6)) for each in found] for reference, found in regions.items()}
+    """Only the order of the scores counts: the last bit of Java's log10 can reorder paths of equal score."""
+    return {
+        reference: ({each[:2]: round(each[2], 6) for each in found}, [round(each[2], 6) for each in found])
+        for reference, found in regions.items()
+    }
 
 
 @pytest.mark.parametrize(

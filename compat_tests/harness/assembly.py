@@ -1,5 +1,6 @@
 """The regions and haplotypes of a sample, from ligate and from GATK's debugging output."""
 
+import copy
 import re
 from unittest import mock
 
@@ -62,7 +63,7 @@ class Loaded:
 
         def recording(instance, *arguments):
             result = original(instance, *arguments)
-            calls.append(([each.copy() if hasattr(each, "copy") else each for each in arguments], result))
+            calls.append(copy.deepcopy((arguments, result)))
             return result
 
         with mock.patch.object(owner, method, recording):

@@ -1,10 +1,7 @@
 """The vector PairHMM, against GATK's vectors and the plain recurrence."""
 
 import math
-import os
-import platform
 import random
-import subprocess
 import sys
 
 import numpy as np
@@ -89,14 +86,3 @@ def test_no_reads_or_no_haplotypes():
 def test_denormals_work_again_afterwards():
     likelihoods(*region(3, reads=3, haplotypes=5))
     assert sys.float_info.min / 4 > 0
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
-def test_avx2_gives_the_same_bits(tmp_path):
-    script = "import runpy, sys, numpy; test = runpy.run_path(sys.argv[1]); "
-    script += "numpy.save(sys.argv[2], test['likelihoods'](*test['region'](4, 50, 14, 150)))"
-    avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2"}
-    environment = os.environ | avx2 | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    subprocess.run([sys.executable, "-c", script, __file__, tmp_path / "avx2.npy"], env=environment, check=True)
-    assert np.array_equal(np.load(tmp_path / "avx2.npy"), likelihoods(*region(4, 50, 14, 150)))

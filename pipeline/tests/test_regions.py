@@ -93,6 +93,15 @@ def test_adaptor_bases_are_left_out():
         assert model.measure(batch_of(reference, lines), pack([reference])[0], 0, 300).positions.tolist() == expected
 
 
+@pytest.mark.parametrize(("clipped", "weight"), [(6, 1), (7, 15), (80, 161), (140, 201)])
+def test_long_soft_clips_weigh_more_up_to_a_limit(clipped, weight):
+    reference = random_bases(random.Random(1), 400)
+    read = f"{clipped}S50M * 0 0 {'A' * clipped}{reference[200:250]} {'F' * (clipped + 50)} RG:Z:a"
+    batch = batch_of(reference, [f"r{n} 0 chr1 201 60 {read}" for n in range(9)])
+    found = ActivityModel(ONE_SAMPLE, CallerOptions()).measure(batch, pack([reference])[0], 0, 400)
+    assert dict(zip(*found)) == pytest.approx({200: weight})
+
+
 def test_a_variant_of_one_sample_is_not_drowned_by_the_others():
     reference = random_bases(random.Random(1), 400)
     lines = tile(reference, [(200, reference[200], other_base(reference[200]))], step=25)

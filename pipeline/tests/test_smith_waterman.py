@@ -2,11 +2,13 @@
 
 import random
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from harness.sequences import cigar_text, mutate, pack, random_bases
+from ligate.caller.assembly.cigars import align_haplotypes
 from ligate.caller.left_align import left_align
 from ligate.caller.smith_waterman import (
     DANGLING_END_TO_REFERENCE,
@@ -70,6 +72,19 @@ def test_finds_a_gap_far_outside_the_first_band():
     a, b, c, d, e = (random_bases(rng, 80) for _ in range(5))
     target, query = a + b + c + e, a + c + d + e
     assert align([(target, query)], HAPLOTYPE_TO_REFERENCE) == [full_matrix(target, query, HAPLOTYPE_TO_REFERENCE)]
+
+
+def test_haplotypes_spared_the_alignment_would_have_aligned_without_gaps():
+    rng, pairs = random.Random(3), []
+    for _ in range(3000):
+        reference = random_bases(rng, rng.randint(2, 40), repeats=1)
+        moved = mutate(rng, reference, rng.randint(1, 3)).ljust(len(reference), rng.choice("ACGT"))[: len(reference)]
+        if sum(map(str.__ne__, reference, moved)) <= 3:
+            pairs.append((reference.encode(), [moved.encode()]))
+    quick = [align_haplotypes(Aligner(), *pair) for pair in pairs]
+    with mock.patch("ligate.caller.assembly.cigars._is_plainly_ungapped", return_value=False):
+        assert [align_haplotypes(Aligner(), *pair) for pair in pairs] == quick
+    assert sum(len(cigar) > 1 for (cigar,) in quick) > 10
 
 
 def test_empty_sequences_have_empty_alignments():

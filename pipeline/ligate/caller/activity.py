@@ -50,7 +50,7 @@ Doubles = NDArray[np.float64]
 _AGREES, _DISAGREES, _DELETED = range(3)  # what a read says at a position
 _DELETION_QUALITY = 30
 _GOOD_CLIP_QUALITY = 28
-_FEWEST_GOOD_CLIPS, _MOST_GOOD_CLIPS = 6, 50
+_FEWEST_GOOD_CLIPS, _MOST_GOOD_CLIPS = 6, 100
 _LONGEST_WITH_ADAPTOR = 100
 _COHORT_LOG10_THRESHOLD = -0.4
 _BREAKS = 1 << INSERTION | 1 << DELETION | 1 << SOFT_CLIP  # a base beside one of these counts as disagreeing
@@ -126,8 +126,9 @@ class ActivityModel:
         pls = np.floor(10 * (likelihoods.max(axis=2, keepdims=True) - likelihoods) + 0.5)
         alone = pls.sum(axis=1)  # where one sample has all the reads, these are its PLs
         weights = self._log10_prior - alone / 10
-        weights = 10 ** (weights - weights.max(axis=1, keepdims=True))
-        chances = np.where((alone[:, 0] > 0) & (weights[:, 0] < 1), 1 - weights[:, 0] / weights.sum(axis=1), 0.0)
+        weights -= weights.max(axis=1, keepdims=True)
+        hom_ref = 10 ** (weights[:, 0] - np.log10((10**weights).sum(axis=1)))
+        chances = np.where((alone[:, 0] > 0) & (weights[:, 0] < 0), 1 - hom_ref, 0.0)
         if self._samples > 1:
             for site in np.flatnonzero(covered.sum(axis=1) > 1):
                 absent = self._cohort.estimate(["N", NON_REF], pls[site, covered[site]].astype(np.int64)).qual / -10

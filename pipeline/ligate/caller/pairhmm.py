@@ -51,9 +51,11 @@ _INSERTION_WEIGHT, _DELETION_WEIGHT, _EXTENSION_WEIGHT, _ROW = 5, 6, 7, 8
 # The same row before it is worked out.
 _BASE, _BASE_ERROR, _INSERTION_OPEN, _DELETION_OPEN = range(4)
 
-# Sums are scaled up to use the whole exponent range. GATK redoes a float32 result under this log10 in float64.
+# Sums are scaled up to use the whole exponent range.
 _SINGLE_SCALE, _DOUBLE_SCALE = 2.0**114, 2.0**920
-_SINGLE_FLOOR = math.log10(1e-28 / 2.0**120)
+# GATK rounds the log10 of its scaled sum to float32. The same rounding makes the same likelihoods tie.
+_GATK_LOG10_SCALE = math.log10(2.0**120)
+_SINGLE_FLOOR = -28 - _GATK_LOG10_SCALE  # under this, GATK too starts again in float64
 
 
 class PairHmm:
@@ -162,6 +164,8 @@ def _forward(
                 column = following
             for lane in range(stop - first):
                 likelihood = math.log10(space[column + 2 * rows * lanes + lane] / (scale * max(length, 1)))
+                if space.itemsize == 4:
+                    likelihood = np.float32(likelihood + _GATK_LOG10_SCALE) - np.float32(_GATK_LOG10_SCALE)
                 out[hap, by_length[first + lane]] = likelihood
                 doubtful += not floor <= likelihood < math.inf
     restore_float_mode(mode)

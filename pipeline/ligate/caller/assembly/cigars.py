@@ -7,7 +7,7 @@ import numpy as np
 from ligate.caller.left_align import left_align
 from ligate.caller.sequences import Bytes, Cigar, Indices, split_element
 from ligate.caller.smith_waterman import HAPLOTYPE_TO_REFERENCE, Aligner
-from ligate.reads.cigar import DELETION, INSERTION, SOFT_CLIP
+from ligate.reads.cigar import DELETION, INSERTION, MATCH, SOFT_CLIP
 from ligate_sink.kernels import kernel
 
 _FLANK = 10  # Ns on both sides pin the ends together
@@ -15,6 +15,20 @@ _FLANK = 10  # Ns on both sides pin the ends together
 
 def align_haplotypes(aligner: Aligner, reference: bytes, haplotypes: list[bytes]) -> list[list[int]]:
     """Each haplotype's CIGAR, which is empty if its alignment does not span the reference."""
+    hard = [each for each in haplotypes if not _is_plainly_ungapped(reference, each)]
+    cigars = dict(zip(hard, _align(aligner, reference, hard))) if hard else {}
+    return [cigars.get(each, [len(reference) << 4 | MATCH]) for each in haplotypes]
+
+
+def _is_plainly_ungapped(reference: bytes, haplotype: bytes) -> bool:
+    """Two mismatches lose 700 points. Two gaps lose 720 or more; one gap, with a flank out of step, 810 or more."""
+    if len(haplotype) != len(reference) or b"N" in reference + haplotype:
+        return False
+    differences = (int.from_bytes(reference) ^ int.from_bytes(haplotype)).to_bytes(len(reference))
+    return differences.count(0) >= len(reference) - 2
+
+
+def _align(aligner: Aligner, reference: bytes, haplotypes: list[bytes]) -> list[list[int]]:
     flank = b"N" * _FLANK
     bases = np.frombuffer(bytearray(flank).join([b"", reference, *haplotypes, b""]), np.uint8)
     # Neighbours share the flank between them.
@@ -61,7 +75,7 @@ def _unflank(
                 count += 1
                 covered += inside if operator != INSERTION else 0
         if whole and covered == reference_length:
-            count, leading, trailing = left_align(cigar, count, bases, low + 0, bases, begin[hap] + low)
+            count, leading, trailing = left_align(cigar, count, bases, low, bases, begin[hap] + low)
             if leading:
                 cigars[stop] = leading << 4 | DELETION
                 stop += 1

@@ -21,7 +21,7 @@ STRETCH = np.dtype(
 )
 KMER = np.dtype(
     [
-        ("hash", np.int64),
+        ("hash", np.uint64),
         ("vertex", np.int32),  # NONE until it has one, and REPEATED if it may have many
         ("seen_in", np.int32),  # the read that had it last
     ]
@@ -29,8 +29,9 @@ KMER = np.dtype(
 REPEATED = -2
 
 _N = ord("N")
-_RADIX = 0x5851F42D4C957F2D
-_SCATTER = 0x2545F4914F6CDD1D
+# Hashes are unsigned because Numba lets LLVM assume that signed arithmetic never overflows.
+_RADIX = np.uint64(0x5851F42D4C957F2D)
+_SCATTER = np.uint64(0x2545F4914F6CDD1D)
 
 
 @kernel
@@ -71,26 +72,26 @@ def find_stretches(
 
 
 @leaf
-def _first_hash(bases: Bytes, at: int, k: int) -> int:
-    value = 0
+def _first_hash(bases: Bytes, at: int, k: int) -> np.uint64:
+    value = np.uint64(0)
     for index in range(at, at + k):
         value = value * _RADIX + bases[index]
     return value
 
 
 @leaf
-def _outgoing_factor(k: int) -> int:
+def _outgoing_factor(k: int) -> np.uint64:
     """What a base's share of the hash has been multiplied by when it leaves the k-mer."""
-    factor = 1
+    factor = np.uint64(1)
     for _ in range(k):
         factor *= _RADIX
     return factor
 
 
 @leaf
-def _look_up(table: Ints, kmers: Records, value: int, unused: int) -> int:
+def _look_up(table: Ints, kmers: Records, value: np.uint64, unused: int) -> int:
     """The number of the k-mer with this hash; a new one takes `unused`. The table holds numbers plus one."""
-    slot = (value * _SCATTER >> 32) & (len(table) - 1)
+    slot = np.int64(value * _SCATTER >> np.uint64(32)) & (len(table) - 1)
     while table[slot]:
         if kmers[table[slot] - 1].hash == value:
             return table[slot] - 1  # type: ignore[no-any-return]

@@ -39,7 +39,7 @@ def list_paths(
         letters[start + length] = vertices[index].letter
         length += 1
         if index != sink and vertices[index].outs == 1:
-            index = edges[vertices[index].first_out].target
+            index = index + 1 if index < sink else edges[vertices[index].first_out].target
             continue
         if index == sink:
             found[count, 0], found[count, 1] = start + length, score

@@ -25,7 +25,7 @@ def warm_up_graphs() -> None:
 
 
 def warm_up_alignment() -> None:
-    align_haplotypes(Aligner(), _REFERENCE, [_REFERENCE])
+    align_haplotypes(Aligner(), _REFERENCE, [_REFERENCE[1:]])
 
 
 def warm_up_likelihoods() -> None:
