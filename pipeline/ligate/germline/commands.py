@@ -24,6 +24,7 @@ _READS = ("ligate.reads.warm_up", "ligate_sink.warm_up")
 _DUPLICATES = ("ligate.duplicates.warm_up",)
 _BQSR = ("ligate.bqsr.warm_up",)
 _CALLER = ("ligate.caller.warm_up", "ligate.caller.assembly.warm_up")
+RUN_KERNELS = _CALLER + _DUPLICATES + _BQSR + _READS
 
 
 def run(
@@ -43,7 +44,7 @@ def run(
 ) -> RunSummary:
     """Mark duplicates, recalibrate and call variants, in two passes over the reads."""
     with Run("run", reads, reference, known_sites, [output, output_bam, metrics, table], settings) as this:
-        this.begin(_CALLER + _DUPLICATES + _BQSR + _READS, regions, duplicates, bqsr, caller)
+        this.begin(RUN_KERNELS, regions, duplicates, bqsr, caller)
         from ligate.bqsr.applying import Recalibrator
         from ligate.bqsr.table import RecalibrationTable
         from ligate.caller.calling import Caller
