@@ -1,5 +1,7 @@
 """The main job from store to store, on a simulated sample whose variants are known."""
 
+import contextlib
+import functools
 import tempfile
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -18,10 +20,16 @@ _OUTPUT = f"s3://{_BUCKET}/calls.vcf.gz"
 
 def run_demo(length: int, seed: int, workers: int, report: str | None, say: Callable[[str], None]) -> str:
     """Returns the outcome as text. `say` is told of each step."""
-    with embedded_store() as store, tempfile.TemporaryDirectory(prefix="ligate-demo-") as folder:
-        # These load while the store's process starts.
+    with contextlib.ExitStack() as stack:
+        store = stack.enter_context(embedded_store())
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ligate-demo-"))
+        # The store's process takes a while to load. Meanwhile so do the workers, and the rest of this one.
+        from ligate.engines.local import LocalEngine
+        from ligate.germline.commands import RUN_KERNELS, run
+        from ligate.warm_up import import_modules
+
+        engine = stack.enter_context(LocalEngine(workers, preload=functools.partial(import_modules, RUN_KERNELS)))
         from ligate.concordance import compare, read_alleles
-        from ligate.germline.commands import run
         from ligate.germline.settings import Settings
         from ligate.reference.fasta import open_reference
         from ligate.simulation import simulate
@@ -37,7 +45,7 @@ def run_demo(length: int, seed: int, workers: int, report: str | None, say: Call
         say(f"ligate run -I {reads} -R {fasta} --known-sites {known} -O {_OUTPUT}")
         shard_size = min(sample.reads.stat().st_size // (2 * workers), _LARGEST_SHARD)
         settings = Settings(
-            workers=workers, shard_size=shard_size, storage_options=store.options, progress=True, report=report
+            engine=engine, shard_size=shard_size, storage_options=store.options, progress=True, report=report
         )
         summary = run(reads, fasta, known, _OUTPUT, settings=settings)
 

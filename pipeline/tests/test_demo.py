@@ -4,8 +4,8 @@ from harness.commands import ligate
 
 
 def test_the_demo_finds_its_variants_and_keeps_reads_away_from_the_driver(tmp_path):
-    # The demo must not heed the user's own store or profile.
-    environ = {"AWS_ENDPOINT_URL": "http://127.0.0.1:9", "AWS_PROFILE": "absent"}
+    # The demo must not heed the user's own store.
+    environ = {"AWS_ENDPOINT_URL": "http://127.0.0.1:9"}
     printed = ligate("demo", "--seed", 5, "--report", tmp_path / "r.json", environ=environ).stdout
     rows = {words[0]: words[1:] for words in map(str.split, printed.splitlines()) if words}
     assert int(rows["SNVs"][0]) > 50

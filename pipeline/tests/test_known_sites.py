@@ -8,7 +8,7 @@ import pytest
 import ligate_fs
 from harness.reads import local_work
 from harness.recalibration import VCF_HEADER, random_bases, write_fasta
-from ligate.bqsr import site_blocks
+from ligate.bqsr import known_sites, site_blocks
 from ligate.bqsr.known_sites import open_known_sites
 from ligate.reference.fasta import open_reference
 from ligate_fs.errors import InputError
@@ -40,6 +40,7 @@ def found(sites, contig, start, end):
 
 @pytest.mark.parametrize("form", ["plain", "crlf", "unsorted", "gzip", "bgzf", "tbi", "csi", "stale index", "bed"])
 def test_a_worker_loads_the_right_sites_and_few_others(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(known_sites, "_TILE_BYTES", 20_000)
     monkeypatch.setattr(site_blocks, "SPLIT_BYTES", 700_000)
     monkeypatch.setattr(site_blocks, "_SCANNED_BY_DRIVER", 0)
     monkeypatch.setattr(site_blocks, "_CARRIED_IN_TASKS", 0)

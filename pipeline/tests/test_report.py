@@ -106,6 +106,8 @@ def test_the_quality_after_is_that_of_the_recalibrated_reads(sample, table):
         ("machine_per_hour = nan", "must be a number"),
         ("machine_cores = 0", "at least 1"),
         ("machine_hour = 1", "no price called machine_hour"),
+        ("currency = 'EUR'\nmachine_per_hour = 1", "must also give disk_per_gigabyte_month, storage"),
+        ("# nothing", "is empty"),
         ("version = 2\nnew = 1", "version 2"),
     ],
 )

@@ -13,6 +13,7 @@ from ligate.bqsr.covariates import (
     original_quality_tags,
     restore_original_qualities,
     too_long,
+    wide,
 )
 from ligate.bqsr.model import quantization_map, static_map
 from ligate.bqsr.options import MAX_QUALITY, BqsrOptions
@@ -77,9 +78,10 @@ class Recalibrator:
         extra, sizes = np.empty(0, np.uint8), np.zeros(batch.count, np.int64)
         if self._options.emit_original_quals:
             extra, sizes = original_quality_tags(batch)
-        settings = self._trained_with.context_size, self._trained_with.low_quality_tail
+        size, low_quality = self._trained_with.context_size, self._trained_with.low_quality_tail
         tables = self._slot_of_group, self._by_cycle, self._by_context, self._final
-        stale_tags = _recalibrate(batch, *settings, *tables, np.empty(batch.length.max() + 1, np.uint16))
+        contexts = np.empty(batch.length.max() + 1, np.uint16)
+        stale_tags = _recalibrate(batch, size, low_quality, *tables, contexts)
         if stale_tags or len(extra):
             return rewrite_tags(batch, drop=_INDEL_QUALITY_TAGS, extra=extra, extra_sizes=sizes)
         return batch
@@ -118,10 +120,10 @@ def _recalibrate(
     data, unseen_cycle = batch.data, by_cycle.shape[2] - 1
     stale_tags = False
     for read in range(len(batch.flag)):
-        flag, length, qual_at = np.int64(batch.flag[read]), np.int64(batch.length[read]), batch.qual_at[read]
+        flag, length, qual_at = wide(batch.flag[read]), wide(batch.length[read]), batch.qual_at[read]
         if batch.group[read] < 0 or length == 0 or load_u8(data, qual_at) == 255:
             continue
-        first = np.int64(0)  # A literal would make Numba compile find_contexts once more.
+        first = wide(0)  # A literal would make Numba compile find_contexts once more.
         find_contexts(data, batch.seq_at[read], qual_at, first, length, flag, context_size, low_quality, contexts)
         column, stride = cycle_columns(flag, length)
         slot = np.uint64(slot_of_group[batch.group[read]])

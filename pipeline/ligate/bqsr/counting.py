@@ -15,6 +15,7 @@ from ligate.bqsr.covariates import (
     group_keys,
     restore_original_qualities,
     too_long,
+    wide,
 )
 from ligate.bqsr.options import MAX_QUALITY, BqsrOptions
 from ligate.reads.batch import ReadBatch
@@ -66,8 +67,9 @@ def count_batch(
     by_context = np.zeros((len(present), QUALITIES, 4**options.context_size + 1), np.int64)
     by_cycle = np.zeros((len(present), QUALITIES, 2 * min(longest, options.maximum_cycle)), np.int64)
     steps = np.empty((int(batch.cigar_count.max()) + 2, 3), np.int64)
-    letters, states, contexts = (np.empty(longest + 1, dtype) for dtype in (np.uint8, np.uint8, np.uint16))
-    settings = (options.context_size, options.low_quality_tail, options.preserve_below)
+    letters, states = np.empty((2, longest + 1), np.uint8)
+    scratch = (steps, letters, states, np.empty(longest + 1, np.uint16))
+    size, tail, lowest = options.context_size, options.low_quality_tail, options.preserve_below
 
     for reads in _windows(batch):
         contig, origin = int(reads.contig[0]), int(reads.start.min())
@@ -76,8 +78,7 @@ def count_batch(
         known = np.zeros(len(bases), np.uint8)
         for starts, ends in sites.overlapping(contig, origin, end):
             _mark_sites(starts - origin, ends - origin, known)
-        scratch = (steps, letters, states, contexts)
-        refused = _count(reads, slot_of_group, origin, bases, known, *settings, *scratch, by_context, by_cycle)
+        refused = _count(reads, slot_of_group, origin, bases, known, size, tail, lowest, *scratch, by_context, by_cycle)
         if refused >= 0:
             raise too_long(reads, refused, options.maximum_cycle)
 
@@ -183,7 +184,7 @@ def _count(
     """Returns the first read that has more cycles than the table, or -1."""
     data = batch.data
     for read in range(len(batch.flag)):
-        flag, start, qual_at = np.int64(batch.flag[read]), np.int64(batch.start[read]), batch.qual_at[read]
+        flag, start, qual_at = wide(batch.flag[read]), wide(batch.start[read]), batch.qual_at[read]
         count, base, last, span = _read_steps(data, batch.cigar_at[read], batch.cigar_count[read], steps)
         first, position = base, start - origin
         boundary = adaptor_boundary(flag, start, start + span, batch.mate_start[read], batch.template_length[read])
@@ -197,7 +198,7 @@ def _count(
             continue
         if 2 * (last - first) > by_cycle.shape[2]:
             return read
-        _unpack_letters(data, batch.seq_at[read], np.int64(batch.length[read]), letters)
+        _unpack_letters(data, batch.seq_at[read], wide(batch.length[read]), letters)
 
         for step in range(count):
             deleted, inserted, aligned = steps[step, 0], steps[step, 1], steps[step, 2]

@@ -5,6 +5,8 @@ column takes the bases that have none. A cycle's column is `2 * (cycle - 1)`, pl
 """
 
 import itertools
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +20,8 @@ from ligate_sink.bam_reading.layout import Bytes, load_u8, load_u32, tag_end
 from ligate_sink.kernels import kernel, leaf
 
 QUALITIES = MAX_QUALITY + 1
+# Widens an argument, so that each routine is compiled for one type only.
+wide = cast(Callable[[Any], int], np.int64)
 _ORIGINAL_QUALITIES = int.from_bytes(b"OQZ", "little")
 _UNKNOWN = 1 << 16
 _WINDOW_BITS = np.uint64(0xFFF0FFF0)

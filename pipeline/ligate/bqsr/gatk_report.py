@@ -21,7 +21,7 @@ def format_report(tables: Sequence[str]) -> str:
 
 def format_table(name: str, description: str, formats: dict[str, str], rows: Sequence[Sequence[Any]]) -> str:
     titles, columns = [], []
-    for (title, form), values in itertools.zip_longest(formats.items(), zip(*rows), fillvalue=()):
+    for (title, form), values in zip(formats.items(), _columns(rows, len(formats))):
         texts = {value: form % value for value in set(values)}
         width = max(map(len, [title, *texts.values()]))
         align = str.rjust if all(map(_NUMBER.fullmatch, texts.values())) else str.ljust
@@ -49,5 +49,9 @@ def parse_report(text: Iterable[str], name: str) -> dict[str, Columns]:
         rows = [row.rsplit(maxsplit=len(titles) - 1) for row in itertools.islice(lines, int(shape[1]))]
         if len(rows) < int(shape[1]) or any(len(row) != len(titles) for row in rows):
             raise InputError(f"{name} is truncated or damaged: {label[1]} lacks some of its rows or values")
-        tables[label[1]] = dict(itertools.zip_longest(titles, zip(*rows), fillvalue=())) if titles else {}
+        tables[label[1]] = dict(zip(titles, _columns(rows, len(titles))))
     return tables
+
+
+def _columns(rows: Sequence[Sequence[Any]], count: int) -> list[tuple[Any, ...]]:
+    return list(zip(*rows)) or [()] * count

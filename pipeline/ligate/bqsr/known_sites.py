@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from ligate.work import Work
 
 SMALLEST_READ_BY_INDEX = 256 << 10
-_TILE_SHIFT = 18
+_TILE_BYTES = 512 << 10
+_SMALLEST_TILE = 1 << 16
 _SAMPLED_RECORDS = 50
 _PEEK = 1 << 16
 _CONTIG_FIELD = re.compile(r"[<,]\s*(ID|length)=([^,>]*)")
@@ -36,6 +37,7 @@ class _IndexedFile:
 
     url: str
     version: Any
+    tile_bases: int  # It is read a tile at a time: many bases of a sparse file, few of a dense one.
     source: bgzf.Source = dataclasses.field(compare=False)
     storage_options: dict[str, Any] | None = dataclasses.field(compare=False, repr=False)
 
@@ -54,8 +56,9 @@ class KnownSites:
         for blocks in self.scanned:
             for starts, ends in blocks.overlapping(origin + start, origin + end):
                 yield starts - origin, ends - origin
-        for file, tile in itertools.product(self.indexed, range(start >> _TILE_SHIFT, ((end - 1) >> _TILE_SHIFT) + 1)):
-            yield from _load_tile(file, self.contigs[contig], tile)
+        for file in self.indexed:
+            for tile in range(start // file.tile_bases, (end - 1) // file.tile_bases + 1):
+                yield from _load_tile(file, self.contigs[contig], tile)
 
 
 def open_known_sites(
@@ -74,7 +77,8 @@ def open_known_sites(
             if reference is not None:
                 check_alleles(reference, url, _alleles(first_records))
                 check_alleles(reference, url, _alleles(_middle_records(source, kind)))
-        file = _IndexedFile(source.url, source.version, source, work.storage_options)
+        tile_bases = max(_SMALLEST_TILE, sum(header.lengths) * _TILE_BYTES // max(1, source.size))
+        file = _IndexedFile(source.url, source.version, tile_bases, source, work.storage_options)
         index = _load_index(file) if kind == "bgzf" and source.size >= SMALLEST_READ_BY_INDEX else None
         if index is None:
             blocks, names = scan_sites(source, numbers, work)
@@ -153,7 +157,7 @@ def _load_tile(file: _IndexedFile, name: str, tile: int) -> list[Spans]:
     if index is None:
         raise InputError(f"The index of {file.url} changed during the run")
     spans = []
-    for lines in text.region_text(file.source, index, name, tile << _TILE_SHIFT, (tile + 1) << _TILE_SHIFT):
+    for lines in text.region_text(file.source, index, name, tile * file.tile_bases, (tile + 1) * file.tile_bases):
         sites = parse_sites(lines, file.url, {name: 0})
         if set(sites.names) - {name}:
             raise InputError(f"{file.url} does not match its index, which puts {name} elsewhere: index it again")

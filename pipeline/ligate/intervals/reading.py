@@ -108,9 +108,10 @@ class _Parser:
 
     def _list_line(self, line: str) -> Span | None:
         if line.startswith("@"):
-            return self._check_length(line)
+            self._check_length(line)
+            return None
         fields = line.split(maxsplit=4)
-        if len(fields) < 3 or ":" in fields[0].removeprefix(fields[0] if fields[0] in self._index else ""):
+        if len(fields) < 3 or (":" in fields[0] and fields[0] not in self._index):
             return self._region(line)
         if len(fields) < 4 or fields[3] not in "+-":
             raise InputError(

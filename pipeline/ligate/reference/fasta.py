@@ -46,6 +46,9 @@ class Reference:
         self._contigs = contigs
         self._unchecked = unchecked
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Reference, (self.source, self._text, self._contigs, self._unchecked)
+
     @functools.cached_property
     def names(self) -> list[str]:
         return [contig.name for contig in self._contigs]

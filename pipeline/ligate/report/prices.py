@@ -76,11 +76,16 @@ def load_prices(url: str | None = None, storage_options: dict[str, Any] | None =
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"{url} is not valid TOML: {error}. Write lines such as machine_per_hour = 1.5") from error
         if changes.get("version", VERSION) != VERSION:
-            raise InputError(f"{url} is a price table of version {changes['version']}; this ligate reads {VERSION}")
+            raise InputError(f"{url} is a price table of version {changes['version']!r}; this ligate reads {VERSION}")
         for name, value in changes.items():
             if name not in table:
                 raise InputError(f"{url}: there is no price called {name}. The names are {', '.join(table)}")
             _check(url, name, value)
+        if not changes:
+            raise InputError(f"{url} is empty")
+        left_out = [name for name in table if "_per_" in name and name not in (*changes, *_DIVISORS)]
+        if left_out and changes.get("currency", "USD").upper() != "USD":
+            raise InputError(f"{url} is not in USD, as the defaults are, so it must also give {', '.join(left_out)}")
         table |= changes
     del table["version"]
     return Prices(**table)
