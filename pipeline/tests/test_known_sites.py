@@ -38,7 +38,9 @@ def found(sites, contig, start, end):
     return {span for some in spans for span in some if span[0] < end and span[1] > start}
 
 
-@pytest.mark.parametrize("form", ["plain", "crlf", "unsorted", "gzip", "bgzf", "tbi", "csi", "stale index", "bed"])
+@pytest.mark.parametrize(
+    "form", ["plain", "crlf", "cr", "unsorted", "gzip", "bgzf", "tbi", "csi", "stale index", "bed"]
+)
 def test_a_worker_loads_the_right_sites_and_few_others(tmp_path, monkeypatch, form):
     monkeypatch.setattr(known_sites, "_TILE_BYTES", 20_000)
     monkeypatch.setattr(site_blocks, "SPLIT_BYTES", 700_000)
@@ -52,6 +54,7 @@ def test_a_worker_loads_the_right_sites_and_few_others(tmp_path, monkeypatch, fo
     content = {
         "plain": lambda: TEXT,
         "crlf": lambda: b"\xef\xbb\xbf" + TEXT.replace(b"\n", b"\r\n") + b"\r\n",
+        "cr": lambda: TEXT.replace(b"\n", b"\r"),
         "unsorted": lambda: vcf(SITES[::-1]),
         "gzip": lambda: gzip.compress(TEXT, 1),
         "bed": lambda: "".join(f"{name}\t{start}\t{end}\n" for name, start, end in SITES).encode(),

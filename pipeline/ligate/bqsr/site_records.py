@@ -43,6 +43,8 @@ _Columns = tuple[tuple[str, ...], NDArray[np.int64], NDArray[np.int64], NDArray[
 
 
 def _vcf_columns(text: bytes, url: str) -> _Columns:
+    if b"\r" in text:
+        text = b"\n".join([*text.splitlines(), b""])
     header = _HEADER.match(text)
     try:
         records = scan_lines(memoryview(text)[header.end() if header else 0 :], url)
