@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import multiprocessing
 import os
 import pickle
 import shutil
@@ -43,8 +44,12 @@ def row(*cells):
 
 
 def once(path, make):
+    """In a child process: on Linux a command's peak memory starts at that of whoever ran it."""
     if not path.exists():
-        make(path)
+        child = multiprocessing.get_context("fork").Process(target=make, args=[path])
+        child.start()
+        child.join()
+        assert child.exitcode == 0
     return path
 
 
@@ -112,9 +117,8 @@ def memory(sample, folder):
         points.append((shards, driver))
     (few, low), (many, high) = points[1:]
     needed = 10**9 / count * reads.stat().st_size / LARGEST_SHARD
-    print(
-        f"A billion reads are {needed:,.0f} shards: about {(low + (high - low) * needed / (many - few)) / 2**20:.0f} MB"
-    )
+    projected = low + (high - low) * needed / (many - few)
+    print(f"A billion reads are {needed:,.0f} shards, for which the driver would need {projected / 2**20:.0f} MB")
 
 
 def kinds(sample, folder):

@@ -1,7 +1,6 @@
 """Reads for tests, from SAM text or a BAM file. htslib does the encoding."""
 
 import contextlib
-import gzip
 import itertools
 import random
 import tempfile
@@ -15,14 +14,15 @@ from ligate.engines.local import LocalEngine
 from ligate.reads.batch import ReadBatch
 from ligate.reads.decoding import Decoder
 from ligate.work import Work
+from ligate_sink import bgzf
 from ligate_sink.bam_reading.header import BamHeader
 
 
 def load_bam(path):
     """The header and all reads of a BAM file, in the file's order."""
-    data = gzip.decompress(Path(path).read_bytes())
-    header, size = BamHeader.decode(data, str(path))
-    return header, Decoder(header, str(path)).decode(np.frombuffer(data, np.uint8)[size:].copy())
+    data = bgzf.inflate(Path(path).read_bytes(), str(path))
+    header, size = BamHeader.decode(data.data, str(path))
+    return header, Decoder(header, str(path)).decode(data[size:])
 
 
 def bam_from_sam(text, path, sort=True, index=False):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ligate.duplicates.hash_table import among, repeated
 from ligate.duplicates.keys import FRAGMENT, LIBRARY_DUPLICATE, OPTICAL_DUPLICATE, Keys
 from ligate.duplicates.metrics import Libraries, Tally
-from ligate.duplicates.optical import LARGEST_SET, find_optical, parse_locations
+from ligate.duplicates.optical import LARGEST_SET, NO_LOCATION, find_optical, parse_locations
 from ligate.duplicates.options import DuplicateOptions
 from ligate.reads.flags import FIRST_OF_PAIR
 from ligate.reads.names import mix
@@ -40,7 +40,7 @@ class Judge(NamedTuple):
         one, other, sets = one[contested], other[contested], sets[contested]
         order, locations = _best_first(keys, one, sets, keys.score[one].astype(np.int32) + keys.score[other])
         one, other, sets = one[order], other[order], sets[order]
-        firsts = run_starts(sets)
+        firsts = run_starts(sets.view(np.int64))
         sizes = np.diff(firsts, append=len(sets))
         survives = np.zeros(len(sets), np.bool_)
         survives[firsts] = True
@@ -48,7 +48,7 @@ class Judge(NamedTuple):
         # Pairs whose first reads lie on opposite strands came from different clusters.
         first_read = np.where(keys.flag[one] & FIRST_OF_PAIR, one, other)
         neighbourhood = mix(mix(sets, keys.group[one]), keys.end[first_read] & 1)
-        locations[0, np.repeat(sizes > LARGEST_SET, sizes)] = -1
+        locations[0, np.repeat(sizes > LARGEST_SET, sizes)] = NO_LOCATION
         optical = find_optical(neighbourhood, locations, survives, self.options.optical_duplicate_pixel_distance)
         keys.verdict[one] = keys.verdict[other] = np.where(optical, OPTICAL_DUPLICATE, ~survives * LIBRARY_DUPLICATE)
 
@@ -69,7 +69,7 @@ class Judge(NamedTuple):
         contested = np.flatnonzero(~blocked)[repeated(sets[~blocked])]
         rows, sets = rows[contested], sets[contested]
         order, _ = _best_first(keys, rows, sets, keys.score[rows].astype(np.int32))
-        rows, firsts = rows[order], run_starts(sets[order])
+        rows, firsts = rows[order], run_starts(sets[order].view(np.int64))
         # A record that is in the input twice cannot be told from its copy, so both stay if one does.
         ids = keys.take(rows).record_ids()
         keys.verdict[rows[ids != np.repeat(ids[firsts], np.diff(firsts, append=len(rows)))]] = LIBRARY_DUPLICATE

@@ -52,6 +52,7 @@ class Findings:
     count: int
     dropped: int
     surveys: list[Survey]
+    marks_count: int
     waiting_count: int
     followers_wait: bool
     marks: str | None  # Keys of the duplicates that it settled.
@@ -117,7 +118,7 @@ class ShardScanner:
         extent = int(ends.min(initial=ALL_ENDS[1])), int(ends.max(initial=-1)) + 1
         surveys = [surveyor.finish() for surveyor in surveyors]
         staged = [f"{name}.{kind}" if kind in files else None for kind in ("marks", "waiting", "records")]
-        counts = view.count, view.dropped, surveys, waiting.count, bool((waiting.role == FOLLOWER).any())
+        counts = view.count, view.dropped, surveys, marks.count, waiting.count, bool((waiting.role == FOLLOWER).any())
         found = Findings(shard.number, interior, extent, *counts, *staged)
         return found, tally, visited
 

@@ -65,6 +65,8 @@ class Settler:
         if partitions == 1:
             return next(work.map("distant mates", self._all_rounds, [(waiting, marks, records)]))
 
+        # Marks only pass through the third round, and are light.
+        partitions += sum(shard.marks_count for shard in shards if followed) // (4 * ROWS_A_PARTITION)
         tally: Tally = Counter()
 
         def regroup(stage: str, files: Sequence[str], route: Route, step: Step) -> list[str]:

@@ -104,7 +104,8 @@ class ReadBatch(NamedTuple):
 
     def end_places(self) -> NDArray[np.int64]:
         """The place after each read. One that covers no reference counts as a base long."""
-        return self.places() + np.maximum(self.end - self.start, 1)
+        ends: NDArray[np.int64] = self.places() + np.maximum(self.end - self.start, 1)
+        return ends
 
     def name(self, read: int) -> str:
         """For messages and tests: far too slow to call for every read."""

@@ -12,6 +12,14 @@ from ligate_sink.indexes.model import PLACE_MASK, Index, run_starts
 
 UNKNOWN_REACH = PAST_ALL + 1
 
+_WIDENING_STEPS = (1.3 ** np.arange(64)).astype(np.int64)
+
+
+def distinct(values: Offsets) -> Offsets:
+    """As `np.unique`, which hashes and is far slower on values that are nearly sorted."""
+    values = np.sort(values)
+    return values[run_starts(values)]
+
 
 class Landmarks(NamedTuple):
     """No record before `offset[i]` starts at or after the place `after[i]`, nor covers `reach[i]` or a later place.
@@ -53,9 +61,8 @@ class Landmarks(NamedTuple):
     def around(self, start: int, stop: int) -> "Landmarks":
         """All the rows that serve these places, and ever fewer further off."""
         low, high = self.seek(start), self.seek(stop) + 1
-        steps = np.unique((1.3 ** np.arange(64)).astype(np.int64))
-        rows = np.concatenate([[0, self.seek(start, overlapping=True)], np.arange(low, high), low - steps])
-        return self.take(np.unique(np.append(rows, high + steps - 1).clip(0, len(self.offset) - 1)))
+        rows = np.concatenate([[0, self.seek(start, overlapping=True)], np.arange(low, high), low - _WIDENING_STEPS])
+        return self.take(distinct(np.append(rows, high + _WIDENING_STEPS - 1).clip(0, len(self.offset) - 1)))
 
     def take(self, rows: NDArray[np.int64] | slice) -> "Landmarks":
         return Landmarks(self.offset[rows], self.after[rows], self.reach[rows])

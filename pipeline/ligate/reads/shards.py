@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate.reads.batch import PAST_ALL, UNPLACED, ReadBatch, place_of
-from ligate.reads.landmarks import Landmarks
+from ligate.reads.landmarks import Landmarks, distinct
 from ligate.reads.lanes import Lane
 from ligate_sink.bgzf import Offsets
 
@@ -74,7 +74,7 @@ def smallest_shard(size: int, workers: int) -> int:
 
 def plan_cuts(lanes: Sequence[Lane], targets: Targets | None, workers: int, shard_size: int | None) -> list[int]:
     """The places at which shards meet. By default they shrink towards the end, so that workers finish together."""
-    places = np.unique(np.concatenate([lane.landmarks.after for lane in lanes]))
+    places = distinct(np.concatenate([lane.landmarks.after for lane in lanes]))
     places = places[places < PAST_ALL]
     sizes = np.zeros(len(places), np.int64)
     for lane in lanes:

@@ -63,4 +63,4 @@ def _candidates(data: Bytes, contigs: int) -> list[int]:
     at = np.flatnonzero((words[:count] > NAME_AT - 4) & (words[:count] < min(count + NAME_AT, MAX_RECORD_BYTES)))
     for field in (CONTIG_AT, MATE_CONTIG_AT):
         at = at[(words[at + field] >= -1) & (words[at + field] < contigs)]
-    return at.tolist()  # type: ignore[no-any-return]
+    return at.tolist()
