@@ -34,7 +34,8 @@ class BucketStore(Store):
             sources = ligate_fs.open_sources([self.blob_url(blob) for blob in wanted], self._options)
         except FileNotFoundError:
             return False
-        return all(source.size == blob.size for source, blob in zip(sources, wanted))
+        is_whole = all(source.size == blob.size for source, blob in zip(sources, wanted))
+        return is_whole and (not self.wary or all(map(self.is_readable, wanted)))
 
     def publish(self, file: str, blob: Blob) -> None:
         ligate_fs.write_bytes(self.blob_url(blob), Path(file).read_bytes(), self._options)

@@ -14,7 +14,7 @@ from ligate.tune.fingerprints import Fingerprints
 from ligate.tune.parameters import Parameter, Value, declare
 
 OUTPUT_FORMATS = {"markdup": "bam", "bqsr": "bam", "call": "vcf"}
-_STAGE_PACKAGES = ("reads", "reference", "duplicates", "bqsr", "caller", "germline")
+_STAGE_PACKAGES = ("reads", "reference", "intervals", "duplicates", "bqsr", "caller", "germline")
 _OPTIONS = {
     "markdup": ("duplicates", "DuplicateOptions"),
     "bqsr": ("bqsr", "BqsrOptions"),

@@ -89,9 +89,10 @@ class _Cutter:
                 return self._filled
             wanted = _doubled(wanted)
             self._fill(wanted)
-        if not size and self._rules.repeated is not None and (text := self._rules.repeated()):
+        may_be_longer = not self._rules.header_lines and kind.name != "bam"
+        if may_be_longer and self._rules.repeated and len(text := self._rules.repeated()) > size:
             self._fill(len(text))
-            return len(text) if self._data.startswith(text, 0, self._filled) else 0
+            return len(text) if self._data.startswith(text, 0, self._filled) else size
         return size
 
     def _leading_lines(self, data: bytearray, end: int) -> int | None:

@@ -17,7 +17,8 @@ from ligate_fs.errors import InputError
 MAX_FOLDER_FILES = 100_000
 
 STORE_SCHEMES = ("s3://", "s3a://", "ligate://")
-_SYSTEM = re.compile(r"/*|/+(var/)?tmp/*|/+(dev|proc|sys)(/.*)?")
+_SYSTEM = re.compile(r"/*|/+(var/)?tmp/*|/+(dev(?!/shm/.)|proc|sys)(/.*)?")
+_PATTERN = re.compile(r"/[^/]*/|//.*")  # to awk and sed, /home/ is not a folder
 _SKIPPED_FOLDERS = frozenset({"__pycache__", ".git", ".ligate-tune"})
 _SEPARATORS = re.compile(r"""[\s=,:;|<>(){}\[\]'"`&@]+""")
 # In a script that is given as one word: the files that it plainly writes.
@@ -116,8 +117,8 @@ class Search:
 
             matches = sorted(glob.glob(need, root_dir=self.folder, recursive=True)) if glob.has_magic(need) else []
             for name in matches or [need]:
-                finder.add(os.path.expanduser(name), prefix=True)
-                if os.path.expanduser(name) not in finder.found:
+                finder.add(word := os.path.expanduser(name).rstrip("/"), prefix=True)
+                if word not in finder.found:
                     raise InputError(f"{need} is needed, but there is no such program, file, folder or file prefix")
         return finder.found
 
@@ -141,7 +142,7 @@ class _Finder:
         if (word, prefix) in self._seen or (word, True) in self._seen or len(word) > 4096 or "\0" in word:
             return
         self._seen.add((word, prefix))
-        if _SYSTEM.fullmatch(word) or self._is_ignored(os.path.join(self._search.folder, word)):
+        if not word.strip("/") or _PATTERN.fullmatch(word) or self._is_ignored(os.path.join(self._search.folder, word)):
             return
         digests = {}
         if word.startswith(STORE_SCHEMES):
@@ -178,7 +179,8 @@ class _Finder:
         if prefix and stem.strip(".") and not os.path.isdir(path):
             # `seq` is no prefix of `sequences.fa`, but `idx/genome` is one of `idx/genome1.bt2`.
             beside = (name for name in self._listing(parent) if name.startswith(stem) and name != stem)
-            places = [path, *(f"{parent}/{name}" for name in beside if is_path or not name[len(stem)].isalnum())]
+            fitting = (path + name[len(stem) :] for name in beside if is_path or not name[len(stem)].isalnum())
+            places = [path, *filter(os.path.isfile, fitting)]
         for place in places:
             for file in self._walk(place, set()):
                 files[file[len(path) :]] = file
@@ -197,6 +199,8 @@ class _Finder:
         if stat.S_ISREG(status.st_mode):
             yield path
         elif stat.S_ISDIR(status.st_mode) and (identity := (status.st_dev, status.st_ino)) not in above:
+            if _SYSTEM.fullmatch(os.path.realpath(path)) and os.path.normpath(path) != self._search.folder:
+                return
             for name in self._listing(path):
                 if name not in _SKIPPED_FOLDERS:
                     yield from self._walk(os.path.join(path, name), above | {identity})
@@ -210,7 +214,8 @@ class _Finder:
         return self._listings[folder]
 
     def _is_ignored(self, path: str) -> bool:
-        return os.path.normpath(path) in self._search.ignored
+        path = os.path.normpath(path)
+        return path in self._search.ignored or (path != self._search.folder and _SYSTEM.fullmatch(path) is not None)
 
 
 def _is_plain(digests: Mapping[str, str]) -> bool:

@@ -117,7 +117,8 @@ class History:
                 self.update(number, text=text)
             self._query(
                 "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?) "
-                "ON CONFLICT (pipeline, number, sample, seed) DO UPDATE SET result = excluded.result, used = excluded.used",
+                "ON CONFLICT (pipeline, number, sample, seed) "
+                "DO UPDATE SET result = excluded.result, used = excluded.used",
                 *(self._pipeline, number, result.sample or 0, result.seed, result.key, result.headline, time.time()),
             )
         return number
@@ -153,7 +154,8 @@ class History:
         with self._lock:
             query = f"SELECT number, sample, seed, result, headline, used FROM runs {where} ORDER BY used DESC"
             rows = self._query(
-                f"SELECT number, parent, created, text, provenance, name, note, pinned FROM versions {where} ORDER BY number",
+                "SELECT number, parent, created, text, provenance, name, note, pinned "
+                f"FROM versions {where} ORDER BY number",
                 self._pipeline,
                 *arguments,
             )

@@ -68,7 +68,7 @@ class Result:
         return cls(**fields | {"pipeline": pipeline, "stages": stages, "reused": True})
 
     def estimate(self, workers: int) -> tuple[float, int] | None:
-        """Seconds and stored bytes for everything. It errs high, since small batches pay a tool's start-up more often."""
+        """Seconds and stored bytes for everything. It errs high: small batches pay a tool's start-up more often."""
         if not self.records or not self.total or self.records == self.total:
             return None
         scale = self.total / self.records

@@ -4,6 +4,8 @@ A run's events go only to the call that started it, so two configurations can ne
 tab stops the older one.
 """
 
+import contextlib
+import queue
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -79,7 +81,9 @@ class Session:
         request = self.request(body)
         request.pipeline.settle(request.settings)
         self.tuner.force(_field(body, "force", list, []))
-        return self._outcome(self.tuner.submit(replace(request, listen=self._listener(request, emit), cancel=cancel)))
+        with _News(self.tuner, request, emit) as listen:
+            result = self.tuner.submit(replace(request, listen=listen, cancel=cancel))
+        return self._outcome(result)
 
     def sweep(self, body: Json, emit: Emit) -> Json:
         request = replace(self.request(body), cancel=self._supersede("sweep", body))
@@ -168,13 +172,14 @@ class Session:
 
     def _run_everything(self, request: Request, body: Json, pause: threading.Event) -> None:
         def update(news: Json) -> None:
-            self._everything = self._everything | news
+            with self._order:
+                if pause is self._pause:
+                    self._everything = self._everything | news
 
         try:
-            listen = self._listener(request, lambda progress: update({"progress": progress}))
-            result = self.tuner.submit(
-                replace(request, listen=listen, cancel=pause), _field(body, "output", str, "") or None
-            )
+            output = _field(body, "output", str, "") or None
+            with _News(self.tuner, request, lambda progress: update({"progress": progress})) as listen:
+                result = self.tuner.submit(replace(request, listen=listen, cancel=pause), output)
             update({"state": "done", **self._outcome(result)})
         except Stopped:
             update({"state": "paused"})
@@ -197,25 +202,44 @@ class Session:
             earlier.set()
         return cancel
 
-    def _listener(self, request: Request, emit: Emit) -> Callable[[Progress], None]:
-        due, has_shown = time.monotonic() + _FIRST_NEWS, False
-        began, activity = due, ""
 
-        def listen(progress: Progress) -> None:
-            nonlocal due, has_shown, activity
-            now = time.monotonic()
-            is_new = progress.activity != activity or (progress.output is not None and not has_shown)
-            if now < (began if is_new else due):
+class _News:
+    """Passes on a run's latest progress, at a pace that leaves the cores to the run. A quick run sends none."""
+
+    def __init__(self, tuner: Tuner, request: Request, emit: Emit) -> None:
+        self._store, self._display, self._emit = tuner.store, request.pipeline.display, emit
+        self._latest: queue.SimpleQueue[Progress | None] = queue.SimpleQueue()
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._report, daemon=True)
+
+    def __enter__(self) -> Callable[[Progress], None]:
+        return self._listen
+
+    def __exit__(self, *exception: object) -> None:
+        self._ended.set()
+        self._latest.put(None)
+
+    def _listen(self, progress: Progress) -> None:
+        self._latest.put(progress)
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def _report(self) -> None:
+        pause = _FIRST_NEWS
+        while not self._ended.wait(pause):
+            progress = self._latest.get()
+            while not self._latest.empty():
+                progress = self._latest.get()
+            if progress is None:
                 return
-            view = progress.output and views.summarise(self.tuner.store, progress.output, request.pipeline.display)
+            began, view = time.monotonic(), None
+            with contextlib.suppress(LigateError, OSError):  # the run itself tells of what is wrong
+                view = progress.output and views.summarise(self._store, progress.output, self._display)
             stages = [dict(vars(report)) for report in progress.stages]
             counts = {"activity": progress.activity, "done": progress.done, "total": progress.total}
-            emit({"event": "progress", **counts, "stages": stages, "view": view and vars(view)})
-            # Summing up may take a fifth of the time, no more.
-            due = now + max(_BETWEEN_NEWS, 5 * (time.monotonic() - now))
-            has_shown, activity = has_shown or view is not None, progress.activity
-
-        return listen
+            if not self._ended.is_set():
+                self._emit({"event": "progress", **counts, "stages": stages, "view": view and vars(view)})
+            pause = max(_BETWEEN_NEWS, 4 * (time.monotonic() - began)) if view else _FIRST_NEWS
 
 
 def failure(error: Exception) -> Json:

@@ -28,6 +28,7 @@ class Entry(NamedTuple):
 
 class Store(ABC):
     url: str
+    wary = False  # set once a blob has been found damaged: `has` then looks at the content too
 
     @abstractmethod
     def has(self, blob: Blob) -> bool: ...
@@ -68,6 +69,13 @@ class Store(ABC):
             self._forget(blob)
             raise self._evicted(blob)
         return data
+
+    def is_readable(self, blob: Blob) -> bool:
+        try:
+            self.read(blob)
+        except Evicted:
+            return False
+        return True
 
     def read_ranges(self, blob: Blob, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
         data = self.read(blob)
@@ -131,7 +139,7 @@ class LocalStore(Store):
         self._check_version()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"url": self.url, "_borrowed": dict(self._borrowed), "_sound": {}}
+        return {"url": self.url, "wary": self.wary, "_borrowed": dict(self._borrowed), "_sound": {}}
 
     def borrow(self, path: str, status: os.stat_result, blobs: Sequence[Blob]) -> None:
         """Use an input file in place of copies of it: when it had this status, it was these blobs end to end."""
@@ -153,8 +161,11 @@ class LocalStore(Store):
             status = os.stat(self._blob_path(blob))
         except FileNotFoundError:
             return False
-        self._mark_used(blob, sound=self._sound.get(blob) == _stamp(status))
-        return status.st_size == blob.size
+        sound = self._sound.get(blob) == _stamp(status)
+        if status.st_size != blob.size or (self.wary and not sound and not self.is_readable(blob)):
+            return False
+        self._mark_used(blob, sound=sound or self.wary)
+        return True
 
     def publish(self, file: str, blob: Blob) -> None:
         os.replace(file, self._blob_path(blob))

@@ -128,7 +128,7 @@ class Tuner:
             self.log.add_salts(salts)
 
     def submit(self, request: Request, output: Path | None = None, stage: str | None = None) -> Result:
-        """Run a request, and write the output of the last stage, of another, or with "input" the records that went in."""
+        """Run a request. `output` gets the last stage's bytes, or those of `stage`, which may be "input"."""
         began = time.perf_counter()
         values = request.pipeline.settle(request.settings)
         target = None if output is None else self._checked_output(request.pipeline, output, stage)
@@ -152,6 +152,7 @@ class Tuner:
             except Evicted:
                 if not attempts_left:
                     raise
+                self.store.wary = attempts_left < _ATTEMPTS - 1
         result.notes = [
             f"{word} changes whenever its stage runs, so nothing can be reused: list it under the stage's ignore"
             for word in sorted(volatile)

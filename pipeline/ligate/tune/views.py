@@ -1,4 +1,4 @@
-"""The last stage's output, summarised for a chart. Tallies add up over parts, so a view can grow while a run goes on."""
+"""The last stage's output, summarised for a chart. Tallies add up over parts, so a view can grow during a run."""
 
 import functools
 import itertools

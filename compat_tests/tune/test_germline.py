@@ -1,0 +1,84 @@
+"""The built-in stages give what `ligate run` gives, and a changed threshold repeats only the genotyping."""
+
+import pytest
+
+from harness.commands import vcf_records
+from harness.tuning import computed, shell, write_pipeline
+from ligate.caller.calling import Caller
+from ligate.caller.options import CallerOptions
+from ligate.germline.commands import run
+from ligate.germline.settings import Settings
+from ligate.simulation import simulate
+from ligate.tune import Tuner
+from ligate_fs.errors import InputError
+
+STAGES = [
+    {"name": "duplicates", "builtin": "markdup"},
+    {"name": "bqsr", "builtin": "bqsr", "known_sites": "known.vcf.gz"},
+    {"name": "call", "builtin": "call"},
+]
+
+
+@pytest.fixture
+def sample(tmp_path):
+    return simulate(tmp_path, length=40_000, depth=20, seed=5)
+
+
+def pipeline(folder, *stages, **top):
+    return write_pipeline(folder, "reads.bam", *stages, reference="ref.fa", region_size=5000, **top)
+
+
+def records(text):
+    return [line for line in text.decode().splitlines() if not line.startswith("#")]
+
+
+def test_a_full_run_equals_ligate_run_at_any_threshold(tmp_path, sample, monkeypatch):
+    def expected(threshold):
+        options = {"caller": CallerOptions(stand_call_conf=threshold), "settings": Settings(workers=1)}
+        run(sample.reads, sample.reference, sample.known, tmp_path / "plain.vcf.gz", **options)
+        return vcf_records((tmp_path / "plain.vcf.gz").read_bytes())
+
+    usual, strict = expected(30), expected(400)
+    with Tuner(pipeline(tmp_path, *STAGES, result={"truth": "truth.vcf.gz"})) as tuner:
+        assert records(tuner.read(first := tuner.run())) == usual
+        monkeypatch.setattr(Caller, "candidates", None)
+        second = tuner.run({"call.stand_call_conf": 400})
+        assert records(tuner.read(second)) == strict and 0 < len(strict) < len(usual) and computed(second) == [0, 0, 1]
+        before, after = (tuner.view(result).figures for result in (first, second))
+        assert before["recall"] > 0.95 > after["recall"] and before["precision"] > 0.95 and 1 < before["Ti/Tv"] < 5
+        assert tuner.compare(1, 2)["stages"][2]["lost"]["count"] == len(usual) - len(strict)
+
+
+def test_samples_are_nested_regions_at_full_depth(tmp_path, sample):
+    (tmp_path / "sure.bed").write_text("chr1\t0\t20000\nchr2\t0\t9000\n")
+    with Tuner(
+        pipeline(tmp_path, STAGES[0], STAGES[2], result={"truth": "truth.vcf.gz", "confident": "sure.bed"})
+    ) as tuner:
+        small, large, whole = (tuner.run(sample=size) for size in (2, 5, None))
+        found = [set(records(tuner.read(result))) for result in (small, large, whole)]
+        assert (large.records, large.total, large.unit) == (5, 8, "regions")
+        assert set() < found[0] < found[1] < found[2]
+        assert tuner.view(large).figures["recall"] > 0.9
+        name = tuner.follow(small, "")["similar"][0]
+        assert [stage["count"] for stage in tuner.follow(small, name)["stages"]][:2] in ([1, 1], [2, 2])
+    with Tuner(pipeline(tmp_path, *STAGES)) as tuner:
+        assert [computed(tuner.run(sample=size))[:2] for size in (2, 3, 2)] == [[0, 1], [1, 1], [0, 0]]
+
+
+def test_built_in_stages_mix_with_commands(tmp_path, sample):
+    keep = {"name": "keep", "run": "awk '/^#/ || $6 > 300'", "split": "records"}
+    with Tuner(pipeline(tmp_path, {"name": "copy", "run": "cat"}, STAGES[2], keep)) as tuner:
+        result = tuner.run({"call.kmer_size": "15, 25"}, sample=3)
+        assert tuner.read(result) == shell(keep["run"], tuner.read(result, "call"))
+        assert "ligate call -R ref.fa --kmer-size 15 --kmer-size 25 -I" in tuner.export(result.version)
+        with pytest.raises(InputError, match=r"did you mean 'call\.stand_call_conf'"):
+            tuner.run({"call.stand_call_con": 1})
+
+
+def test_with_the_store_in_a_bucket(tmp_path, sample, moto_store):
+    with (
+        Tuner(pipeline(tmp_path, *STAGES)) as here,
+        Tuner(here.file, moto_store.url("c"), storage_options=moto_store.options) as there,
+    ):
+        assert there.read(there.run(sample=3)) == here.read(here.run(sample=3))
+    assert not [key for key in moto_store.keys() if "scratch" in key]

@@ -1,0 +1,276 @@
+"""What reruns, what does not, and what survives."""
+
+import os
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from harness.tuning import computed, numbers, script, shell, wait_for, write_pipeline
+from ligate.tune import Tuner
+from ligate.tune.errors import Stopped, ToolError
+from ligate_fs.errors import InputError
+
+DATA = numbers(1000)
+
+
+@pytest.fixture
+def make(tmp_path):
+    (tmp_path / "in.txt").write_bytes(DATA)
+    opened = []
+
+    def make(*stages, **top):
+        opened.append(Tuner(write_pipeline(tmp_path, "in.txt", *stages, **{"batch_size": 1000} | top), workers=2))
+        return opened[-1]
+
+    yield make
+    for tuner in opened:
+        tuner.__exit__()
+
+
+def keep(value=""):
+    return {"run": "grep -v {x}", "params": {"x": value or "7"}, "split": "records"}
+
+
+def blobs(folder):
+    return [path.read_bytes() for path in (folder / ".ligate-tune/blobs").iterdir()]
+
+
+def test_an_edit_reruns_its_stage_and_those_whose_input_changes(make):
+    tuner = make("rev", keep(), "rev")
+    assert computed(tuner.run()) == [4, 4, 4]
+    assert computed(result := tuner.run({"s2.x": "8"})) == [0, 4, 4]
+    assert [stage.reason for stage in result.stages] == ["", "x 7 → 8", "its input changed"]
+    assert computed(tuner.run({"s2.x": "[8]"})) == [0, 4, 0]
+    result = tuner.run({"s2.x": "7"})
+    assert result.reused and result.version == 1 and computed(result) == [0, 0, 0]
+
+
+def test_names_comments_and_touching_files_rerun_nothing(make, tmp_path):
+    script(tmp_path / "tool", "cat")
+    make("./tool", keep()).run()
+    (tmp_path / "tool").touch()
+    (tmp_path / "in.txt").write_bytes(DATA)
+    assert computed(make("./tool", keep() | {"name": "other", "help": "?"}).run()) == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("stage", "swapped"),
+    [
+        ({"run": "cat side"}, "side"),
+        ({"run": "./show --in=side"}, "side"),
+        ({"run": "./show -fsub/side"}, "sub/side"),
+        ({"run": "sh -c 'cat side | cat'"}, "side"),
+        ({"run": "./show refs/db"}, "refs/db.nin"),
+        ({"run": "./show {db}", "params": {"db": "refs/db"}}, "refs/db.00.nsq"),
+        ({"run": "./show ref.fa"}, "ref.fa.bwt"),
+        ({"run": "./show refs"}, "refs/deep/file"),
+        ({"run": "./show", "needs": ["hidden/*.py"]}, "hidden/library.py"),
+        ({"run": "./show", "env": {"DB": "side"}}, "side"),
+        ({"run": "./show nt", "env": {"BLASTDB": "/nowhere:refs"}}, "refs/nt.nin"),
+        ({"run": "./show", "version": "./tell"}, "release"),
+    ],
+)
+def test_a_swapped_file_reruns_even_with_the_same_size_and_time(make, tmp_path, stage, swapped):
+    path = tmp_path / swapped
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for name in ("show", "tell"):
+        script(tmp_path / name, f"cat {swapped}")
+    (tmp_path / "ref.fa").touch()
+    tuner = make(stage)
+    for content, runs in (("old", 1), ("new", 1), ("old", 0)):
+        path.write_text(content)
+        os.utime(path, (1, 1))
+        result = tuner.run()
+        assert (tuner.read(result), computed(result)) == (content.encode(), [runs])
+
+
+def test_patterns_are_not_taken_for_paths(make, tmp_path):
+    (tmp_path / "lib-folder").mkdir()
+    (tmp_path / "lib-folder/file").touch()
+    commands = ["sed -n 's/^>//p'", "awk /usr/", "tr / _", "sed -e /u/d", "grep lib", "sort -T /tmp /dev/stdin"]
+    tuner = make(*commands)
+    found = tuner.bind(tuner.pipeline, {}).stages
+    assert [list(bound.dependencies) for bound in found] == [[command.split()[0]] for command in commands]
+
+
+def test_a_swapped_program_input_or_variable_reruns(make, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    script(tmp_path / "tool", "head -1")
+    tuner = make({"run": "env tool", "env": ["WORD"]})
+    assert tuner.read(tuner.run()) == b"0\n"
+    script(tmp_path / "tool", "tail -1; echo $WORD")
+    assert tuner.read(tuner.run()) == b"999\n\n"
+    monkeypatch.setenv("WORD", "x")
+    assert tuner.read(tuner.run()) == b"999\nx\n"
+    (tmp_path / "in.txt").write_bytes(DATA.replace(b"999", b"abc"))
+    assert tuner.read(tuner.run()) == b"abc\nx\n"
+
+
+def test_force_reruns_what_no_key_can_see(make, tmp_path):
+    script(tmp_path / "tool", "cat secret")
+    tuner = make({"run": "./tool"})
+    for content, force, expected in (("a", [], b"a"), ("b", [], b"a"), ("b", ["s1"], b"b"), ("b", [], b"b")):
+        (tmp_path / "secret").write_text(content)
+        assert tuner.read(tuner.run(force=force)) == expected
+
+
+def test_a_file_swapped_during_a_run_taints_nothing(make, tmp_path):
+    (tmp_path / "db").write_text("old")
+    script(tmp_path / "tool", "[ -e swapped ] || { touch swapped; printf new > db; }; cat db")
+    tuner = make({"run": "./tool db"})
+    assert tuner.read(tuner.run()) == b"new"
+    (tmp_path / "db").write_text("old")
+    assert tuner.read(tuner.run()) == b"old"
+
+
+def test_a_log_that_the_tool_writes_is_explained_and_can_be_ignored(make):
+    result = make({"run": "tee -a log"}).run()
+    assert "list it under the stage's ignore" in result.notes[0]
+    tuner = make({"run": "tee -a log", "ignore": ["log"]})
+    assert [computed(tuner.run()) for _ in range(2)] == [[1], [0]]
+
+
+def test_equal_bytes_are_stored_once(make, tmp_path):
+    make("rev", "cat", "cat", "rev").run()
+    assert sum(len(blob) for blob in blobs(tmp_path) if b"\0" not in blob) == len(DATA)
+
+
+def test_a_failing_tool_shows_its_lines_and_leaves_nothing(make, tmp_path):
+    script(tmp_path / "tool", "yes partial | head -9000; [ -e mended ] || { echo 'bad k-mer' >&2; exit 3; }")
+    (tmp_path / "out").write_text("older")
+    tuner = make("rev", {"run": "./tool -k {k}", "params": {"k": 5}})
+    with pytest.raises(ToolError) as caught:
+        tuner.run(output=tmp_path / "out")
+    assert str(caught.value) == "stage s2 failed with exit status 3\n  bad k-mer\ncommand: ./tool -k 5"
+    assert (tmp_path / ".ligate-tune/failed-input.txt").read_bytes() == shell("rev", DATA)
+    assert not any(b"partial" in blob for blob in blobs(tmp_path)) and not tuner.history()
+    assert (tmp_path / "out").read_text() == "older"
+    (tmp_path / "mended").touch()
+    assert computed(tuner.run()) == [0, 1]
+
+
+def test_one_failed_batch_ends_the_others_at_once(make):
+    with pytest.raises(ToolError, match="exit status 1"):
+        make("sh -c 'grep -qx 0 && exec sleep 900; exit 1'").run()
+
+
+def test_stopping_ends_tools_and_their_children_and_keeps_finished_batches(make, tmp_path):
+    script(
+        tmp_path / "tool",
+        'x=$(cat); [ -e free ] || case $x in *999) sleep 900 & echo $! > child; wait;; esac; echo "$x"',
+    )
+    tuner, cancel, seen = make("./tool"), threading.Event(), []
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(tuner.run, cancel=cancel, listen=seen.append)
+        child = psutil.Process(
+            int(wait_for(lambda: (tmp_path / "child").exists() and (tmp_path / "child").read_text()))
+        )
+        wait_for(lambda: len(list((tmp_path / ".ligate-tune/steps").glob("?" * 40 + ".json"))) == 3)
+        assert tuner.gc(0).freed == 0
+        cancel.set()
+        with pytest.raises(Stopped):
+            running.result()
+    wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+    (tmp_path / "free").touch()
+    assert computed(result := tuner.run()) == [1] and tuner.read(result) == DATA
+    assert any(progress.output for progress in seen)
+
+
+def test_damaged_and_missing_blobs_are_made_again(make, tmp_path):
+    tuner = make("rev", keep())
+    tuner.run()
+    for number, path in enumerate((tmp_path / ".ligate-tune/blobs").iterdir()):
+        size = path.stat().st_size
+        path.unlink()
+        if number % 4:
+            path.write_bytes(b"x" * size)
+    for value in "78":
+        tuner.run({"s2.x": value}, output=tmp_path / "out")
+        assert (tmp_path / "out").read_bytes() == shell(f"rev | grep -v {value}", DATA)
+
+
+def test_gc_frees_intermediates_first_and_keeps_pins_and_provenance(make, tmp_path):
+    tuner = make("rev", keep())
+    first, second = tuner.run(), tuner.run({"s2.x": "8"})
+    assert tuner.gc(first.stages[1].size + second.stages[1].size).freed >= len(DATA)
+    assert tuner.read(second) == shell("rev | grep -v 8", DATA)
+    tuner.pin(1)
+    assert tuner.gc(0).freed == second.stages[1].size
+    assert tuner.read(first) == shell("rev | grep -v 7", DATA)
+    assert [version.provenance["values"] for version in tuner.history()] == [{"s2.x": "7"}, {"s2.x": "8"}]
+    tuner.restore(2, output=tmp_path / "out")
+    assert (tmp_path / "out").read_bytes() == shell("rev | grep -v 8", DATA)
+    tuner.pin(1, False)
+    assert tuner.gc(0).left == 0
+
+
+def test_the_first_result_of_an_unrepeatable_stage_stands(make):
+    tuner = make({"run": "shuf", "repeatable": False}, keep())
+    first = tuner.read(tuner.run(), "s1")
+    tuner.gc(0)
+    assert tuner.read(tuner.run({"s2.x": "8"})) == shell("grep -v 8", first)
+
+
+def test_history_is_a_tree_that_can_be_named_compared_and_exported(make, tmp_path):
+    tuner = make(keep(), {"run": "sort -o {output} {input}"})
+    for value in "787":
+        tuner.run({"s1.x": value})
+    tuner.run({"s1.x": "[a 9]'*"}, sample=100)
+    tuner.annotate(2, name="eights")
+    assert [(version.number, version.parent) for version in tuner.history()] == [(1, None), (2, 1), (3, 1)]
+    found = tuner.compare("v1", "eights")
+    assert found["changes"] == ["s1: x 7 → 8"] and found["stages"][0]["lost"]["count"] == 9**3 - 8**3
+    assert "8" in found["stages"][0]["lost"]["names"] and "7" in found["stages"][0]["gained"]["names"]
+    assert shell(tuner.export(3)) == shell("grep -v 9 | sort", DATA)
+    (tmp_path / "pipeline.toml").write_text(tuner.export("eights", "toml"))
+    assert tuner.run().version == 2
+    make("cat")
+    assert tuner.read(tuner.restore(1)) == shell("grep -v 7 | sort", DATA)
+    with pytest.raises(InputError, match="did you mean 'eights'"):
+        tuner.restore("eight")
+
+
+def test_sweep_follow_and_check(make):
+    tuner = make(keep(), "head -60")
+    points = tuner.sweep({"s1.x": ["1", "x"]}, sample=50)
+    assert points[0]["figures"]["lines"] < points[1]["figures"]["lines"] == 50 and not tuner.history()
+    assert tuner.run({"s1.x": "x"}, sample=50).reused
+    stages = tuner.follow(tuner.run(), "17")["stages"]
+    assert [(stage["records"], stage["dropped"]) for stage in stages] == [(["17"], False), ([], True), ([], False)]
+    assert tuner.check() == {"s1": True, "s2": False}
+
+
+@pytest.mark.parametrize(
+    ("command", "result", "tally"),
+    [
+        ("awk '{ print \"a b;\" $1 % 2 }'", {"show": "taxa"}, {"a b;0": 500, "a b;1": 500}),
+        ("awk '{ print \"  2 x y\" }'", {"show": "counts", "column": 2, "weight": 1}, {"x y": 2000}),
+        ("awk '{ print \"n\\t\" length }'", {"show": "histogram", "column": 2}, {"3": 900, "2": 90, "1": 10}),
+    ],
+)
+def test_views(make, command, result, tally):
+    tuner = make(command, result=result)
+    assert tuner.view(run := tuner.run()).tally == tally
+    if result["show"] == "taxa":
+        assert tuner.krona(run) == "500\ta b\t0\n500\ta b\t1\n"
+
+
+def test_an_output_cannot_replace_the_input(make, tmp_path):
+    with pytest.raises(InputError, match="would overwrite"):
+        make("rev").run(output=tmp_path / "in.txt")
+
+
+def test_newer_stores_are_refused(make, tmp_path):
+    make("cat")
+    database = sqlite3.connect(tmp_path / ".ligate-tune/history.sqlite")
+    database.execute("PRAGMA user_version = 2")
+    database.close()
+    with pytest.raises(InputError, match="history version 2"):
+        make("cat")
+    (tmp_path / ".ligate-tune/ligate-tune.json").unlink()
+    (tmp_path / ".ligate-tune/ligate-tune.json").write_text('{"version": 2}')
+    with pytest.raises(InputError, match="store version 2"):
+        make("cat")
