@@ -22,7 +22,7 @@ def measure(sample, workers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabases", type=float, nargs="+", default=[5, 20], help="the first is fitted to")
+    parser.add_argument("--megabases", type=float, nargs="+", default=[4, 12], help="the first is fitted to")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         measure(simulate(Path(folder, "tiny")), 1)  # compiles, if need be

@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import pickle
 import random
@@ -107,3 +108,13 @@ def test_operations_agree_with_sets_of_positions():
         assert points((left - right).spans) == points(one) - points(two)
         assert points((left & right).spans) == points(one) & points(two)
         assert points(left.within(1, 10, 30)) == points(one) & points([(1, 10, 30)])
+
+
+@pytest.mark.parametrize("suffix", ["bed", "list", "vcf"])
+def test_nonsense_gives_spans_inside_the_genome_or_an_error(tmp_path, suffix):
+    rng, path = random.Random(1), tmp_path / f"a.{suffix}"
+    words = ["chr2", "@SQ", "SN:chr2", "LN:", "END=", *"\t\t\t\t\t :-+,.#\n\u0663\xb2", "0", "7", "299", "9" * 5000]
+    for _ in range(500):
+        path.write_text("chr2" + "".join(rng.choices(words, k=rng.randrange(16))))
+        with contextlib.suppress(InputError):
+            assert all(0 <= start < end <= LENGTHS[contig] for contig, start, end in read(path).spans)

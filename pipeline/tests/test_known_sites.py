@@ -38,9 +38,7 @@ def found(sites, contig, start, end):
     return {span for some in spans for span in some if span[0] < end and span[1] > start}
 
 
-@pytest.mark.parametrize(
-    "form", ["plain", "crlf", "cr", "unsorted", "gzip", "bgzf", "tbi", "csi", "stale index", "bed"]
-)
+@pytest.mark.parametrize("form", ["plain", "crlf", "cr", "unsorted", "gzip", "bgzf", "tbi", "csi", "stale", "bed"])
 def test_a_worker_loads_the_right_sites_and_few_others(tmp_path, monkeypatch, form):
     monkeypatch.setattr(known_sites, "_TILE_BYTES", 20_000)
     monkeypatch.setattr(site_blocks, "SPLIT_BYTES", 700_000)
@@ -48,8 +46,8 @@ def test_a_worker_loads_the_right_sites_and_few_others(tmp_path, monkeypatch, fo
     monkeypatch.setattr(site_blocks, "_CARRIED_IN_TASKS", 0)
     monkeypatch.setattr(site_blocks, "_BLOCK_SITES", 5000)
     path = tmp_path / ("known.bed" if form == "bed" else "known.vcf.gz")
-    if form in ("tbi", "csi", "stale index"):
-        path.write_bytes(bgzf.compress(vcf(SITES[:-3000]) if form == "stale index" else TEXT, 1))
+    if form in ("tbi", "csi", "stale"):
+        path.write_bytes(bgzf.compress(vcf(SITES[:-3000]) if form == "stale" else TEXT, 1))
         pysam.tabix_index(str(path), preset="vcf", csi=form == "csi")
     content = {
         "plain": lambda: TEXT,

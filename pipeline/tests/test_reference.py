@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import pickle
 import random
@@ -165,3 +166,19 @@ def test_the_right_reference_passes_even_if_masked_or_distant(tmp_path, bases):
     header, batch = aligned_to(random_bases(1000))
     reference = open_reference(write_fasta(tmp_path / "ref.fa", {"c": bases}))
     assert check_contigs(reference, header) is check_reads(reference, header, batch) is None
+
+
+@pytest.mark.parametrize("suffix", ["", ".fai", ".gzi"])
+def test_damage_gives_the_right_bases_or_an_error(tmp_path, suffix):
+    genome, rng = {"a": random_bases(70_000), "b": random_bases(100, 2)}, random.Random(1)
+    path = write_fasta(tmp_path / "ref.fa", genome)
+    path.write_bytes(bgzf.compress(path.read_bytes()))
+    pysam.faidx(str(path))
+    victim = tmp_path / f"ref.fa{suffix}"
+    sound = victim.read_bytes()
+    for _ in range(100):
+        damaged = bytearray(sound)
+        damaged[rng.randrange(len(sound))] = rng.choice(b"0123456789\t\n-\0\xff")
+        victim.write_bytes(damaged)
+        with contextlib.suppress(InputError):
+            assert contents(open_reference(path)) == genome
