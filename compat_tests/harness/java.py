@@ -10,7 +10,7 @@ from pathlib import Path
 import platformdirs
 import pytest
 
-from harness.spark import QUICK_JVM
+from harness.spark import QUICK_JVM, spark_home
 
 JAVA_SOURCES = Path(__file__).resolve().parents[1] / "hadoop" / "java"
 _CACHE = platformdirs.user_cache_path("ligate-tests")
@@ -34,11 +34,11 @@ def jars(profile, **versions):
     return listing.read_text().split(os.pathsep)
 
 
-def compiled(folder, class_path):
-    """A folder of classes, compiled from hadoop/java/`folder`."""
+def compiled(class_path, *folders):
+    """A folder of classes, compiled from these folders of hadoop/java."""
     if not shutil.which("javac"):
         pytest.skip("needs a JDK")
-    sources = sorted((JAVA_SOURCES / folder).glob("*.java"))
+    sources = sorted(source for folder in folders for source in (JAVA_SOURCES / folder).glob("*.java"))
     classes = _cached(*(source.read_text() for source in sources), *class_path)
     if not classes.exists():
         building = Path(tempfile.mkdtemp(dir=_CACHE))
@@ -46,6 +46,12 @@ def compiled(folder, class_path):
         _run(["javac", *quick, "-proc:none", "-cp", os.pathsep.join(class_path), "-d", building, *sources])
         shutil.move(building, classes)
     return str(classes)
+
+
+def disq_class_path():
+    """Disq, htsjdk and the classes in hadoop/java/disq, to go beside pyspark's jars."""
+    libraries = jars("disq")
+    return [*libraries, compiled([*libraries, f"{spark_home()}/jars/*"], "disq")]
 
 
 def _cached(*inputs):

@@ -86,7 +86,7 @@ class Cluster:
         self.url = f"spark://127.0.0.1:{self._port}"
 
     def start_master(self):
-        self._start("master.Master", "--port", str(self._port))
+        self._start("master.Master", "127.0.0.1", "--port", str(self._port))
         while self._daemons[0].poll() is None:
             with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._port)):
                 return
@@ -96,17 +96,19 @@ class Cluster:
     def add_worker(self, cores=1):
         """Returns at once; the worker joins within a few seconds."""
         work = self.folder / f"worker{len(self._daemons)}"
-        self._start("worker.Worker", "--cores", str(cores), "--memory", "2g", "--work-dir", str(work), self.url)
+        # Spark runs a speculative twin only on another host, so workers take turns with two names for this one.
+        host = "127.0.0.1" if len(self._daemons) % 2 else "localhost"
+        self._start("worker.Worker", host, "--cores", str(cores), "--memory", "2g", "--work-dir", str(work), self.url)
 
     def executors(self):
         """The executor JVMs now running, as psutil processes."""
         return [child for worker in self._daemons[1:] for child in psutil.Process(worker.pid).children()]
 
-    def _start(self, main_class, *arguments):
+    def _start(self, main_class, host, *arguments):
         # The master's and workers' web pages cannot be turned off; SPARK_LOCAL_IP keeps them on loopback.
         command = ["java", "-Xmx256m", *QUICK_JVM.split(), "-Dspark.master.rest.enabled=false"]
         command += ["-cp", f"{spark_home()}/jars/*", f"org.apache.spark.deploy.{main_class}"]
-        command += ["--host", "127.0.0.1", "--webui-port", "0", *arguments]
+        command += ["--host", host, "--webui-port", "0", *arguments]
         with (self.folder / f"{len(self._daemons)}.log").open("w") as log:
             self._daemons.append(subprocess.Popen(command, env=self._environ, stdout=log, stderr=log, cwd=self.folder))
 

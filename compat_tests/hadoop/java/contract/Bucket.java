@@ -1,0 +1,15 @@
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.contract.AbstractBondedFSContract;
+
+/** The bucket at the URL in the system property "bucket". */
+public class Bucket extends AbstractBondedFSContract {
+  Bucket(Configuration conf) {
+    super(conf);
+    conf.set("fs.contract.test.fs." + getScheme(), System.getProperty("bucket"));
+  }
+
+  @Override
+  public String getScheme() {
+    return System.getProperty("bucket").split(":")[0];
+  }
+}

@@ -1,0 +1,87 @@
+"""Open files, as the JVM's streams call them."""
+
+import threading
+from itertools import pairwise
+
+from ligate_fs.adapter.server import Remote, operation
+from ligate_fs.streams import InputStream, OutputStream, ReadAhead
+
+_BYTES_AFTER_JUMP = 256 << 10
+_TAIL_BYTES = 64 << 10
+
+
+class Reader(Remote):
+    def __init__(self, stream: InputStream) -> None:
+        self._stream = stream
+        self._ahead = ReadAhead(stream.source)
+        self._lock = threading.Lock()
+        self._reached = -1
+
+    @operation
+    def read(self, position: int, wanted: int, room: int) -> bytes:
+        """Refills a buffer of `room` bytes: wholly while reads follow on, and with little after a jump."""
+        with self._lock:
+            size = self._stream.size
+            if position != self._reached:
+                room = min(room, max(wanted, _BYTES_AFTER_JUMP))
+                # Parquet and ORC read their footers backwards: one request serves all those reads.
+                if position > size - _TAIL_BYTES:
+                    self._ahead.read(max(size - _TAIL_BYTES, 0), size)
+            data = self._ahead.read(position, position + room)
+            self._reached = position + len(data)
+            return data
+
+    @operation
+    def read_at(self, position: int, length: int) -> bytes:
+        return self._stream.pread(position, length)
+
+    @operation
+    def check_ranges(self, *numbers: int) -> int:
+        """Hadoop wants bad ranges refused before a vectored read returns. Gives their total length."""
+        ranges, name = sorted(_ranges(numbers)), self._stream.source.url
+        for position, length in ranges:
+            if length < 0:
+                raise ValueError(f"{name}: a range has length {length}")
+            if position < 0 or position + length > self._stream.size:
+                raise EOFError(f"{name}: {length} bytes at {position} are outside its {self._stream.size} bytes")
+        for (position, length), (following, _) in pairwise(ranges):
+            if position + length > following:
+                raise ValueError(f"{name}: the ranges at {position} and {following} overlap")
+        return sum(length for _, length in ranges)
+
+    @operation
+    def read_ranges(self, *numbers: int) -> list[bytes]:
+        return self._stream.read_vectored(_ranges(numbers))
+
+    @operation
+    def unbuffer(self) -> None:
+        with self._lock:
+            self._ahead.drop()
+
+    def release(self) -> None:
+        self.unbuffer()
+
+
+def _ranges(numbers: tuple[int, ...]) -> list[tuple[int, int]]:
+    return list(zip(numbers[::2], numbers[1::2], strict=True))
+
+
+class Writer(Remote):
+    def __init__(self, stream: OutputStream) -> None:
+        self._stream = stream
+        self._lock = threading.Lock()
+
+    @operation
+    def write(self, data: bytes) -> None:
+        with self._lock:
+            self._stream.write(data)
+
+    @operation
+    def finish(self, last_data: bytes) -> None:
+        with self._lock:
+            self._stream.write(last_data)
+            self._stream.close()
+
+    def release(self) -> None:
+        with self._lock:
+            self._stream.abort()
