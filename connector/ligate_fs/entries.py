@@ -189,11 +189,11 @@ def is_hidden(path: str, root: str) -> bool:
     return f"/{paths.HIDDEN}/" in path[len(root) :]
 
 
-async def children(client: "Client", path: str) -> list[Entry] | None:
-    """A directory's entries, by name, or None if there is no such directory."""
+async def children(client: "Client", path: str, stem: str = "") -> list[Entry] | None:
+    """A directory's entries, by name, or None if there is no such directory. `stem` keeps names that start with it."""
     objects: list[Stored] = []
     directories: list[str] = []
-    async for page in client.pages(path + "/", shallow=True):
+    async for page in client.pages(f"{path}/{stem}", shallow=True):
         objects += page.objects
         directories += page.directories
     if not (objects or directories or paths.is_bucket(path)):

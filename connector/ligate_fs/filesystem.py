@@ -1,12 +1,400 @@
-from ligate_fs import paths
+"""The fsspec face. It keeps no listing cache, so another client's writes always show."""
+
+import asyncio
+import errno
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from glob import has_magic
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import fsspec
+from fsspec.asyn import AsyncFileSystem
+from fsspec.callbacks import DEFAULT_CALLBACK
+
+from ligate_fs import concat, garbage, joining, manifests, namespace, paths, transfers
+from ligate_fs.entries import Entry, children, descendants, lookup, probe, probe_many, require_file
+from ligate_fs.errors import InputError, NoSuchBucketError, path_error
+from ligate_fs.files import AsyncFile, ReadFile, WriteFile
+from ligate_fs.loop import each, get_loop, run
+from ligate_fs.pieces import read_object
+from ligate_fs.removal import remove_files, remove_tree
+from ligate_fs.settings import Settings, StorageOptions, object_headers
+from ligate_fs.sources import Source, source_of
+from ligate_fs.store import ABSENT, client_for
+from ligate_fs.uploads import Progress
+from ligate_fs.writers import ObjectWriter
+
+if TYPE_CHECKING:
+    from ligate_fs.s3.client import Client
+
+Info = dict[str, Any]
+_FILES_AT_ONCE = 32
 
 
-def resolve(url, storage_options=None):
-    import fsspec
+class LigateFileSystem(AsyncFileSystem):
+    """An S3 filesystem that takes s3fs's options, and adds `concat`, `merge` of any sizes, manifests and `gc`."""
 
+    protocol: str | tuple[str, ...] = "ligate"
+    root_marker = ""
+    # Instances hold only their settings. Connections are shared below them, and follow the environment.
+    cachable = False
+
+    def __init__(
+        self, asynchronous: bool = False, loop: Any = None, batch_size: int | None = None, **options: Any
+    ) -> None:
+        self.settings = Settings.parse(options)
+        super().__init__(asynchronous=asynchronous, loop=loop or get_loop(), batch_size=batch_size)
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """Unlike fsspec's own, this works after a fork."""
+        return self._loop if self._loop and self._pid == os.getpid() else get_loop()
+
+    @property
+    def _client(self) -> "Client":
+        return client_for(self.settings)
+
+    @classmethod
+    def _strip_protocol(cls, path: Any) -> Any:
+        if isinstance(path, list):
+            return [cls._strip_protocol(item) for item in path]
+        text = os.fspath(path)
+        scheme, separator, rest = text.partition("://")
+        return (rest if separator and scheme in paths.SCHEMES else text).strip("/")
+
+    async def _entry(self, path: str) -> Entry:
+        if entry := await lookup(self._client, path) if path else Entry(""):
+            return entry
+        raise path_error(errno.ENOENT, paths.to_url(path))
+
+    async def _source(self, path: str) -> Source:
+        return await source_of(self._client, require_file(path, await self._entry(path)))
+
+    async def _info(self, path: str, **kwargs: Any) -> Info:
+        entry = await self._entry(self._strip_protocol(path))
+        return _describe(entry) | ({"ContentType": entry.headers.get("content-type")} if entry.headers else {})
+
+    async def _isfile(self, path: str) -> bool:
+        return await self._type(path) == "file"
+
+    async def _isdir(self, path: str) -> bool:
+        return await self._type(path) == "directory"
+
+    async def _type(self, path: str) -> str | None:
+        """Unlike fsspec's own checks, this does not take an unreachable store for a missing file."""
+        try:
+            return str((await self._info(path))["type"])
+        except FileNotFoundError:
+            return None
+
+    async def _ls(self, path: str, detail: bool = False, **kwargs: Any) -> list[Info] | list[str]:
+        path = self._strip_protocol(path)
+        found = await children(self._client, path) if path else [Entry(name) for name in await self._client.buckets()]
+        if found is None:
+            found = [await self._entry(path)]
+        return [_describe(entry) for entry in found] if detail else [entry.path for entry in found]
+
+    def ls(self, path: str, detail: bool = False, **kwargs: Any) -> list[Any]:
+        return run(self._ls(path, detail))
+
+    async def _find(
+        self,
+        path: str,
+        maxdepth: int | None = None,
+        withdirs: bool = False,
+        detail: bool = False,
+        prefix: str = "",
+        **kwargs: Any,
+    ) -> list[str] | dict[str, Info]:
+        path = self._strip_protocol(path)
+        if maxdepth is not None and maxdepth < 1:
+            raise ValueError("maxdepth must be at least 1")
+        try:
+            if maxdepth is None and path:
+                found = [entry async for batch in descendants(self._client, path, prefix) for entry in batch]
+            else:
+                found = await self._find_by_levels(path, maxdepth or 1, prefix)
+        except NoSuchBucketError:
+            found = []
+        if not found and not prefix and (entry := await self._entry(path) if await self._exists(path) else None):
+            found = [entry]
+        found = sorted(
+            (entry for entry in found if withdirs or entry.kind != "directory"), key=lambda entry: entry.path
+        )
+        return {entry.path: _describe(entry) for entry in found} if detail else [entry.path for entry in found]
+
+    async def _find_by_levels(self, path: str, levels: int, stem: str) -> list[Entry]:
+        level = (
+            await children(self._client, path, stem) if path else [Entry(name) for name in await self._client.buckets()]
+        )
+        if level is None:
+            return []
+        found = [Entry(path), *level] if path else [*level]
+        for _ in range(levels - 1):
+            directories = [entry.path for entry in level if entry.is_directory]
+            listings = await each(lambda directory: children(self._client, directory), directories)
+            level = [entry for listing in listings for entry in listing or []]
+            found += level
+        return found
+
+    async def _du(
+        self, path: str, total: bool = True, maxdepth: int | None = None, withdirs: bool = False, **kwargs: Any
+    ) -> Any:
+        found: Any = await self._find(path, maxdepth, withdirs, detail=True)
+        sizes = {name: info["size"] for name, info in found.items()}
+        return sum(sizes.values()) if total else sizes
+
+    def modified(self, path: str) -> datetime:
+        path = self._strip_protocol(path)
+        return datetime.fromtimestamp(require_file(path, run(self._entry(path))).mtime, UTC)
+
+    async def _cat_file(self, path: str, start: int | None = None, end: int | None = None, **kwargs: Any) -> bytes:
+        path = self._strip_protocol(path)
+        if not paths.is_bucket(path) and (start or 0) >= 0 and (end is None or end > (start or 0)):
+            try:
+                return await read_object(self._client, path, start or 0, end)
+            except FileNotFoundError:
+                entry = require_file(path, await probe(self._client, path))
+            source = await source_of(self._client, entry)
+        else:
+            source = await self._source(path)
+        return await source.fetch(*slice(start, end).indices(source.size)[:2])
+
+    async def _writer(self, path: str, mode: str, parameters: dict[str, Any]) -> ObjectWriter:
+        """`mode` starts with "w", "x" or "a". Capitalised parameters, as boto3 spells them, describe the new object."""
+        old = None if mode[0] == "w" else await probe(self._client, path)
+        if old and mode[0] == "x":
+            raise path_error(errno.EEXIST, paths.to_url(path))
+        if old:
+            return await namespace.appender(self._client, require_file(path, old))
+        expect = None if mode[0] == "w" else ABSENT
+        return ObjectWriter(self._client, path, expect=expect, headers=_headers(parameters))
+
+    async def _pipe_file(self, path: str, value: Any, mode: str = "overwrite", **kwargs: Any) -> None:
+        data = (
+            value.encode()
+            if isinstance(value, str)
+            else value
+            if isinstance(value, bytes)
+            else bytes(memoryview(value))
+        )
+        writer = await self._writer(self._strip_protocol(path), "x" if mode == "create" else "w", kwargs)
+        writer.add(data)
+        await writer.finish()
+
+    async def _put_file(
+        self, lpath: str, rpath: str, mode: str = "overwrite", callback: Any = DEFAULT_CALLBACK, **kwargs: Any
+    ) -> None:
+        if not Path(lpath).is_dir():
+            callback.set_size(Path(lpath).stat().st_size)
+            writer = await self._writer(self._strip_protocol(rpath), "x" if mode == "create" else "w", kwargs)
+            await transfers.upload(lpath, writer, callback.relative_update)
+
+    async def _get_file(self, rpath: str, lpath: str, callback: Any = DEFAULT_CALLBACK, **kwargs: Any) -> None:
+        entry = await self._entry(self._strip_protocol(rpath))
+        if entry.is_directory:
+            Path(lpath).mkdir(parents=True, exist_ok=True)
+        else:
+            callback.set_size(entry.size)
+            await transfers.download(
+                await source_of(self._client, entry), str(Path(lpath).resolve()), callback.relative_update
+            )
+
+    async def _put(self, *args: Any, batch_size: int | None = None, **kwargs: Any) -> Any:
+        """Each transfer holds several parts in memory, so far fewer run at once than fsspec would allow."""
+        return await super()._put(*args, batch_size=batch_size or self.batch_size or _FILES_AT_ONCE, **kwargs)
+
+    async def _get(self, *args: Any, batch_size: int | None = None, **kwargs: Any) -> Any:
+        return await super()._get(*args, batch_size=batch_size or self.batch_size or _FILES_AT_ONCE, **kwargs)
+
+    async def _cp_file(self, path1: str, path2: str, progress: Progress = None, **kwargs: Any) -> None:
+        """The copy of a manifest is a plain object, which depends on no source."""
+        entry, path = await self._entry(self._strip_protocol(path1)), self._strip_protocol(path2)
+        kwargs.get("written", set()).add(path)
+        if not entry.is_directory and entry.path != path:
+            await joining.copy_file(self._client, entry, path, progress=progress)
+            if path in self._client.manifests_seen:
+                await manifests.discard_shadowed(self._client, path)
+
+    async def _mv_file(self, path1: str, path2: str, progress: Progress = None) -> None:
+        source, destination = self._strip_protocol(path1), self._strip_protocol(path2)
+        await namespace.rename(self._client, source, destination, overwrite=True, progress=progress)
+
+    async def _mv(
+        self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **kwargs: Any
+    ) -> None:
+        """One file or tree is renamed as Hadoop does it, so an interrupted move can be run again."""
+        if path1 == path2:
+            return
+        if not isinstance(path1, list) and not isinstance(path2, list) and maxdepth is None:
+            source, destination = os.fspath(path1), os.fspath(path2)
+            if not has_magic(source) and not source.endswith("/"):
+                if not recursive and await self._isdir(source):
+                    raise path_error(errno.EISDIR, source, "a directory moves only with recursive=True")
+                if destination.endswith("/"):
+                    destination += paths.name(source)
+                return await self._mv_file(source, destination, kwargs.get("progress"))
+        # The files are fixed first, so that nothing is removed which was not copied.
+        files = await probe_many(self._client, await self._expand_path(path1, recursive=recursive, maxdepth=maxdepth))
+        written: set[str] = set()
+        await self._copy(
+            path1, path2, recursive=recursive, maxdepth=maxdepth, on_error="raise", written=written, **kwargs
+        )
+        moved = [entry for entry in files.values() if entry and not entry.is_directory and entry.path not in written]
+        await remove_files(self._client, moved)
+
+    def mv(self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **kwargs: Any) -> None:
+        run(self._mv(path1, path2, recursive, maxdepth, **kwargs))
+
+    async def _rm_file(self, path: str, **kwargs: Any) -> None:
+        await self._remove([self._strip_protocol(path)], recursive=False)
+
+    async def _rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None, **kwargs: Any) -> None:
+        """As in s3fs, a missing file is an error only with `recursive`."""
+        named = self._strip_protocol(list(path) if isinstance(path, list | tuple | set) else [path])
+        if maxdepth is None and not any(map(has_magic, named)):
+            await self._remove(named, recursive)
+        else:
+            whole = recursive and maxdepth is None
+            found = await self._expand_path(named, recursive=recursive and not whole, maxdepth=maxdepth)
+            await self._remove(found, whole, skip_directories=True)
+
+    async def _remove(self, named: Sequence[str], recursive: bool, skip_directories: bool = False) -> None:
+        found = [entry for entry in (await probe_many(self._client, filter(None, named))).values() if entry]
+        if recursive and named and not found:
+            raise path_error(errno.ENOENT, paths.to_url(named[0]))
+        trees = [entry.path for entry in found if entry.is_directory]
+        if trees and not (recursive or skip_directories):
+            raise path_error(errno.EISDIR, paths.to_url(trees[0]), "a directory is removed only with recursive=True")
+        await remove_files(self._client, [entry for entry in found if not entry.is_directory])
+        if recursive:
+            await each(lambda tree: remove_tree(self._client, tree), trees, limit=4)
+
+    async def _mkdir(self, path: str, create_parents: bool = True, **kwargs: Any) -> None:
+        """As in s3fs, only a bucket is really made. `HadoopFileSystem.mkdirs` makes lasting empty directories."""
+        path = self._strip_protocol(path)
+        if paths.is_bucket(path):
+            if await probe(self._client, path):
+                raise path_error(errno.EEXIST, paths.to_url(path))
+            await self._client.create_bucket(path)
+
+    async def _makedirs(self, path: str, exist_ok: bool = False) -> None:
+        try:
+            await self._mkdir(path)
+        except FileExistsError:
+            if not exist_ok:
+                raise
+
+    def rmdir(self, path: str) -> None:
+        path = self._strip_protocol(path)
+        if not run(self._entry(path)).is_directory:
+            raise path_error(errno.ENOTDIR, paths.to_url(path))
+        run(namespace.delete(self._client, path, recursive=False))
+        if paths.is_bucket(path):
+            run(self._client.delete_bucket(path))
+
+    def _open(
+        self, path: str, mode: str = "rb", block_size: int | None = None, autocommit: bool = True, **kwargs: Any
+    ) -> Any:
+        if mode not in ("rb", "wb", "xb", "ab"):
+            raise NotImplementedError(f"an object cannot be opened in mode {mode!r}")
+        if mode != "rb":
+            return WriteFile(self, path, mode, run(self._writer(path, mode, kwargs)), autocommit)
+        cache = {name: kwargs.get(name) for name in ("cache_type", "cache_options")}
+        return ReadFile(self, path, run(self._source(path)), block_size=block_size, **cache)
+
+    async def open_async(self, path: str, mode: str = "rb", **kwargs: Any) -> AsyncFile:
+        if mode not in ("rb", "wb", "xb", "ab") or kwargs.get("compression"):
+            raise ValueError("open_async takes the modes rb, wb, xb and ab, and no compression")
+        path = self._strip_protocol(path)
+        return AsyncFile(
+            self, path, mode, await (self._source(path) if mode == "rb" else self._writer(path, mode, kwargs))
+        )
+
+    async def _merge(
+        self, path: str, filelist: Sequence[str], strategy: str = "copy", progress: Progress = None, **kwargs: Any
+    ) -> None:
+        target, *sources = self._strip_protocol([path, *_many(filelist)])
+        await joining.merge(self._client, target, sources, joining.check_strategy(strategy), _headers(kwargs), progress)
+
+    def merge(self, path: str, filelist: Sequence[str], strategy: str = "copy", **kwargs: Any) -> None:
+        """Write the files of `filelist`, of any sizes, as one new file, and keep them."""
+        run(self._merge(path, filelist, strategy, **kwargs))
+
+    async def _concat(
+        self, path: str, sources: Sequence[str], strategy: str = "copy", progress: Progress = None
+    ) -> None:
+        target, *named = self._strip_protocol([path, *_many(sources)])
+        await concat.concat(self._client, target, named, joining.check_strategy(strategy), progress=progress)
+
+    def concat(self, path: str, sources: Sequence[str], strategy: str = "copy", progress: Progress = None) -> None:
+        """Append the sources to an existing file, and remove them. After an interruption, run it again."""
+        run(self._concat(path, sources, strategy, progress))
+
+    async def _materialize(self, path: str, progress: Progress = None) -> None:
+        path = self._strip_protocol(path)
+        await concat.fulfil_in_place(self._client, path)
+        await joining.materialize(self._client, require_file(path, await probe(self._client, path)), progress)
+
+    def materialize(self, path: str, progress: Progress = None) -> None:
+        """Turn a manifest into a plain object, which any client reads."""
+        run(self._materialize(path, progress))
+
+    async def _gc(self, path: str, dry_run: bool = False, older_than: float | None = None) -> list[garbage.Leftover]:
+        found = await garbage.find(self._client, self._strip_protocol(path), older_than)
+        return (
+            [item for item in found if item.expired]
+            if dry_run
+            else await garbage.clear(self._client, found, older_than)
+        )
+
+    def gc(self, path: str, dry_run: bool = False, older_than: float | None = None) -> list[garbage.Leftover]:
+        """Clear the recorded work under a folder whose lease has expired, and return it."""
+        return run(self._gc(path, dry_run, older_than))
+
+
+class LigateS3FileSystem(LigateFileSystem):
+    """The same, naming its files s3://."""
+
+    protocol = ("s3", "s3a")
+
+
+def _many(sources: Sequence[str]) -> Sequence[str]:
+    return [sources] if isinstance(sources, str) else sources
+
+
+def _headers(parameters: dict[str, Any]) -> dict[str, str]:
+    given = {name: value for name, value in parameters.items() if name[0].isupper()}
+    return object_headers(given | parameters.get("s3_additional_kwargs", {}))
+
+
+def _describe(entry: Entry) -> Info:
+    if entry.kind == "directory":
+        return {"name": entry.path, "size": 0, "type": "directory"}
+    return {
+        "name": entry.path,
+        "size": entry.size,
+        "type": "file",
+        "ETag": f'"{entry.etag}"',
+        "LastModified": datetime.fromtimestamp(entry.mtime, UTC),
+        "mtime": entry.mtime,
+        "manifest": entry.kind in ("manifest", "deferred"),
+    }
+
+
+def register(*protocols: str) -> None:
+    """Serve these URL schemes in this process too: "s3" (the default) or "s3a"."""
+    for protocol in protocols or ("s3",):
+        if protocol not in paths.SCHEMES:
+            raise InputError(f"ligate can serve {', '.join(paths.SCHEMES)}, not {protocol!r}")
+        fsspec.register_implementation(
+            protocol, LigateFileSystem if protocol == "ligate" else LigateS3FileSystem, clobber=True
+        )
+
+
+def resolve(url: paths.Url, storage_options: StorageOptions = None) -> tuple[Any, str]:
+    """The fsspec filesystem for a URL or local path, and the path within it."""
     path = paths.from_url(url)
-    return (
-        fsspec.filesystem("file")
-        if paths.is_local(path)
-        else fsspec.filesystem("s3", use_listings_cache=False, **(storage_options or {}))
-    ), path
+    return (fsspec.filesystem("file") if paths.is_local(path) else LigateFileSystem(**(storage_options or {}))), path

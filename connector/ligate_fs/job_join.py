@@ -9,10 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ligate_fs import cleanup, local, manifests, paths, uploads
+from ligate_fs import cleanup, local, manifests, paths, records, uploads
 from ligate_fs.counters import count
 from ligate_fs.entries import check_writable, probe
 from ligate_fs.errors import InputError, path_error
+from ligate_fs.joining import check_strategy as check_strategy
 from ligate_fs.joining import join_by_manifest
 from ligate_fs.loop import run, together
 from ligate_fs.pieces import READ_CHUNK, Piece, read_pieces
@@ -22,7 +23,6 @@ from ligate_fs.store import client_for
 from ligate_fs.uploads import PartTask
 
 _DISK_RULES = Rules(upload_part=64 << 20, part_copy=False)
-_WEEK = 7 * 24 * 3600
 
 
 class Receipt(NamedTuple):
@@ -71,7 +71,9 @@ class _UploadJoin(Join):
             if paths.is_local(staging):
                 return await uploads.create(client, path)
             # The job's lease covers this record, and the job's end removes it.
-            upload, lease = await uploads.begin(client, path, beside=f"{staging}/join", seconds=_WEEK)
+            upload, lease = await uploads.begin(
+                client, path, beside=f"{staging}/join", seconds=records.UNRENEWED_SECONDS
+            )
             await lease.stop()
             return upload
 
@@ -157,12 +159,6 @@ class _DiskJoin(Join):
 
     def abort(self) -> None:
         self._temporary.unlink(missing_ok=True)
-
-
-def check_strategy(strategy: str) -> str:
-    if strategy not in ("copy", "manifest"):
-        raise InputError(f"the join strategy must be copy or manifest, not {strategy!r}")
-    return strategy
 
 
 def begin_join(staging: str, path: str, pieces: Sequence[Piece], strategy: str, settings: Settings) -> Join:

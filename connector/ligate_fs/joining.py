@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ligate_fs import cleanup, manifests, paths, records
 from ligate_fs.entries import Entry, check_writable, probe_many, require_file
-from ligate_fs.errors import changed
+from ligate_fs.errors import InputError, changed
 from ligate_fs.loop import each
 from ligate_fs.manifests import Manifest
 from ligate_fs.pieces import Piece
@@ -25,6 +25,12 @@ _KEPT_HEADERS = (
     "content-language",
     "cache-control",
 )
+
+
+def check_strategy(strategy: str) -> str:
+    if strategy not in ("copy", "manifest"):
+        raise InputError(f"the join strategy must be copy or manifest, not {strategy!r}")
+    return strategy
 
 
 async def pieces_of_all(client: "Client", entries: Sequence[Entry]) -> list[Piece]:
@@ -150,6 +156,12 @@ async def replace_by_copy(
         await manifests.discard(client, old.stand_ins)
 
 
+async def drop_shadowed(client: "Client", entry: Entry) -> None:
+    """Remove the manifests that lost to this file, but not the pieces that it inherited from them."""
+    if lost := [old for old in entry.shadowed if old.kind != "pending"]:
+        await manifests.discard(client, lost, spare=await manifests.owned_by(client, [entry]))
+
+
 def unchanged(entry: Entry) -> str:
     """The condition under which a rewrite of this file loses nobody else's write."""
     return entry.etag if entry.kind == "object" else ""
@@ -177,7 +189,7 @@ async def merge(
 async def materialize(client: "Client", entry: Entry, progress: Progress = None) -> None:
     """Turn a manifest into a plain object. For one that is plain already, only clear what it shadows."""
     if entry.kind == "object":
-        await manifests.discard(client, entry.shadowed)
+        await drop_shadowed(client, entry)
         return
     pieces = await manifests.pieces_of(client, entry)
     try:

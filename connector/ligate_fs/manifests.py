@@ -23,7 +23,8 @@ class Manifest(NamedTuple):
     token: str = ""
     """Names the operation that wrote it, as an object's metadata does."""
     strategy: str = ""
-    """How a deferred concat is to be carried out."""
+    consumes: Sequence[Any] = ()
+    """These two say how a deferred concat is to be carried out, and which files then go."""
 
 
 def parse(data: bytes, entry: Entry) -> Manifest:
@@ -36,7 +37,7 @@ def parse(data: bytes, entry: Entry) -> Manifest:
     # A copy that another tool made owns nothing, and no manifest can have files outside the hidden folder deleted.
     home = paths.hidden_beside(entry.path, "")
     owned = [path for path in record["owned"] if record["path"] == entry.path and _is_plainly_under(path, home)]
-    return Manifest(pieces, owned, str(record.get("token", "")), str(record.get("strategy", "")))
+    return Manifest(pieces, owned, record["token"], record["strategy"], record["consumes"])
 
 
 def _is_plainly_under(path: str, prefix: str) -> bool:
@@ -102,10 +103,10 @@ async def owned_by(client: "Client", stand_ins: Iterable[Entry]) -> list[str]:
 
 
 async def discard(client: "Client", stand_ins: Sequence[Entry], spare: Collection[str] = ()) -> None:
-    """Remove manifests, and then the pieces that they alone own."""
+    """Remove manifests that have been replaced. Their pieces go first, since nothing else records them."""
     freed = set(await owned_by(client, stand_ins)).difference(spare)
-    await client.delete([entry.key for entry in stand_ins])
     await client.delete(sorted(freed))
+    await client.delete([entry.key for entry in stand_ins])
 
 
 async def discard_shadowed(client: "Client", path: str) -> None:

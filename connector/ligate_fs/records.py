@@ -13,16 +13,26 @@ from ligate_fs.store import Store, Stored
 
 VERSION = 1
 LEASE_SECONDS = 600.0
+UNRENEWED_SECONDS = 7 * 24 * 3600.0
+"""For work that outlives the process that recorded it, such as a finished task's uncommitted file."""
 
 Record = dict[str, Any]
 
 _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
-    "manifest": {"path": str, "pieces": list, "owned": list},
-    "pending": {"path": str, "upload": str, "etags": list, "token": str, "attempt": str, "leftovers": list},
+    "manifest": {"path": str, "pieces": list, "owned": list, "token": str, "strategy": str, "consumes": list},
+    "pending": {
+        "path": str,
+        "upload": str,
+        "etags": list,
+        "token": str,
+        "attempt": str,
+        "leftovers": list,
+        "seconds": (int, float),
+    },
     "upload": {"path": str, "upload": str, "seconds": (int, float)},
     "job": {"path": str, "staging": str, "owner": list, "seconds": (int, float)},
     "concat": {"path": str, "token": str, "sources": list, "seconds": (int, float)},
-    "rename": {"path": str, "copied": list, "seconds": (int, float)},
+    "rename": {"path": str, "source": str, "copied": list, "seconds": (int, float)},
     "pieces": {"path": str, "staging": str, "seconds": (int, float)},
 }
 

@@ -107,6 +107,16 @@ class ReadAhead:
             start += len(found[-1])
         return self._block if len(found) == 1 and len(found[0]) == len(self._block) else b"".join(found)
 
+    def read_through(self, start: int, byte: bytes) -> bytes:
+        """From `start` up to and with the next such byte."""
+        found = []
+        while start < self._source.size and not (found and found[-1].endswith(byte)):
+            self.read(start, start + 1)
+            offset = start - self._start
+            found.append(self._block[offset : self._block.find(byte, offset) + 1 or None])
+            start += len(found[-1])
+        return b"".join(found)
+
     def _advance(self, start: int, end: int) -> None:
         follows = bool(self._block) and start == self._start + len(self._block)
         if not follows:

@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from typing import Any
 from urllib.parse import quote, unquote_plus
 
 from ligate_fs.counters import count
@@ -31,6 +32,8 @@ class Client:
         self.rules = settings.rules
         self.manifests_seen: set[str] = set()
         """Paths that this process has known as manifests. It only prompts tidying, and answers no question."""
+        self.records_written: dict[tuple[str, str], dict[str, Any]] = {}
+        """Records by key and ETag, so that the process that wrote one need not fetch it."""
         self._sender = Sender(settings)
         self._send = self._sender.send
         self._key_headers = settings.customer_key_headers()

@@ -1,0 +1,97 @@
+"""The file objects of the fsspec face."""
+
+from typing import Any
+
+from fsspec.asyn import AbstractAsyncStreamedFile
+from fsspec.spec import AbstractBufferedFile
+
+from ligate_fs.sources import Source
+from ligate_fs.streams import OutputStream, ReadAhead
+from ligate_fs.writers import ObjectWriter
+
+
+class ReadFile(AbstractBufferedFile):
+    """Reads one version of a file. It reads ahead by itself, unless the caller picks one of fsspec's caches."""
+
+    def __init__(self, fs: Any, path: str, source: Source, cache_type: str | None = None, **kwargs: Any) -> None:
+        self.source = source
+        self._reader = ReadAhead(source) if cache_type is None else None
+        super().__init__(fs, path, "rb", cache_type=cache_type or "none", size=source.size, **kwargs)
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        return (self._reader or self.source).read(start, end)
+
+    def readuntil(self, char: bytes = b"\n", blocks: int | None = None) -> bytes:
+        if self._reader is None or self.closed or len(char) != 1:
+            return bytes(super().readuntil(char, blocks))
+        line = self._reader.read_through(self.tell(), char)
+        self.loc += len(line)
+        return line
+
+    def close(self) -> None:
+        if self._reader:
+            self._reader.drop()
+        super().close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ReadFile, (self.fs, self.path, self.source), {"loc": self.loc}
+
+
+class WriteFile(AbstractBufferedFile):
+    """Publishes on close, or on commit inside a transaction. Leaving a `with` block by an error publishes nothing."""
+
+    def __init__(self, fs: Any, path: str, mode: str, writer: ObjectWriter, autocommit: bool) -> None:
+        self._stream = OutputStream(writer)
+        super().__init__(fs, path, mode, autocommit=autocommit)
+        self.loc = writer.size
+
+    def write(self, data: Any) -> int:
+        if self.closed:
+            raise ValueError("I/O operation on closed file.")
+        written = self._stream.write(data)
+        self.loc += written
+        return written
+
+    def _upload_chunk(self, final: bool = False) -> bool:
+        if final and self.autocommit:
+            self.commit()
+        return False
+
+    def commit(self) -> None:
+        self._stream.close()
+
+    def discard(self) -> None:
+        self.autocommit = False
+        self._stream.abort()
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind:
+            self.discard()
+        self.close()
+
+
+class AsyncFile(AbstractAsyncStreamedFile):
+    """What `open_async` returns: on a source to read, or on a writer to write."""
+
+    def __init__(self, fs: Any, path: str, mode: str, end: Source | ObjectWriter) -> None:
+        self._end = end
+        super().__init__(fs, path, mode, cache_type="none", size=end.size)
+
+    async def _fetch_range(self, start: int, end: int) -> bytes:
+        assert isinstance(self._end, Source)
+        return await self._end.fetch(start, end)
+
+    async def _upload_chunk(self, final: bool = False) -> None:
+        assert isinstance(self._end, ObjectWriter)
+        self._end.add(self.buffer.getvalue())
+        await (self._end.finish() if final else self._end.drain())
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind and isinstance(self._end, ObjectWriter):
+            self.closed = True
+            await self._end.abort()
+        else:
+            await self.close()
+
+    def __del__(self) -> None:
+        """Closing needs an event loop."""

@@ -1,0 +1,86 @@
+"""Finding and clearing the work that dead processes left. Only what is recorded, with an expired lease, is touched."""
+
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from ligate_fs import attempts, cleanup, concat, paths, records
+from ligate_fs.entries import MARK, entry_of, has_children
+from ligate_fs.errors import InputError
+from ligate_fs.loop import each
+from ligate_fs.store import Store, Stored, list_objects
+
+if TYPE_CHECKING:
+    from ligate_fs.s3.client import Client
+
+_LEASES = f"/{paths.HIDDEN}/leases"
+
+
+class Leftover(NamedTuple):
+    """Unfinished work towards the file or folder at `url`."""
+
+    url: str
+    kind: str
+    """job, upload, pending (a task's uncommitted file), concat, rename, pieces (of a manifest) or unreadable."""
+    record: str
+    idle_seconds: float
+    staged_bytes: int
+    expired: bool
+    """Whether `gc` clears it."""
+
+
+async def find(store: Store, path: str, older_than: float | None = None) -> list[Leftover]:
+    """All recorded work under a folder, live or not. `older_than`, in seconds, replaces the length of every lease."""
+    found = []
+    async for page in store.pages(path + "/"):
+        found += [stored.path for stored in page.objects if _is_record(stored)]
+    return [leftover for leftover in await each(lambda record: _inspect(store, record, older_than), found) if leftover]
+
+
+def _is_record(stored: Stored) -> bool:
+    if paths.parent(stored.path).endswith(_LEASES):
+        return not paths.name(stored.path).startswith(".")
+    return MARK in stored.path and entry_of(stored).kind == "pending"
+
+
+async def _inspect(store: Store, path: str, older_than: float | None) -> Leftover | None:
+    try:
+        if (found := await records.read(store, path)) is None:
+            return None
+        record, stored = found
+        kind = record["ligate"]
+        if kind == "manifest" or (paths.is_local(path) and kind != "job"):
+            raise records.damaged(path)
+        staging = cleanup.staging_of(path, record) if kind in ("job", "pieces") else None
+    except InputError:
+        return Leftover(paths.to_url(path), "unreadable", path, 0, 0, False)
+    staged = await list_objects(store, staging + "/") if staging else []
+    idle = store.now(stored) - stored.mtime
+    expired = idle >= (record["seconds"] if older_than is None else older_than)
+    # Without its journal, running a half-done rename again would move the tree into its own copy.
+    if kind == "rename" and await has_children(cast("Client", store), record["source"]):
+        expired = False
+    return Leftover(paths.to_url(record["path"]), kind, path, idle, sum(item.size for item in staged), expired)
+
+
+async def clear(store: Store, leftovers: list[Leftover], older_than: float | None = None) -> list[Leftover]:
+    """Clear those that are still expired, since a job may have been resumed after it was found. Returns them."""
+    client = cast("Client", store)
+
+    async def clear_one(leftover: Leftover) -> bool:
+        now = await _inspect(store, leftover.record, older_than)
+        found = await records.read(store, leftover.record) if now and now.expired else None
+        if found is None:
+            return now is None
+        record, stored = found
+        if leftover.kind in ("job", "pieces"):
+            await cleanup.clear_staging(store, cleanup.staging_of(stored.path, record), stored.path)
+        elif leftover.kind == "concat":
+            await concat.settle(client, stored.path, record)
+        elif leftover.kind == "pending":
+            await store.delete(await attempts.abandon(client, [entry_of(stored)], ""))
+        else:
+            await cleanup.abort_recorded(store, [stored.path] if leftover.kind == "upload" else [])
+            await store.delete([stored.path])
+        return True
+
+    expired = [leftover for leftover in leftovers if leftover.expired]
+    return [leftover for leftover, cleared in zip(expired, await each(clear_one, expired, limit=8)) if cleared]
