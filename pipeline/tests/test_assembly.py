@@ -87,12 +87,13 @@ def test_a_repeat_in_the_reference_calls_for_longer_kmers():
     assert assemble(reference, tiles(variant, 100), dont_increase_kmer_sizes_for_cycles=True) == {}
 
 
-def test_very_deep_noisy_reads_give_a_bounded_answer():
+@pytest.mark.parametrize("error_rate", [0.003, 0.05])
+def test_very_deep_noisy_reads_give_a_bounded_answer(error_rate):
     rng = np.random.default_rng(1)
     variant = with_snvs(REFERENCE, 130)
     windows = np.lib.stride_tricks.sliding_window_view(pack([variant])[0], 100)
     reads = windows[rng.integers(0, len(windows), 32_000)]
-    errors = rng.random(reads.shape) < 0.003
+    errors = rng.random(reads.shape) < error_rate
     reads[errors] = rng.choice(list(b"ACGT"), errors.sum())
     found = assemble(REFERENCE, list(reads))
     assert next(iter(found)) == variant

@@ -68,6 +68,19 @@ class Activity(NamedTuple):
     values: Doubles
 
 
+class _PiledReads(NamedTuple):
+    """Columns of a batch. Positions count from the start of the reference at hand; reads count from `low` to `high`."""
+
+    data: Bytes
+    cigar_at: Indices
+    cigar_count: Ints
+    seq_at: Indices
+    qual_at: Indices
+    start: Indices
+    low: Indices
+    high: Indices
+
+
 class ActivityModel:
     """The ref-versus-any model. `group_sample` gives each read group's sample."""
 
@@ -100,15 +113,17 @@ class ActivityModel:
         _find_piled_spans(reads.flag, reads.start, reads.end, reads.mate_start, reads.template_length, low, high)
         low, high = np.maximum(low - origin, 0), np.minimum(high - origin, len(reference))
         start = reads.start.astype(np.int64) - origin
-        columns = reads.data, reads.cigar_at, reads.cigar_count, reads.seq_at, reads.qual_at, start, low, high
+        piled = _PiledReads(
+            reads.data, reads.cigar_at, reads.cigar_count, reads.seq_at, reads.qual_at, start, low, high
+        )
 
         possible = np.zeros(len(reference), np.bool_)
-        unpacked = np.empty((3, int(reads.length.max(initial=0)) + 3 * BYTE_LANES), np.uint8)
+        scratch = np.empty((3, int(reads.length.max(initial=0)) + 3 * BYTE_LANES), np.uint8)
         for each in range(self._samples):
             lead = np.zeros((len(reference) + 1, 2))
             chosen = np.flatnonzero((sample == each) & (low < high))
             model = self._excess, self._plain, self._plain_quality
-            _screen(*columns, reads.length, chosen, codes, *model, *unpacked, lead, possible)
+            _screen(piled, reads.length, chosen, codes, *model, scratch, lead, possible)
 
         positions = np.flatnonzero(possible)
         values = np.empty(len(positions))
@@ -117,7 +132,7 @@ class ActivityModel:
             some = positions[first : first + step]
             likelihoods = np.zeros((len(some), self._samples, len(self._log10_prior)))
             covered, clips = np.zeros((len(some), self._samples), np.bool_), np.zeros((len(some), 2))
-            _pile_up(*columns, sample, codes, self._evidence, some, likelihoods, covered, clips)
+            _pile_up(piled, sample, codes, self._evidence, some, likelihoods, covered, clips)
             weights = _clip_weights(clips[:, 1], some + origin, contig_length)
             values[first : first + step] = self._chance_of_variant(likelihoods, covered) * weights
         return Activity(positions[values > 0] + origin, values[values > 0])
@@ -181,23 +196,14 @@ def _neighbours(data: Bytes, cigar_at: int, count: int, index: int) -> tuple[int
 
 @kernel
 def _screen(
-    data: Bytes,
-    cigar_at: Indices,
-    cigar_count: Ints,
-    seq_at: Indices,
-    qual_at: Indices,
-    start: Indices,
-    low: Indices,
-    high: Indices,
+    reads: _PiledReads,
     length: Ints,
     chosen: Indices,
     reference: Bytes,
     excess: Doubles,
     plain: float,
     plain_quality: int,
-    packed: Bytes,
-    codes: Bytes,
-    quals: Bytes,
+    scratch: Bytes,
     lead: Doubles,
     possible: NDArray[np.bool_],
 ) -> None:
@@ -205,6 +211,8 @@ def _screen(
 
     lead[position] gathers the change in depth, and what bases that are not plain may add beyond plain ones.
     """
+    data, cigar_at, cigar_count, seq_at, qual_at, start, low, high = reads
+    packed, codes, quals = scratch[0], scratch[1], scratch[2]
     pairs = _load_pairs(reference, 0)
     four, eight, nibble = splat(pairs, 4), splat(pairs, 8), splat(pairs, 15)
     fair = splat(load_bytes(reference, 0), plain_quality)
@@ -249,14 +257,7 @@ def _screen(
 
 @kernel
 def _pile_up(
-    data: Bytes,
-    cigar_at: Indices,
-    cigar_count: Ints,
-    seq_at: Indices,
-    qual_at: Indices,
-    start: Indices,
-    low: Indices,
-    high: Indices,
+    reads: _PiledReads,
     sample: Ints,
     reference: Bytes,
     evidence: Doubles,
@@ -266,6 +267,7 @@ def _pile_up(
     clips: Doubles,
 ) -> None:
     """Add up the reads at each position. `clips` gets how many are soft-clipped there, and their mean good bases."""
+    data, cigar_at, cigar_count, seq_at, qual_at, start, low, high = reads
     first_site = 0
     for read in range(len(start)):
         while first_site < len(positions) and positions[first_site] < start[read]:

@@ -43,8 +43,8 @@ Floats = NDArray[np.floating[Any]]
 _SWEEP = 4  # haplotype bases in one sweep
 _LOWEST_GAP_QUALITY = 6
 _N = 4
-_CODES = np.zeros(256, np.uint8)  # like Intel's library, which GATK runs, read any other letter as A
-_CODES[list(b"CGTN")] = 1, 2, 3, _N
+_CODES = np.full(256, _N, np.uint8)
+_CODES[list(b"ACGT")] = range(_N)
 
 # The vectors kept for each read base: the emissions by haplotype base, then the weights in T and in I'.
 _INSERTION_WEIGHT, _DELETION_WEIGHT, _EXTENSION_WEIGHT, _ROW = 5, 6, 7, 8
@@ -86,7 +86,9 @@ class PairHmm:
     ) -> NDArray[np.float64]:
         """As [haplotype, read]. Qualities are parallel to `bases`; gap qualities under 6 count as 6."""
 
-        def run(precision: Any, begin: Indices, end: Indices, hap_begin: Indices, hap_end: Indices) -> Any:
+        def run(
+            precision: Any, begin: Indices, end: Indices, hap_begin: Indices, hap_end: Indices
+        ) -> tuple[NDArray[np.float64], int]:
             errors, scratch, scale = precision
             out = np.empty((len(hap_begin), len(begin)))
             lengths = end - begin
@@ -98,11 +100,10 @@ class PairHmm:
             haplotypes = hap_bases, hap_begin, hap_end
             return out, _forward(*reads, *haplotypes, errors, self._extension, scale, self._floor, space, out)
 
-        out: NDArray[np.float64]
         out, doubtful = run(self._single, begin, end, hap_begin, hap_end)
         if doubtful:
             redo = ~((out >= self._floor) & (out < math.inf))
-            haps, reads = redo.any(axis=1).nonzero()[0], redo.any(axis=0).nonzero()[0]
+            haps, reads = np.flatnonzero(redo.any(axis=1)), np.flatnonzero(redo.any(axis=0))
             exact = run(self._double, begin[reads], end[reads], hap_begin[haps], hap_end[haps])[0]
             out[redo] = exact[redo[haps][:, reads]]
         return out
@@ -165,7 +166,7 @@ def _forward(
             for lane in range(stop - first):
                 likelihood = math.log10(space[column + 2 * rows * lanes + lane] / (scale * max(length, 1)))
                 if space.itemsize == 4:
-                    likelihood = np.float32(likelihood + _GATK_LOG10_SCALE) - np.float32(_GATK_LOG10_SCALE)
+                    likelihood = float(np.float32(likelihood + _GATK_LOG10_SCALE) - np.float32(_GATK_LOG10_SCALE))
                 out[hap, by_length[first + lane]] = likelihood
                 doubtful += not floor <= likelihood < math.inf
     restore_float_mode(mode)

@@ -117,9 +117,8 @@ def splat(_: Any, like: Any, value: Any) -> Any:
 @_operation
 def splat_last(_: Any, vector: Any) -> Any:
     """The last lane, in every lane."""
-    return vector(vector), lambda c, builder, s, args: _shuffle(
-        builder, *args, *args, [vector.lanes - 1] * vector.lanes
-    )
+    last = [vector.lanes - 1] * vector.lanes
+    return vector(vector), lambda c, builder, s, args: _shuffle(builder, args[0], args[0], last)
 
 
 def shifter(places: int) -> Operation:

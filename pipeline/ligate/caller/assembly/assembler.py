@@ -21,6 +21,8 @@ from ligate.reads.cigar import MATCH
 _KMER_STEP, _LARGER_KMERS = 10, 6
 _SHORTEST_REFERENCE = 30
 _UNIQUE_PER_REPEATED = 4
+# At great depth, errors recur until they outlast pruning. A graph larger than this is pruned harder until it fits.
+_MOST_VERTICES = 50_000
 
 Paths = list[tuple[float, bytes]]
 
@@ -136,6 +138,12 @@ class Assembler:
         )
         if not vertex_count or (_UNIQUE_PER_REPEATED * repeated > unique and not allow_low_complexity):
             return None
+        least = options.min_pruning
+        while vertex_count > _MOST_VERTICES:
+            least += 1 + least // 2
+            vertex_count, edge_count, _, loose = prune(
+                vertices, vertex_count, edges, edge_count, on_reference, least, space.scratch
+            )
         if loose:
             limits = options.min_pruning, options.min_dangling_branch_length, DANGLING_END_TO_REFERENCE
             vertex_count, edge_count = join_loose_ends(
@@ -160,7 +168,8 @@ def _by_sample(stretches: Records, k: int) -> Records:
     """The stretches that hold a k-mer, grouped by sample, with samples in the order of their first."""
     stretches = stretches[stretches["stop"] - stretches["start"] >= k]
     _, firsts, which = np.unique(stretches["sample"], return_index=True, return_inverse=True)
-    return stretches[firsts[which].argsort(kind="stable")]
+    grouped: Records = stretches[firsts[which].argsort(kind="stable")]
+    return grouped
 
 
 def _sequence_graph(first_kmer: bytes, vertices: Records, edges: Records) -> SequenceGraph:

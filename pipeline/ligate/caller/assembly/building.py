@@ -44,7 +44,7 @@ def thread_graph(
     clear(entering, 0, on_reference)
     for index in range(len(stretches)):
         stretch = stretches[index]
-        at, last = stretch.start + 0, stretch.stop - k
+        at, last = stretch.start, stretch.stop - k
         while at < last and kmers[numbers[at]].vertex == REPEATED:
             at += 1
         if at < last:

@@ -31,16 +31,17 @@ class SequenceGraph:
     def simplify(self) -> None:
         for _ in range(2):
             self._join_chains()
-            shape = None
+            previous = None
             for turn in range(_MOST_ROUNDS):
                 changed = self._rewrite_all(self._factor_bubble)
                 changed |= self._split_all_suffixes()
                 changed |= self._rewrite_all(self._absorb_equal_predecessors)
                 changed |= self._join_chains()
                 # Splitting and absorbing can undo each other for ever.
-                previous, shape = shape, self._shape() if turn >= _ROUNDS_BEFORE_COMPARING else None
+                shape = self._shape() if turn >= _ROUNDS_BEFORE_COMPARING else None
                 if not changed or (shape is not None and shape == previous):
                     break
+                previous = shape
 
     def best_paths(self, count: int) -> list[tuple[float, bytes]]:
         """The scores and bases of the best paths, best first; of equals, the last in alphabetical order first."""
