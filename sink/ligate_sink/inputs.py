@@ -114,6 +114,8 @@ def _header(head: bytearray, name: str) -> tuple[VcfFormat | BamFormat, int] | N
         raise InputError(f"{name} is neither a BAM nor a VCF, whose first line is ##fileformat=VCF...")
     at = head.find(b"\n#CHROM")
     end = head.find(b"\n", at + 1) + 1 if at >= 0 else 0
+    if at < 0 and b"\r#CHROM" in head:
+        raise InputError(f"{name} ends its lines with a carriage return alone; a VCF needs LF or CRLF")
     if at < 0 and _RECORD_LINE.search(head):
         raise InputError(f"{name} lacks the #CHROM line that must end its header")
     if (end or len(head)) > MAX_TEXT_BYTES:

@@ -123,7 +123,9 @@ class Output:
         """Many files cannot change together, so the marker is absent from the first change until the last."""
         self._verify(parts, self.url)
         storage.remove([f"{self.url}/{SUCCESS}"], self.job.settings)
-        old = [url for url in storage.list_files(self.url, self.job.settings) if SHARD_NAME.fullmatch(paths.name(url))]
+        old = [
+            url for url in storage.list_sources(self.url, self.job.settings) if SHARD_NAME.fullmatch(paths.name(url))
+        ]
         storage.remove(old, self.job.settings)
         parts = parts or [self.write_part(0, [])]
         shards: list[Written] = list(run(functools.partial(_publish_shard, self), parts))

@@ -1,6 +1,6 @@
 """The few things that the sink asks of the connector beyond jobs and sources."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ligate_fs import entries, paths
@@ -26,16 +26,24 @@ def find_sources(urls: Sequence[str], settings: Settings) -> list[Source | None]
         except (FileNotFoundError, IsADirectoryError):
             continue
 
-    async def pin(remote: list[str]) -> list[tuple[str, Source]]:
-        client = client_for(settings)
-        files = [
-            entry for entry in (await entries.probe_many(client, remote)).values() if entry and not entry.is_directory
-        ]
-        return list(zip((entry.path for entry in files), await each(lambda entry: source_of(client, entry), files)))
-
     if remote := [path for path in wanted if not paths.is_local(path)]:
-        found.update(run(pin(remote)))
-    return [found.get(path) for path in wanted]
+        found.update(_pinned(run(entries.probe_many(client_for(settings), remote)).values(), settings))
+    return [found.get(paths.to_url(path)) for path in wanted]
+
+
+def list_sources(folder: str, settings: Settings) -> dict[str, Source]:
+    """The files directly in a folder, by URL; none if there is no such folder."""
+    path = paths.from_url(folder)
+    if paths.is_local(path):
+        files = [str(file) for file in Path(path).glob("*") if file.is_file()]
+        return {source.url: source for source in find_sources(files, settings) if source}
+    return _pinned(run(entries.children(client_for(settings), path)) or [], settings)
+
+
+def _pinned(found: Iterable[entries.Entry | None], settings: Settings) -> dict[str, Source]:
+    client = client_for(settings)
+    files = [entry for entry in found if entry and not entry.is_directory]
+    return {source.url: source for source in run(each(lambda entry: source_of(client, entry), files))}
 
 
 def remove(urls: Sequence[str], settings: Settings) -> None:
@@ -56,12 +64,3 @@ def damage(piece: Piece, source: Source | None) -> str | None:
 def write(url: str, data: bytes, settings: Settings) -> None:
     path = paths.from_url(url)
     run(store_for(path, settings).put(path, [data]))
-
-
-def list_files(folder: str, settings: Settings) -> list[str]:
-    """The URLs of the files directly in a folder; none if there is no such folder."""
-    path = paths.from_url(folder)
-    if paths.is_local(path):
-        return sorted(str(file) for file in Path(path).glob("*") if file.is_file())
-    found = run(entries.children(client_for(settings), path)) or []
-    return [paths.to_url(entry.path) for entry in found if not entry.is_directory]

@@ -100,6 +100,7 @@ def test_globs_folders_and_lists(tmp_path, monkeypatch):
     (tmp_path / "all.list").write_text("\ufeff# shards\r\n\r\n" + "".join(f' "{shard}" \r\n' for shard in shards))
     for words, options in [
         ("*", {}),
+        (f"../{tmp_path.name[:-2]}?{tmp_path.name[-1]}/s*", {}),
         ("s*.vcf.gz", {}),
         (tmp_path, {}),
         ("all.list", {}),
@@ -242,6 +243,8 @@ def test_unsorted_bams_are_laid_end_to_end(tmp_path):
         (lambda data: data[:-500] + data[-28:], "truncated|corrupt"),
         (lambda data: data[:-500] + b"\0\0" + data[-498:], "corrupt"),
         (lambda data: b"", "empty"),
+        (lambda data: gzip.decompress(data).replace(b"\n", b"\r"), "carriage return"),
+        (lambda data: gzip.decompress(data).replace(b"#CHROM", b"CHROM"), "lacks the #CHROM"),
         (lambda data: bgzf.compress(HEADER[:99].encode()), "truncated"),
         (lambda data: b"CRAM\3\0", "CRAM"),
         (lambda data: bgzf.compress(vcf_line("chr1", 1).encode()), "neither a BAM nor a VCF"),
@@ -251,5 +254,5 @@ def test_damaged_shards(tmp_path, damage, message):
     path = tmp_path / "a.vcf.gz"
     write_shard(path, HEADER, vcf_lines(2000))
     path.write_bytes(damage(path.read_bytes()))
-    with pytest.raises(InputError, match=rf"a\.vcf\.gz is ({message})"):
+    with pytest.raises(InputError, match=rf"a\.vcf\.gz .*({message})"):
         merge(path, tmp_path / "out.vcf.gz")

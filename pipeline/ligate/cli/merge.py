@@ -20,7 +20,7 @@ import click
     help="A manifest copies nothing, but only ligate reads it, and the shards must stay.",
 )
 @click.option(
-    "--workers", type=click.IntRange(1), help="Processes. [default: one, or this machine's cores for many shards]"
+    "--workers", type=click.IntRange(1), help="Processes. [default: one, or this machine's cores for much work]"
 )
 def merge(
     shards: tuple[str, ...],
@@ -47,13 +47,13 @@ def merge(
     from rich.progress import Progress
 
     from ligate.engines.local import LocalEngine
-    from ligate_sink.merging.merge import MANY_SHARDS, merge_shards
+    from ligate_sink.merging.merge import merge_shards
     from ligate_sink.merging.shard_lists import find_shards
 
     console = Console(stderr=True)
     found = find_shards([*shards, *inputs], lists, output, None)
     with (
-        LocalEngine(workers or (None if len(found.shards) >= MANY_SHARDS else 1)) as engine,
+        LocalEngine(workers or (None if found.is_laborious else 1)) as engine,
         Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
     ):
         bar = progress.add_task("shards", total=len(found.shards))

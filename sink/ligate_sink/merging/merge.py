@@ -20,7 +20,6 @@ from ligate_sink.parts import Part
 from ligate_sink.records import UNPLACED, Order, UnsortedError
 from ligate_sink.writing import ending, start_job
 
-MANY_SHARDS = 300  # from here on, more processes repay their start
 _GROUP_BYTES = 12 << 20
 _GROUP_SHARDS = 128
 _GROUPS_AT_ONCE = 3

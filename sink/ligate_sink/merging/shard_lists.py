@@ -1,6 +1,7 @@
 """From what users type (paths, globs, folders, list files) to pinned shards and their indexes."""
 
 import errno
+import fnmatch
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -27,12 +28,16 @@ class Found:
     shards: list[tuple[Source, Source | None]]  # each with its index
     unordered: bool  # some came from a glob or a folder, whose order means nothing
 
+    @property
+    def is_laborious(self) -> bool:
+        """Whether more processes would repay their start: there are many shards, or much to index."""
+        return len(self.shards) >= 300 or sum(source.size for source, index in self.shards if not index) >= 256 << 20
+
 
 def find_shards(
     words: Sequence[paths.Url], lists: Sequence[str], output: str | None, storage_options: dict[str, Any] | None
 ) -> Found:
     """A glob or a folder leaves out index files, and an older `output`."""
-    settings = Settings.parse(storage_options)
     output = output and storage.absolute(output)
     named = []
     for word in map(str, words):
@@ -41,36 +46,81 @@ def find_shards(
     if not named:
         raise InputError("there are no shards to read")
 
+    finder = _Finder(storage_options)
     urls: list[str] = []
     unordered = False
     for word in named:
         url = storage.absolute(word)
-        is_glob = _GLOB.search(word) and not storage.find_sources([url], settings)[0]
-        if is_glob or not (url.lower().endswith(_DATA_ENDINGS) and len(named) > 1):
-            matches = _matches(url, storage_options) if is_glob else _in_folder(url, settings)
-            if matches := sorted((match for match in matches if match != output), key=_natural):
-                urls += matches
-                unordered = True
-                continue
-            if is_glob:
-                raise path_error(errno.ENOENT, word, "no shard matches")
-        urls.append(url)
+        matches = (
+            finder.expand(url)
+            if _GLOB.search(word) or not url.lower().endswith(_DATA_ENDINGS) or len(named) == 1
+            else None
+        )
+        if matches is None:
+            urls.append(url)
+        elif matches := sorted((match for match in matches if match != output), key=_natural):
+            urls += matches
+            unordered = True
+        else:
+            raise path_error(errno.ENOENT, word, "no shard matches")
     if output in urls:
         raise InputError(f"{output} is both the output and a shard")
     if len(set(urls)) < len(urls):
         raise InputError(f"{Counter(urls).most_common(1)[0][0]} is named twice, and so overlaps itself")
-    return Found(_pin(urls, settings), unordered)
+    return Found(finder.pin(urls), unordered)
 
 
-def _pin(urls: list[str], settings: Settings) -> list[tuple[Source, Source | None]]:
-    wanted = [candidate for url in urls for candidate in (url, *index_urls(url))]
-    found = dict(zip(wanted, storage.find_sources(wanted, settings)))
-    shards = []
-    for url in urls:
-        if (source := found[url]) is None:
-            raise path_error(errno.ENOENT, url, "there is no such file, nor a folder with a VCF or BAM")
-        shards.append((source, next(filter(None, (found[index] for index in index_urls(url))), None)))
-    return shards
+class _Finder:
+    """Lists no folder twice: with thousands of shards, a listing takes seconds."""
+
+    def __init__(self, storage_options: dict[str, Any] | None) -> None:
+        self._options, self._settings = storage_options, Settings.parse(storage_options)
+        self._folders: dict[str, dict[str, Source]] = {}
+
+    def expand(self, url: str) -> list[str] | None:
+        """The shards of a glob or a folder, or None if the URL is neither."""
+        if self._find([url])[url]:
+            return None
+        folder, name = paths.parent(url), paths.name(url)
+        if _GLOB.search(folder) and not self._list(folder):  # a folder's own name may hold such a character
+            filesystem, path = ligate_fs.resolve(url, self._options)
+            found = filesystem.glob(path, detail=True)
+            matches = (paths.to_url(name) for name, details in found.items() if details["type"] != "directory")
+            return [file for file in matches if _is_shard(file) and f"/{paths.HIDDEN}/" not in file]
+        if _GLOB.search(name):
+            return [
+                file for file in self._list(folder) if fnmatch.fnmatchcase(paths.name(file), name) and _is_shard(file)
+            ]
+        files = self._list(url)
+        shards = [file for file in files if _is_shard(file) and file.lower().endswith(_DATA_ENDINGS)]
+        if (
+            shards
+            and all(SHARD_NAME.fullmatch(paths.name(file)) for file in shards)
+            and f"{url}/{SUCCESS}" not in files
+        ):
+            raise InputError(
+                f"{url} has no {SUCCESS}, so its writer did not finish; if it did, name the shards by a glob"
+            )
+        return shards if files else None
+
+    def pin(self, urls: list[str]) -> list[tuple[Source, Source | None]]:
+        found = self._find([candidate for url in urls for candidate in (url, *index_urls(url))])
+        shards = []
+        for url in urls:
+            if (source := found[url]) is None:
+                raise path_error(errno.ENOENT, url)
+            shards.append((source, next(filter(None, (found[index] for index in index_urls(url))), None)))
+        return shards
+
+    def _list(self, folder: str) -> dict[str, Source]:
+        if folder not in self._folders:
+            self._folders[folder] = storage.list_sources(folder or "/", self._settings)
+        return self._folders[folder]
+
+    def _find(self, urls: list[str]) -> dict[str, Source | None]:
+        unknown = [url for url in urls if paths.parent(url) not in self._folders]
+        found = dict(zip(unknown, storage.find_sources(unknown, self._settings)))
+        return {url: found[url] if url in found else self._folders[paths.parent(url)].get(url) for url in urls}
 
 
 def _read_list(url: str, storage_options: dict[str, Any] | None) -> list[str]:
@@ -88,26 +138,6 @@ def _read_list(url: str, storage_options: dict[str, Any] | None) -> list[str]:
     folder = paths.parent(storage.absolute(url))
     beside = not paths.is_local(folder)
     return [f"{folder}/{word}" if beside and "://" not in word and word[0] != "/" else word for word in words]
-
-
-def _matches(pattern: str, storage_options: dict[str, Any] | None) -> list[str]:
-    filesystem, path = ligate_fs.resolve(pattern, storage_options)
-    found = filesystem.glob(path, detail=True)
-    return [
-        paths.to_url(name)
-        for name, details in found.items()
-        if details["type"] != "directory" and _is_shard(name) and f"/{paths.HIDDEN}/" not in name
-    ]
-
-
-def _in_folder(folder: str, settings: Settings) -> list[str]:
-    files = storage.list_files(folder, settings)
-    shards = [url for url in files if _is_shard(url) and url.lower().endswith(_DATA_ENDINGS)]
-    if shards and all(SHARD_NAME.fullmatch(paths.name(url)) for url in shards) and f"{folder}/{SUCCESS}" not in files:
-        raise InputError(
-            f"{folder} has no {SUCCESS}, so its writer did not finish; if it did, name the shards by a glob"
-        )
-    return shards
 
 
 def _is_shard(url: str) -> bool:

@@ -57,7 +57,7 @@ def _begin(
     _: Map, url: str, header: VcfFormat | BamFormat, overwrite: bool, storage_options: Any, choices: dict[str, Any]
 ) -> Output:
     settings = Settings.parse(storage_options)
-    if not overwrite and (storage.find_sources([url], settings)[0] or storage.list_files(url, settings)):
+    if not overwrite and (storage.find_sources([url], settings)[0] or storage.list_sources(url, settings)):
         raise path_error(errno.EEXIST, url, 'it already exists, and cannot be appended to: use mode("overwrite")')
     job = start_job(url, choices["sharded"], storage_options)
     try:
