@@ -4,13 +4,13 @@ import gzip
 import os
 import shlex
 import subprocess
-import sys
 import zlib
 from collections import Counter
 from pathlib import Path
 
 import pysam
 
+from harness.commands import LIGATE
 from harness.samples import Sample
 from harness.vcf_records import Record
 
@@ -22,16 +22,12 @@ def gatk_command(tool, *arguments):
     return [*shlex.split(os.environ["LIGATE_GATK"]), tool, *map(str, arguments)]
 
 
-def ligate_command(*arguments):
-    return [str(Path(sys.executable).with_name("ligate")), *map(str, arguments)]
-
-
 def call_command(caller, sample, output, *flags):
     """Both on one thread, with the same flags."""
     common = ["-I", sample.reads, "-R", sample.reference, "-O", output, *flags]
     if caller == "gatk":
         return gatk_command("HaplotypeCaller", *common, "--native-pair-hmm-threads", 1)
-    return ligate_command("call", *common, "--workers", 1, "--quiet")
+    return [LIGATE, "call", *map(str, common), "--workers", "1", "--quiet"]
 
 
 def run(command):

@@ -2,13 +2,15 @@
 
 import dataclasses
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ligate.caller.genotyping import HIGHEST_GQ
 from ligate.caller.options import CallerOptions
 from ligate.caller.reference_confidence import Confidence
+from ligate.caller.row_text import LETTER, NUMBER, format_rows
 from ligate.reference.fasta import Reference
 
 _IN_RECORD = -1
@@ -28,9 +30,13 @@ class PositionWriter:
         self.chunks: list[bytes] = []
         self._reference, self._contig, self._owned = reference, contig, owned
         self._ploidy = options.sample_ploidy
-        self._start_of_line = contig.replace("%", "%%") + "\t%d\t.\t%c\t<NON_REF>\t.\t.\t"
-        self._hom_ref = "/".join("0" * self._ploidy)
-        self._pls = "0" + ",%d" * self._ploidy
+        self._hom_ref, self._pls = "/".join("0" * self._ploidy), "0" + ",#" * self._ploidy
+        self._template = self._line(".", "GT:AD:DP:GQ:PL", f"#,#:#:#:{self._pls}")
+
+    def _line(self, info: str, keys: str, values: str) -> str:
+        """A template that takes the position, the base, and a number for each #."""
+        rest = f"#\t.\t{LETTER}\t<NON_REF>\t.\t.\t{info}\t{keys}\t{self._hom_ref}:{values}\n"
+        return f"{self._contig}\t{rest.replace('#', NUMBER)}"
 
     @property
     def needs_more(self) -> bool:
@@ -38,16 +44,23 @@ class PositionWriter:
         return False
 
     def add(self, stretch: Confidence, records: list[Record]) -> None:
-        template = f"{self._start_of_line}.\tGT:AD:DP:GQ:PL\t{self._hom_ref}:%d,%d:%d:%d:{self._pls}\n"
         positions = np.arange(len(stretch.depth)) + stretch.start
         quality = np.minimum(stretch.pls[1:].min(axis=0), HIGHEST_GQ)
         depths = stretch.depth - stretch.alt_depth, stretch.alt_depth, stretch.depth
-        columns = positions + 1, stretch.reference, *depths, quality, *stretch.pls[1:]
-        lines = [template % row for row in zip(*[column.tolist() for column in columns])]
-        for record in records:
-            lines[record.start - stretch.start] = record.text
-        owned = lines[max(0, self._owned[0] - stretch.start) : max(0, self._owned[1] - stretch.start)]
-        self.chunks.append("".join(owned).encode())
+        wanted = np.ones(len(positions), np.bool_)
+        wanted[[record.start - stretch.start for record in records]] = False
+        self._write(positions, [stretch.reference, *depths, quality, *stretch.pls[1:]], wanted, records)
+
+    def _write(
+        self, positions: NDArray[np.int64], columns: list[Any], wanted: NDArray[np.bool_], records: list[Record]
+    ) -> None:
+        """The owned ones of the wanted rows and of the records, in order."""
+        start, end = self._owned
+        rows = np.flatnonzero(wanted & (positions >= start) & (positions < end))
+        positions, records = positions[rows], [record for record in records if start <= record.start < end]
+        places = positions.searchsorted([record.start for record in records]).tolist()
+        inserted = [(place, record.text) for place, record in zip(places, records)]
+        self.chunks.append(format_rows(self._template, [positions + 1, *[each[rows] for each in columns]], inserted))
 
     def add_uncovered(self, start: int, end: int) -> None:
         end = min(end, self._owned[1])
@@ -85,8 +98,8 @@ class BlockWriter(PositionWriter):
         floors = np.array([0, *options.gvcf_gq_bands])
         self._band_of = floors[floors.searchsorted(np.arange(HIGHEST_GQ + 1), "right") - 1]  # Named by its lowest GQ.
         self._floor = options.floor_blocks
-        keys, values = ("GT:DP:GQ", "%d:%d") if self._floor else ("GT:DP:GQ:MIN_DP:PL", f"%d:%d:%d:{self._pls}")
-        self._template = f"{self._start_of_line}END=%d\t{keys}\t{self._hom_ref}:{values}\n"
+        keys, values = ("GT:DP:GQ", "#:#") if self._floor else ("GT:DP:GQ:MIN_DP:PL", f"#:#:#:{self._pls}")
+        self._template = self._line("END=#", keys, values)
         self._open: _OpenBlock | None = None
         self._record_end = 0
 
@@ -119,19 +132,14 @@ class BlockWriter(PositionWriter):
             self._close()
         ordered = np.sort(np.repeat(starts << 32, ends - starts) | depth) & 0xFFFFFFFF
         median = (ordered[(starts + ends - 1) // 2] + ordered[(starts + ends) // 2] + 1) // 2
-        columns = [origin + starts + 1, stretch.reference[starts], origin + ends, median]
+        columns = [stretch.reference[starts], origin + ends, median]
         if self._floor:
             columns.append(band[starts])
         else:
             columns += np.minimum.reduceat(quality, starts), ordered[starts], *lowest_pls
-        whole = (band[starts] != _IN_RECORD) & (origin + starts >= self._owned[0]) & (origin + starts < self._owned[1])
+        whole = band[starts] != _IN_RECORD
         whole[[0, -1]] = False
-        lines = [self._template % row for row in zip(*[column[whole].tolist() for column in columns])]
-        owned = [record for record in records if self._owned[0] <= record.start < self._owned[1]]
-        places = (origin + starts[whole]).searchsorted([record.start for record in owned]).tolist()
-        for place, record in zip(places[::-1], owned[::-1]):
-            lines.insert(place, record.text)
-        self.chunks.append("".join(lines).encode())
+        self._write(origin + starts, columns, whole, records)
         if len(starts) > 1:
             extend(-1)
 
@@ -158,5 +166,5 @@ class BlockWriter(PositionWriter):
             (base,) = self._reference.fetch(self._contig, block.start, block.start + 1).tolist()
             values = [block.band] if self._floor else [min(*block.pls, HIGHEST_GQ), min(block.depths), *block.pls]
             row = block.start + 1, base, block.end, block.median_depth(), *values
-            self.chunks.append((self._template % row).encode())
+            self.chunks.append(format_rows(self._template, [[value] for value in row]))
         self._open = None

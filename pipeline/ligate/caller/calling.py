@@ -9,7 +9,7 @@ from ligate.caller.blocks import BlockWriter, PositionWriter, Record
 from ligate.caller.genotyping import Genotyper
 from ligate.caller.gvcf import WindowCaller
 from ligate.caller.options import CallerOptions
-from ligate.caller.records import count_variants, format_call
+from ligate.caller.records import count_variants, format_calls
 from ligate.caller.region_calling import RegionCaller
 from ligate.caller.regions import RegionFinder
 from ligate.caller.samples import find_samples
@@ -33,7 +33,7 @@ class SpanEvidence:
     contig: int
     start: int
     end: int
-    sites: list[Site]  # They begin a little before `start`, where deletions may reach into the span.
+    sites: list[list[Site]]  # They begin a little before `start`, where deletions may reach into the span.
 
 
 @dataclasses.dataclass
@@ -93,14 +93,13 @@ class Caller:
             elif overlapping(contig, start, end).count:
                 self.reference.length(name)  # Raises, showing both sides' names.
 
-    def _write(self, span: Span, sites: Iterable[Site], counts: Counter[str]) -> bytes:
+    def _write(self, span: Span, batches: Iterable[list[Site]], counts: Counter[str]) -> bytes:
         contig, start, _ = span
         genotyper, name, lines = Genotyper(self.options), self.header.contigs[contig], []
-        for site in sites:
-            call = genotyper.call(site)
-            if call is not None and call.position >= start:
-                lines.append(format_call(name, call, self.options))
-                count_variants(call, counts)
+        for sites in batches:
+            calls = [call for call in map(genotyper.call, sites) if call and call.position >= start]
+            lines += format_calls(name, calls, self.options)
+            count_variants(calls, counts)
         return "".join(lines).encode()
 
 
@@ -120,13 +119,13 @@ class _Run:
     def _window_caller(self) -> WindowCaller:
         return WindowCaller(self._regions, self._options)
 
-    def sites(self, span: Span) -> Iterator[Site]:
+    def sites(self, span: Span) -> Iterator[list[Site]]:
+        """A window's worth at a time."""
         end = span[2]
         for windows in self._walk(span, self._reach):
             for window in windows:
-                for region in window.regions:
-                    if variation := self._regions.find_variation(window, region, window.reads(region)):
-                        yield from (site for site in variation.sites if site.position < end)
+                found = (each for batch in self._regions.examine(window) for _, _, each in batch if each)
+                yield [site for variation in found for site in variation.sites if site.position < end]
                 if window.end >= end:
                     break
 
@@ -140,15 +139,10 @@ class _Run:
             for window in windows:
                 if window.regions:
                     confidence, calls = self._window_caller.call(window, genotyper)
-                    records = []
-                    for call in calls:
-                        owned = start <= call.position < end
-                        if owned:
-                            count_variants(call, self.counts)
-                        if call.position >= window.start:
-                            text = format_call(name, call, options) if owned else ""
-                            records.append(Record(call.position, call.end, text))
-                    writer.add(confidence, records)
+                    count_variants([call for call in calls if start <= call.position < end], self.counts)
+                    calls = [call for call in calls if call.position >= window.start]
+                    lines = format_calls(name, calls, options)
+                    writer.add(confidence, [Record(call.position, call.end, line) for call, line in zip(calls, lines)])
                 else:
                     writer.add_uncovered(window.start, window.end)
                 if window.end >= end and not writer.needs_more:

@@ -6,7 +6,7 @@ from ligate.caller.options import CallerOptions
 from ligate.caller.phasing import phase_calls
 from ligate.caller.read_preparation import cut_reads
 from ligate.caller.reference_confidence import Confidence, ConfidenceModel, Pile
-from ligate.caller.region_calling import RegionCaller
+from ligate.caller.region_calling import RegionCaller, Variation
 from ligate.caller.windows import Region, Window
 
 
@@ -17,29 +17,34 @@ class WindowCaller:
 
     def call(self, window: Window, genotyper: Genotyper) -> tuple[Confidence, list[Call]]:
         """The calls may begin before the window, if its first region does."""
-        pile = Pile(self._model, window.start, window.bases(window.start, window.end))
+        pile = Pile(self._model, window.start, window.end, window.reference, window.origin)
         calls = []
-        for region in window.regions:
-            calls += self._call_region(window, region, genotyper, pile)
-        return pile.confidence(), calls
+        for batch in self._regions.examine(window):
+            found = [self._genotype(variation, genotyper) if variation else [] for _, _, variation in batch]
+            for (region, reads, variation), own in zip(batch, found):
+                self._pile_up(pile, region, reads, variation if own else None)
+                calls += own
+        return pile.confidence, calls
 
-    def _call_region(self, window: Window, region: Region, genotyper: Genotyper, pile: Pile) -> list[Call]:
-        def add(reads: RegionReads, start: int, end: int, padded_start: int, padded_end: int) -> None:
-            pile.add(reads, start, end, padded_start, window.bases(padded_start, padded_end))
-
-        reads = window.reads(region)
-        variation = self._regions.find_variation(window, region, reads) if region.active else None
-        calls = [call for call in map(genotyper.call, variation.sites) if call] if variation else []
-        if variation is None or not any(call.samples[0].genotype for call in calls):
-            add(reads, region.start, region.end, region.padded_start, region.padded_end)
+    def _genotype(self, variation: Variation, genotyper: Genotyper) -> list[Call]:
+        calls = [call for call in map(genotyper.call, variation.sites) if call]
+        if not any(call.samples[0].genotype for call in calls):
             return []
         if self._options.physical_phasing:
             phase_calls(calls)
-        # Realigned reads speak only for the span with calls; each flank is padded and piled as a region of its own.
-        add(variation.reads, *variation.span)
-        padding = self._options.assembly_region_padding
-        for start, end in (region.start, variation.span.start), (variation.span.end, region.end):
-            if start < end:
-                padded = max(region.padded_start, start - padding), min(region.padded_end, end + padding)
-                add(cut_reads(reads, *padded)[0], start, end, *padded)
         return calls
+
+    def _pile_up(self, pile: Pile, region: Region, reads: RegionReads, variation: Variation | None) -> None:
+        """Realigned reads speak only for the span with calls; each flank is padded and piled as a region of its own."""
+        if variation is None:
+            pile.add(reads, region.start, region.end, region.padded_end)
+            return
+        span, padding = variation.span, self._options.assembly_region_padding
+        pile.add(variation.reads, span.start, span.end, span.padded_end)
+        for start, end in (region.start, span.start), (span.end, region.end):
+            if start < end:
+                padded_start, padded_end = (
+                    max(region.padded_start, start - padding),
+                    min(region.padded_end, end + padding),
+                )
+                pile.add(cut_reads(reads, padded_start, padded_end)[0], start, end, padded_end)

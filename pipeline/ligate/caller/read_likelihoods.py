@@ -14,6 +14,7 @@ from ligate_sink.kernels import kernel, leaf
 # A read tells two alleles or haplotypes apart if its log10 likelihoods differ by more than this.
 INFORMATIVE = 0.2
 
+_ONE_ERROR = -4.0
 _LOWEST_QUALITY = 6
 _GAP_OPEN_QUALITY = 45
 _HIGHEST_QUALITY = 93
@@ -31,6 +32,8 @@ class ReadScorer:
         self._pcr_caps = pcr_caps(options.pcr_indel_model)
         rate = options.phred_scaled_global_read_mismapping_rate
         self._largest_gap = rate / 10 if rate > 0 else math.inf
+        # A lower log10 likelihood is either raised or that of a discarded read.
+        self.lowest_of_use = 2 * _ONE_ERROR - self._largest_gap
 
     def qualities(self, reads: RegionReads, count: int, data: Bytes) -> tuple[Bytes, Bytes, Bytes]:
         """Base, insertion and deletion qualities, parallel to the reads' bases. `data` holds their BAM records."""
@@ -75,12 +78,13 @@ def _model_qualities(
         own = slice(read.begin, read.stop)
         given, capped, inserting, deleting, mapq = quals[own], base[own], insertion[own], deletion[own], read.mapq
         for offset in range(len(given)):
-            quality = min(given[offset], mapq)
-            capped[offset] = quality if quality >= threshold else _LOWEST_QUALITY
             inserting[offset] = deleting[offset] = _GAP_OPEN_QUALITY
         _load_gap_tags(read, data, inserting, deleting)
         if len(caps):
-            cap_beside_repeats(bases[own], caps, inserting, deleting)
+            _cap_beside_repeats(bases[own], caps, inserting, deleting, capped)
+        for offset in range(len(given)):
+            quality = min(given[offset], mapq)
+            capped[offset] = quality if quality >= threshold else _LOWEST_QUALITY
 
 
 @leaf
@@ -97,25 +101,48 @@ def _load_gap_tags(read: Read, data: Bytes, inserting: Bytes, deleting: Bytes) -
 
 
 @leaf
-def cap_beside_repeats(bases: Bytes, caps: Bytes, inserting: Bytes, deleting: Bytes) -> None:
-    """At each base, take the shortest unit that repeats from the next base on, and count its copies both ways."""
-    length = len(bases)
+def _cap_beside_repeats(bases: Bytes, caps: Bytes, inserting: Bytes, deleting: Bytes, scratch: Bytes) -> None:
+    """At each base, take the shortest unit that repeats from the next base on, and count its copies both ways.
+
+    Mostly the unit is that one base, and the count its run's length: this path has no branch to mispredict.
+    """
+    run = previous = 0
+    for offset in range(len(bases)):
+        base = load_u8(bases, offset)
+        scratch[offset] = run = min(run * (base == previous) + 1, _MOST_COPIES)
+        previous = base
     ahead = -1  # The next 16 bases, four bits each; all ones past the end.
-    for offset in range(length - 2, -1, -1):
-        ahead = ahead << 4 | (load_u8(bases, offset + 1) >> 1) & 7
-        unit = 1
-        for size in range(_LONGEST_UNIT, 0, -1):
-            unit = size if (ahead ^ (ahead >> 4 * size)) & ((1 << 4 * size) - 1) == 0 else unit
-        right = left = 0
-        room = min(length - offset - 1 - unit, unit * _MOST_COPIES)
-        while right < room and load_u8(bases, offset + 1 + right) == load_u8(bases, offset + 1 + right + unit):
-            right += 1
-        room = min(offset + 1, unit * _MOST_COPIES)
-        while left < room and load_u8(bases, offset - left) == load_u8(bases, offset - left + unit):
-            left += 1
-        cap = caps[min(1 + (right + left if unit == 1 else right // unit + left // unit), _MOST_COPIES)]
-        inserting[offset] = min(inserting[offset], cap)
-        deleting[offset] = min(deleting[offset], cap)
+    for step in range(1, len(bases)):
+        following = len(bases) - step
+        ahead = ahead << 4 | (load_u8(bases, following) >> 1) & 7
+        doubled = _repeats(ahead, 1)
+        run = max(run * doubled, load_u8(scratch, following))
+        longer = False
+        for unit in range(2, _LONGEST_UNIT + 1):
+            longer |= _repeats(ahead, unit)
+        cap = load_u8(caps, _copies(bases, following, ahead) if longer > doubled else run)
+        at = np.uint64(following - 1)
+        inserting[at], deleting[at] = min(inserting[at], cap), min(deleting[at], cap)
+
+
+@leaf
+def _repeats(ahead: int, unit: int) -> bool:
+    return (ahead ^ (ahead >> 4 * unit)) & ((1 << 4 * unit) - 1) == 0
+
+
+@leaf
+def _copies(bases: Bytes, start: int, ahead: int) -> int:
+    unit = 2
+    while not _repeats(ahead, unit):
+        unit += 1
+    right = left = 0
+    room = min(len(bases) - start - unit, unit * _MOST_COPIES)
+    while right < room and load_u8(bases, start + right) == load_u8(bases, start + right + unit):
+        right += 1
+    room = min(start, unit * _MOST_COPIES)
+    while left < room and load_u8(bases, start - 1 - left) == load_u8(bases, start - 1 - left + unit):
+        left += 1
+    return min(1 + right // unit + left // unit, _MOST_COPIES)
 
 
 @kernel
@@ -138,5 +165,5 @@ def _judge(
                 chosen = haplotype
         best[index] = chosen
         # One Q40 error is allowed in up to 50 bases, and two in a longer read.
-        if top < (-4.0 if read.stop - read.begin <= 50 else -8.0):
+        if top < _ONE_ERROR * (1 if read.stop - read.begin <= 50 else 2):
             read.role = DISCARDED

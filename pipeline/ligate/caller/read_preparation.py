@@ -19,6 +19,7 @@ from ligate.caller.clipped_read import (
 )
 from ligate.caller.options import CallerOptions
 from ligate.caller.read_filter import name_hash
+from ligate.caller.simd import copy
 from ligate.reads.batch import ReadBatch
 from ligate.reads.cigar import (
     BASE_LETTERS,
@@ -130,7 +131,7 @@ def _load(
             continue
         length = read.stop - read.begin
         _decode(data, batch.seq_at[source], read.begin, bases[bases_used : bases_used + length])
-        _copy(data[batch.qual_at[source] + read.begin :], quals[bases_used : bases_used + length])
+        copy(quals, bases_used, data, batch.qual_at[source] + read.begin, length)
         read.origin, read.begin, read.stop = bases_used - read.begin, bases_used, bases_used + length
         bases_used, cigar_used = read.stop, read.cigar_stop
         count += 1
@@ -204,12 +205,6 @@ def _decode(data: Bytes, seq_at: int, begin: int, out: Bytes) -> None:
         left, right = _LETTER_PAIRS[at], _LETTER_PAIRS[at + 1]
         pairs[np.uint64(2 * index)] = left
         pairs[np.uint64(2 * index + 1)] = right
-
-
-@leaf
-def _copy(source: Bytes, out: Bytes) -> None:
-    for index in range(len(out)):
-        out[index] = source[index]
 
 
 @kernel

@@ -17,8 +17,12 @@ _TRANSITIONS = {("A", "G"), ("G", "A"), ("C", "T"), ("T", "C")}
 _HALF_UP = 1 + 1e-14  # Java rounds an exact half away from zero; Python rounds it to even.
 
 
-def format_call(contig: str, call: Call, options: CallerOptions) -> str:
-    reads = read_statistics(call.site, call.kept)
+def format_calls(contig: str, calls: list[Call], options: CallerOptions) -> list[str]:
+    statistics = [read_statistics(call.site, call.kept) for call in calls]
+    return [_line(contig, call, reads, options) for call, reads in zip(calls, statistics)]
+
+
+def _line(contig: str, call: Call, reads: ReadStatistics, options: CallerOptions) -> str:
     alleles = call.alleles
     qual = f"{call.qual * _HALF_UP:.2f}".removesuffix(".00")
     info = ";".join(sorted(_info(call, reads, options)))
@@ -26,20 +30,19 @@ def format_call(contig: str, call: Call, options: CallerOptions) -> str:
     return f"{contig}\t{call.position + 1}\t.\t{alleles[0]}\t{','.join(alleles[1:])}\t{qual}\t.\t{info}\t{samples}\n"
 
 
-def count_variants(call: Call, counts: Counter[str]) -> None:
+def count_variants(calls: list[Call], counts: Counter[str]) -> None:
     """Count each ALT that is in some sample's genotype."""
-    ref = call.alleles[0]
-    for allele in {allele for sample in call.samples for allele in sample.genotype or () if allele}:
-        alt = call.alleles[allele]
-        if alt == SPANNING_DELETION:
-            continue
-        if len(alt) != len(ref):
-            counts["indels"] += 1
-            continue
-        for change in zip(ref, alt):
-            if change[0] != change[1]:
-                counts["snvs"] += 1
-                counts["transitions" if change in _TRANSITIONS else "transversions"] += 1
+    for call in calls:
+        ref = call.alleles[0]
+        called = {call.alleles[allele] for sample in call.samples for allele in sample.genotype or ()}
+        for alt in called - {ref, SPANNING_DELETION}:
+            if len(alt) != len(ref):
+                counts["indels"] += 1
+                continue
+            for change in zip(ref, alt):
+                if change[0] != change[1]:
+                    counts["snvs"] += 1
+                    counts["transitions" if change in _TRANSITIONS else "transversions"] += 1
 
 
 def _info(call: Call, reads: ReadStatistics, options: CallerOptions) -> list[str]:

@@ -4,11 +4,14 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from ligate.caller.clipped_read import EVIDENCE, SHORTEST_EVIDENCE, Cigar, Read, RegionReads
 from ligate.caller.genotypes import rounded_log10_sum
 from ligate.caller.options import CallerOptions
+from ligate.caller.sequences import common_length
+from ligate.caller.simd import add, clear, copy, loader, store
 from ligate.reads.cigar import DELETION, INSERTION
 from ligate.reads.clipping import NO_BOUNDARY, adaptor_boundary
 from ligate.reads.flags import REVERSE
@@ -20,10 +23,15 @@ _DELETION_QUALITY = 30
 _INDEL_ERROR = 10**-4.5
 _MOST_INDEL_READS = 40
 _SHORT_FRAGMENT = 100
-_UNLIKE = 256  # An element of the pile is coded as its quality, plus this if it is not the reference base.
 _N = ord("N")
-# The rows of a pile: these three, then the log10 likelihood of each number of non-reference copies.
+
+# An element of a pile is coded as its quality plus these flags.
+_UNLIKE_REFERENCE, _RULES_OUT_INDELS, _CODES = 256, 512, 1024
+# Each element adds one vector to its position: these three counts, then a log10 likelihood for each number of
+# non-reference copies. A high ploidy takes several vectors.
 _INFORMATIVE, _DEPTH, _ALT_DEPTH, _HOM_REF = range(4)
+_LANES = 8
+_load_sums = loader(types.float64, _LANES)
 
 
 class Confidence(NamedTuple):
@@ -40,14 +48,17 @@ class ConfidenceModel:
     def __init__(self, options: CallerOptions) -> None:
         ploidy = options.sample_ploidy
         self.longest_indel = options.indel_size_to_eliminate_in_ref_model
-        self.scores = np.zeros((_HOM_REF + ploidy + 1, 2 * _UNLIKE))  # What an element adds to each row of a pile.
-        for quality in range(_IGNORED_QUALITY + 1, _UNLIKE):
+        used = slice(_DEPTH, _HOM_REF + ploidy + 1)
+        scores = np.zeros((_CODES, math.ceil(used.stop / _LANES) * _LANES))
+        for quality in range(_IGNORED_QUALITY + 1, _UNLIKE_REFERENCE):
             error = 10 ** (-quality / 10)
             mixtures = _mixtures(math.log10(1 - error), math.log10(error / 3), ploidy)
-            self.scores[_DEPTH:, quality] = 1, 0, *mixtures
-            self.scores[_DEPTH:, _UNLIKE + quality] = 1, 1, *mixtures[::-1]
+            scores[quality::_RULES_OUT_INDELS, used] = 1, 0, *mixtures
+            scores[quality + _UNLIKE_REFERENCE :: _RULES_OUT_INDELS, used] = 1, 1, *mixtures[::-1]
+        scores[_RULES_OUT_INDELS:, _INFORMATIVE] = 1
+        self.scores = scores.ravel()
         per_read = np.array(_mixtures(math.log10(1 - _INDEL_ERROR), math.log10(_INDEL_ERROR), ploidy))
-        self.indel_gaps = np.outer(per_read[0] - per_read, np.arange(_MOST_INDEL_READS + 1))
+        self.indel_gaps = per_read[0] - per_read  # How far one informative read puts each genotype below hom-ref.
 
 
 def _mixtures(own: float, other: float, ploidy: int) -> list[float]:
@@ -57,35 +68,23 @@ def _mixtures(own: float, other: float, ploidy: int) -> list[float]:
 
 
 class Pile:
-    """Sums over the reads at each position of a stretch, filled a region at a time."""
+    """Fills in the confidence of a stretch, a region at a time. `reference` begins at `origin`."""
 
-    def __init__(self, model: ConfidenceModel, start: int, reference: Bytes) -> None:
-        self._model, self._start, self._reference = model, start, reference
-        self._sums = np.zeros((len(model.scores), len(reference)))
+    def __init__(self, model: ConfidenceModel, start: int, end: int, reference: Bytes, origin: int) -> None:
+        self._model, self._reference, self._origin = model, reference, origin
+        numbers = np.zeros((2 + len(model.indel_gaps), end - start), np.int64)
+        bases = reference[start - origin : end - origin]
+        self.confidence = Confidence(start, bases, numbers[0], numbers[1], numbers[2:])
 
-    def add(self, reads: RegionReads, start: int, end: int, padded_start: int, padded_reference: Bytes) -> None:
-        """Pile up the reads from `start` to `end`. They lie within the padded span."""
-        start, end = max(start, self._start), min(end, self._start + len(self._reference))
-        model = self._model
-        _pile(
-            *reads,
-            padded_reference,
-            padded_start,
-            start,
-            end,
-            model.longest_indel,
-            model.scores,
-            self._sums,
-            self._start,
-        )
-
-    def confidence(self) -> Confidence:
-        sums, indel_gaps = self._sums, self._model.indel_gaps
-        gaps = np.maximum(sums[_HOM_REF] - sums[_HOM_REF:], 0)
-        by_indels = indel_gaps.take(np.minimum(sums[_INFORMATIVE], _MOST_INDEL_READS).astype(np.int64), axis=1)
-        gaps = np.where(by_indels[1:].min(axis=0) < gaps[1:].min(axis=0), by_indels, gaps)
-        depth, alt_depth = sums[_DEPTH].astype(np.int64), sums[_ALT_DEPTH].astype(np.int64)
-        return Confidence(self._start, self._reference, depth, alt_depth, (10 * gaps + 0.5).astype(np.int64))
+    def add(self, reads: RegionReads, start: int, end: int, padded_end: int) -> None:
+        """Pile up the reads from `start` to `end`. They end by `padded_end`, and so does the search for indels."""
+        model, (first, _, depth, alt_depth, pls) = self._model, self.confidence
+        start = max(start, first)
+        if start < end:
+            sums = np.zeros((end - start) * len(model.scores) // _CODES)
+            reference = self._reference[: padded_end - self._origin]
+            _pile(*reads, reference, self._origin, start, end, model.longest_indel, model.scores, sums)
+            _conclude(sums, model.indel_gaps, start - first, end - first, depth, alt_depth, pls)
 
 
 @kernel
@@ -95,38 +94,61 @@ def _pile(
     quals: Bytes,
     cigar: Cigar,
     reference: Bytes,
-    reference_start: int,
+    origin: int,
     start: int,
     end: int,
     longest_indel: int,
     scores: NDArray[np.float64],
     sums: NDArray[np.float64],
-    sums_start: int,
 ) -> None:
-    size = len(reference)
+    size, width = 0, len(scores) // _CODES
+    for index in range(len(table)):
+        size = max(size, table[index].end - table[index].start)
     laid, laid_quals, informative = np.zeros(size, np.uint8), np.zeros(size, np.uint8), np.zeros(size, np.uint8)
-    codes, cost = np.zeros(size, np.uint16), np.zeros(size + 1, np.int64)
+    codes = np.zeros(size, np.uint16)
     for index in range(len(table)):
         read = table[index]
-        if read.role != EVIDENCE or read.stop - read.begin < SHORTEST_EVIDENCE:
-            continue
         first, stop = _piled_offsets(read, start, end)
-        if first >= stop:
+        if first >= stop or read.role != EVIDENCE or read.stop - read.begin < SHORTEST_EVIDENCE:
             continue
-        ahead, span = reference[read.start - reference_start :], read.end - read.start
+        ahead, span = reference[read.start - origin :], read.end - read.start
         _lay_out(read, bases, quals, cigar, ahead, laid, laid_quals, codes, informative)
-        _rule_out_indels(laid[:span], laid_quals, ahead, first, longest_indel, cost, informative)
         # Too near its end, a read would not show an indel.
-        limit = min(span - longest_indel, read.stop - read.begin - longest_indel + 1, stop)
-        at = read.start + first - sums_start
-        row, flags = sums[_INFORMATIVE, at:], informative[first:]
-        for offset in range(limit - first):
-            row[offset] += flags[offset]
-        own_codes = codes[first:stop]
-        for kind in range(_DEPTH, len(scores)):
-            row, score = sums[kind, at:], scores[kind]
+        limit = max(0, min(span, read.stop - read.begin + 1) - longest_indel)
+        clear(informative, limit, span - limit)
+        if first < limit:
+            _rule_out_indels(laid[:span], laid_quals, ahead, first, longest_indel, informative)
+        own_codes, own_flags = codes[first:stop], informative[first:stop]
+        for lane in range(0, width, _LANES):
+            at = (read.start + first - start) * width + lane
             for offset in range(len(own_codes)):
-                row[offset] += score[own_codes[offset]]
+                code = own_codes[offset] + own_flags[offset] * _RULES_OUT_INDELS
+                store(sums, at, add(_load_sums(sums, at), _load_sums(scores, code * width + lane)))
+                at += width
+
+
+@kernel
+def _conclude(
+    sums: NDArray[np.float64],
+    indel_gaps: NDArray[np.float64],
+    start: int,
+    end: int,
+    depth: NDArray[np.int64],
+    alt_depth: NDArray[np.int64],
+    pls: NDArray[np.int64],
+) -> None:
+    """No genotype may be likelier than hom-ref, and the model whose runner-up is closer to it is taken."""
+    width = len(sums) // (end - start)
+    for position in range(start, end):
+        own = sums[(position - start) * width :]
+        depth[position], alt_depth[position] = own[_DEPTH], own[_ALT_DEPTH]
+        informative, closest = min(own[_INFORMATIVE], _MOST_INDEL_READS), math.inf
+        for copies in range(1, len(pls)):
+            closest = min(closest, own[_HOM_REF] - own[_HOM_REF + copies])
+        by_indels = informative * indel_gaps[1] < closest
+        for copies in range(1, len(pls)):
+            gap = informative * indel_gaps[copies] if by_indels else max(own[_HOM_REF] - own[_HOM_REF + copies], 0.0)
+            pls[copies, position] = 10 * gap + 0.5
 
 
 @leaf
@@ -153,7 +175,7 @@ def _lay_out(
     codes: NDArray[np.uint16],
     informative: Bytes,
 ) -> None:
-    """One base for each reference position. A deleted one gets quality 0, so that it is no mismatch."""
+    """One base for each reference position. A deleted one becomes N, which is never a mismatch."""
     at, position = read.begin, 0
     for index in range(read.cigar_begin, read.cigar_stop):
         operator, length = cigar[index] & 15, int(np.int64(cigar[index] >> 4))
@@ -164,34 +186,42 @@ def _lay_out(
             continue
         if operator == DELETION:
             for offset in range(position, position + length):
-                laid_quals[offset] = informative[offset] = 0
-                codes[offset] = _UNLIKE + _DELETION_QUALITY
+                informative[offset] = 0
+                laid[offset], codes[offset] = _N, _UNLIKE_REFERENCE + _DELETION_QUALITY
         else:
-            for step in range(length):
-                offset, source = np.uint64(position + step), np.uint64(at + step)  # type: ignore[assignment]
-                laid[offset], laid_quals[offset], informative[offset] = bases[source], quals[source], 1
-                codes[offset] = quals[source] + (_UNLIKE if bases[source] != reference[offset] else 0)
+            copy(laid, position, bases, at, length)
+            copy(laid_quals, position, quals, at, length)
+            own_codes, own_flags = codes[position : position + length], informative[position:]
+            own_bases, own_quals, expected = bases[at:], quals[at:], reference[position:]
+            for offset in range(len(own_codes)):
+                own_codes[offset] = own_quals[offset] + (own_bases[offset] != expected[offset]) * _UNLIKE_REFERENCE
+                own_flags[offset] = 1
             at += length
         position += length
 
 
 @leaf
 def _rule_out_indels(
-    bases: Bytes, quals: Bytes, reference: Bytes, first: int, longest: int, cost: NDArray[np.int64], informative: Bytes
+    bases: Bytes, quals: Bytes, reference: Bytes, first: int, longest: int, informative: Bytes
 ) -> None:
     """Clear `informative` wherever an indel would let the rest of the read fit the reference at least as well."""
-    total = 0
-    for step in range(len(bases) - first):
-        at = len(bases) - 1 - step
+    total, at = 0, first
+    while at < len(bases):
+        at += common_length(bases, at, reference, at, len(bases) - at - 1)
         total += _mismatch_cost(bases, quals, at, reference, at)
-        cost[np.uint64(at)] = total
+        at += 1
     for size in range(-longest, longest + 1):
         inserted, deleted = max(size, 0), max(-size, 0)
-        at, shifted = min(len(bases) - inserted, len(reference) - deleted) - 1, 0
-        while size != 0 and at >= first and shifted <= total:
-            shifted += _mismatch_cost(bases, quals, at + inserted, reference, at + deleted)
-            informative[np.uint64(at)] &= shifted > cost[np.uint64(at)]
-            at -= 1
+        last = min(len(bases) - inserted, len(reference) - deleted) - 1
+        straight = shifted = 0
+        if size != 0 and total > 0:
+            for at in range(max(last + 1, first), len(bases)):
+                straight += _mismatch_cost(bases, quals, at, reference, at)
+        while size != 0 and last >= first and shifted <= total:
+            straight += _mismatch_cost(bases, quals, last, reference, last)
+            shifted += _mismatch_cost(bases, quals, last + inserted, reference, last + deleted)
+            informative[np.uint64(last)] &= shifted > straight
+            last -= 1
 
 
 @leaf

@@ -1,6 +1,7 @@
 """The road of one active region: assemble its reads, trim, score the reads on the haplotypes, and list the sites."""
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from ligate.caller.assembly.assembler import Assembler, Haplotype
 from ligate.caller.clipped_read import RegionReads
-from ligate.caller.events import Trimming, find_events, plan_trimming, trim_haplotypes
+from ligate.caller.events import Event, Trimming, find_events, plan_trimming, trim_haplotypes
 from ligate.caller.options import CallerOptions
 from ligate.caller.pairhmm import PairHmm
 from ligate.caller.read_likelihoods import ReadScorer
@@ -19,11 +20,26 @@ from ligate.caller.smith_waterman import READ_TO_HAPLOTYPE, Aligner
 from ligate.caller.windows import Region, Window
 from ligate_sink.bam_reading.layout import Bytes
 
+# Each step is run over several regions before the next, so that its code stays in the processor's caches.
+_READS_AT_ONCE = 2000
+
 
 class Variation(NamedTuple):
     sites: list[Site]
     span: Trimming  # In positions on the contig.
     reads: RegionReads  # Cut to the padded span, and realigned.
+
+
+class _Trimmed(NamedTuple):
+    origin: int
+    trimming: Trimming  # In offsets from `origin`, as are the events.
+    haplotypes: list[Haplotype]
+    events: list[list[Event]]
+    priority: NDArray[np.int64]
+
+    @property
+    def span(self) -> Trimming:
+        return Trimming(*[self.origin + offset for offset in self.trimming])
 
 
 class RegionCaller:
@@ -32,47 +48,75 @@ class RegionCaller:
     def __init__(self, sample_count: int, options: CallerOptions) -> None:
         self._assembler = Assembler(options)
         self._scorer = ReadScorer(options)
-        self._hmm = PairHmm(options.pair_hmm_gap_continuation_penalty)
+        self._hmm = PairHmm(options.pair_hmm_gap_continuation_penalty, exact_above=self._scorer.lowest_of_use)
         self._aligner = Aligner()
         self._sites = SiteFinder(sample_count, options)
         self._mnp_distance = options.max_mnp_distance
 
-    def find_variation(self, window: Window, region: Region, reads: RegionReads) -> Variation | None:
-        origin, padded_reference = region.padded_start, window.bases(region.padded_start, region.padded_end)
-        assembled = self._assemble(padded_reference, reads) if len(reads.table) else []
+    def examine(self, window: Window) -> Iterator[list[tuple[Region, RegionReads, Variation | None]]]:
+        """The window's regions in order, a few at a time, each with its prepared reads and any variation."""
+        for regions in _batches(window.regions):
+            reads = [window.reads(region) for region in regions]
+            assembled = [self._assemble(window, region, own) for region, own in zip(regions, reads)]
+            trimmed = [self._trim(region, haplotypes) for region, haplotypes in zip(regions, assembled)]
+            scored = [each and self._score(window, each, own) for each, own in zip(trimmed, reads)]
+            found = [each and own and self._list_sites(each, own) for each, own in zip(trimmed, scored)]
+            yield list(zip(regions, reads, found))
+
+    def _assemble(self, window: Window, region: Region, reads: RegionReads) -> list[Haplotype]:
+        """The reference comes first."""
+        table = reads.table
+        if not (region.active and len(table)):
+            return []
+        reference = window.bases(region.padded_start, region.padded_end)
+        columns = table["begin"].copy(), table["stop"].copy(), table["sample"].astype(np.int32)
+        return self._assembler.assemble(reference, reads.bases, reads.quals, *columns)
+
+    def _trim(self, region: Region, assembled: list[Haplotype]) -> _Trimmed | None:
         if len(assembled) < 2:
             return None
-        reference = padded_reference.tobytes()
-        events = {event for each in assembled[1:] for event in find_events(each, reference, 0, self._mnp_distance)}
+        origin, reference, distance = region.padded_start, assembled[0].bases, self._mnp_distance
+        events = {event for each in assembled[1:] for event in find_events(each, reference, 0, distance)}
         trimming = plan_trimming(events, reference, region.start - origin, region.end - origin)
         if trimming is None:
             return None
-        span = Trimming(*[origin + offset for offset in trimming])
-        haplotypes = trim_haplotypes(assembled, trimming.padded_start, trimming.padded_end)
-        reads, evidence = cut_reads(reads, span.padded_start, span.padded_end)
-        if len(haplotypes) < 2 or not evidence:
+        start, end = trimming.padded_start, trimming.padded_end
+        haplotypes = trim_haplotypes(assembled, start, end)
+        if len(haplotypes) < 2:
             return None
-
+        unchanged = reference[start:end]
+        kept = [[] if each.bases == unchanged else find_events(each, reference, start, distance) for each in haplotypes]
         # Where haplotypes explain a read about equally, the reference and then the simplest one is taken.
-        unchanged = reference[trimming.padded_start : trimming.padded_end]
         priority = np.array([(each.bases == unchanged) - len(each.cigar) for each in haplotypes])
-        bases, begin, end = _end_to_end(haplotypes)
+        return _Trimmed(origin, trimming, haplotypes, kept, priority)
+
+    def _score(self, window: Window, trimmed: _Trimmed, reads: RegionReads) -> ScoredRegion | None:
+        origin, trimming, haplotypes, events, priority = trimmed
+        start, end = origin + trimming.padded_start, origin + trimming.padded_end
+        reads, evidence = cut_reads(reads, start, end)
+        if not evidence:
+            return None
+        bases, begin, stop = _end_to_end(haplotypes)
         read_bounds = reads.table["begin"][:evidence].copy(), reads.table["stop"][:evidence].copy()
-        qualities = self._scorer.qualities(reads, evidence, window.data)
-        likelihoods = self._hmm.log10_likelihoods(reads.bases, *qualities, *read_bounds, bases, begin, end)
+        qualities = self._scorer.qualities(reads, evidence, window.preparer.batch.data)
+        likelihoods = self._hmm.log10_likelihoods(reads.bases, *qualities, *read_bounds, bases, begin, stop)
         best = self._scorer.judge(reads, likelihoods, priority)
-        aligned = self._aligner.align(bases, begin[best], end[best], reads.bases, *read_bounds, READ_TO_HAPLOTYPE)
-        reads = realign(reads, aligned, haplotypes, best, padded_reference[trimming.padded_start :], span.padded_start)
+        aligned = self._aligner.align(bases, begin[best], stop[best], reads.bases, *read_bounds, READ_TO_HAPLOTYPE)
+        reads = realign(reads, aligned, haplotypes, best, window.bases(start, end), start)
+        return ScoredRegion(origin, haplotypes, events, reads, likelihoods)
 
-        kept_events = [find_events(each, reference, trimming.padded_start, self._mnp_distance) for each in haplotypes]
-        scored = ScoredRegion(origin, haplotypes, kept_events, reads, likelihoods)
-        return Variation(self._sites.find(scored, trimming.start, trimming.end), span, reads)
+    def _list_sites(self, trimmed: _Trimmed, scored: ScoredRegion) -> Variation:
+        sites = self._sites.find(scored, trimmed.trimming.start, trimmed.trimming.end)
+        return Variation(sites, trimmed.span, scored.reads)
 
-    def _assemble(self, reference: Bytes, reads: RegionReads) -> list[Haplotype]:
-        """The reference comes first."""
-        table = reads.table
-        columns = table["begin"].copy(), table["stop"].copy(), table["sample"].astype(np.int32)
-        return self._assembler.assemble(reference, reads.bases, reads.quals, *columns)
+
+def _batches(regions: list[Region]) -> Iterator[list[Region]]:
+    first = reads = 0
+    for stop, region in enumerate(regions, 1):
+        reads += region.last_read - region.first_read
+        if reads >= _READS_AT_ONCE or stop == len(regions):
+            yield regions[first:stop]
+            first, reads = stop, 0
 
 
 def _end_to_end(haplotypes: list[Haplotype]) -> tuple[Bytes, NDArray[np.int64], NDArray[np.int64]]:

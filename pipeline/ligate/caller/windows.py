@@ -45,22 +45,21 @@ class _Loaded:
         self.seen = batch.count + len(filtered) + len(downsampled)
 
 
-class Window:
-    """The regions that begin from `start` to `end`, as far as they have reads. `end` is never inside a region."""
+class Window(NamedTuple):
+    """A stretch that does not end inside a region, and the regions that overlap it, as far as they have reads."""
 
-    def __init__(self, start: int, end: int) -> None:
-        self.start, self.end = start, end
-        self.regions: list[Region] = []
-
-    def fill(self, regions: list[Region], preparer: ReadPreparer, reference: Bytes, origin: int) -> None:
-        self.regions, self.data = regions, preparer.batch.data
-        self._preparer, self._reference, self._origin = preparer, reference, origin
+    start: int
+    end: int
+    regions: list[Region]
+    preparer: ReadPreparer
+    reference: Bytes  # From `origin` on. It covers every region's padded span.
+    origin: int
 
     def bases(self, start: int, end: int) -> Bytes:
-        return self._reference[start - self._origin : end - self._origin]
+        return self.reference[start - self.origin : end - self.origin]
 
     def reads(self, region: Region) -> RegionReads:
-        return self._preparer.prepare(region.first_read, region.last_read, region.padded_start, region.padded_end)
+        return self.preparer.prepare(region.first_read, region.last_read, region.padded_start, region.padded_end)
 
 
 class ContigWalker:
@@ -91,9 +90,10 @@ class ContigWalker:
             end = min(start + size, owned_end if start < owned_end else interval[1], interval[1])
             low, high = max(0, start - self._margin), min(self._length, end + self._margin)
             loaded = self._load(low, high)
-            window = Window(start, end)
+            preparer = ReadPreparer(loaded.batch, self._samples.of_group, self._options)
+            window = Window(start, end, [], preparer, np.empty(0, np.uint8), low)
             if loaded.batch.count:
-                self._find_regions(window, interval, loaded, low, high)
+                window = self._with_regions(window, interval, loaded, high)
             self._count(window, loaded)
             yield window
             if start < owned_end <= window.end:
@@ -117,7 +117,8 @@ class ContigWalker:
             return _Loaded(batch, filtered, filtered[:0])
         return _Loaded(batch.take(kept), filtered, batch.start[~kept])
 
-    def _find_regions(self, window: Window, interval: tuple[int, int], loaded: _Loaded, low: int, high: int) -> None:
+    def _with_regions(self, window: Window, interval: tuple[int, int], loaded: _Loaded, high: int) -> Window:
+        low = window.origin
         bases = self._reference.fetch(self._name, low, high)
 
         def reads(start: int, end: int) -> ReadBatch:
@@ -132,15 +133,12 @@ class ContigWalker:
 
         inactive = self._options.reference_confidence
         found = self._finder.find(reads, reference, interval, (window.start, window.end), self._length, inactive)
-        if not len(found.start):
-            return
-        window.end = max(window.end, int(found.end[-1]))
         padding = self._options.assembly_region_padding
         starts, ends = np.maximum(found.start - padding, 0), np.minimum(found.end + padding, self._length)
         first, last = loaded.reach.searchsorted(starts, "right"), loaded.batch.start.searchsorted(ends)
         columns = found.start, found.end, starts, ends, found.active, first, last
         regions = list(map(Region._make, zip(*[column[first < last].tolist() for column in columns])))
-        window.fill(regions, ReadPreparer(loaded.batch, self._samples.of_group, self._options), bases, low)
+        return window._replace(end=int(found.end.max(initial=window.end)), regions=regions, reference=bases)
 
     def _count(self, window: Window, loaded: _Loaded) -> None:
         start, end = max(window.start, self._owned[0]), min(window.end, self._owned[1])

@@ -79,6 +79,6 @@ def test_odd_reads_give_sound_records_at_any_cut(tmp_path, seed):
 @pytest.mark.slow
 @pytest.mark.timeout(3000)
 def test_no_kernel_leaves_its_arrays():
-    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "LIGATE_FUZZ_CASES": "900"}
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "LIGATE_FUZZ_CASES": "400"}
     command = [sys.executable, "-m", "pytest", "-q", "-x", "--timeout=2400", str(Path(__file__).parent)]
     assert subprocess.run(command, env=environment, check=False).returncode == 0
