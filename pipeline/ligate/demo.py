@@ -6,6 +6,8 @@ import tempfile
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import loky
+
 import ligate_fs
 from ligate_fs.embedded import embedded_store
 
@@ -18,7 +20,7 @@ _LARGEST_SHARD = 4 << 20  # Small, so that even this sample is shared out and jo
 _OUTPUT = f"s3://{_BUCKET}/calls.vcf.gz"
 
 
-def run_demo(length: int, seed: int, workers: int, report: str | None, say: Callable[[str], None]) -> str:
+def run_demo(length: int, seed: int, workers: int | None, report: str | None, say: Callable[[str], None]) -> str:
     """Returns the outcome as text. `say` is told of each step."""
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(embedded_store())
@@ -28,6 +30,7 @@ def run_demo(length: int, seed: int, workers: int, report: str | None, say: Call
         from ligate.germline.commands import RUN_KERNELS, run
         from ligate.warm_up import import_modules
 
+        workers = workers or min(2, loky.cpu_count())  # More would spend longer starting than working.
         engine = stack.enter_context(LocalEngine(workers, preload=functools.partial(import_modules, RUN_KERNELS)))
         from ligate.concordance import compare, read_alleles
         from ligate.germline.settings import Settings

@@ -6,9 +6,9 @@ import click
 @click.command()
 @click.option("--length", type=click.IntRange(10_000, 10_000_000), default=60_000, show_default=True, help="Bases.")
 @click.option("--seed", type=click.IntRange(0), default=1, show_default=True, help="Decides the sample.")
-@click.option("--workers", type=click.IntRange(1), default=2, show_default=True, help="Worker processes.")
+@click.option("--workers", type=click.IntRange(1), help="Worker processes.  [default: 2, or 1 on one core]")
 @click.option("--report", metavar="FILE", help="Also write the run's report, as .html or .json.")
-def demo(length: int, seed: int, workers: int, report: str | None) -> None:
+def demo(length: int, seed: int, workers: int | None, report: str | None) -> None:
     """Run the main job on made-up reads and an embedded store. It needs no account and no Java."""
     from ligate.demo import run_demo
 

@@ -1,12 +1,12 @@
 """Whether a reference is the one that the reads were aligned to."""
 
-import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ligate import contig_names
+from ligate.reads.cigar import BASE_LETTERS
 from ligate.reads.flags import SECONDARY, UNMAPPED
 from ligate.reference.fasta import Reference
 from ligate_fs.errors import InputError
@@ -21,7 +21,6 @@ _SAMPLED_READS = 24
 _SAMPLED_CONTIGS = 4
 _FEWEST_READS = 5
 _FEWEST_SITES = 10
-_LETTERS = np.frombuffer(b"NACNGNNNTNNNNNNN", np.uint8)
 _N = ord("N")
 
 
@@ -62,7 +61,7 @@ def _compare(reference: Reference, name: str, batch: "ReadBatch", reads: list[in
     for read in reads:
         start, length, at = int(batch.start[read]), int(batch.length[read]), batch.seq_at[read]
         packed = batch.data[at : at + (length + 1) // 2]
-        letters = _LETTERS[np.stack([packed >> 4, packed & 15], axis=1).ravel()[:length]]
+        letters = BASE_LETTERS[np.stack([packed >> 4, packed & 15], axis=1).ravel()[:length]]
         expected = reference.fetch(name, start, start + length)
         called = (letters != _N) & (expected != _N)
         compared += bool(called.any())
@@ -88,7 +87,7 @@ def check_alleles(reference: Reference, url: str, sites: Sequence[tuple[str, int
     pairs = [pair for pair in pairs if pair[1] in "ACGT" and pair[2] != "N"]
     wrong = [pair for pair in pairs if pair[1] != pair[2]]
     if len(pairs) >= _FEWEST_SITES and len(wrong) > _ABSURD_SHARE * len(pairs):
-        shown = list(itertools.islice(wrong, 4))
+        shown = wrong[:4]
         raise InputError(
             f"{url} and the reference {reference.url} are of different genomes: "
             f"REF is not the reference's base at {len(wrong)} of {len(pairs)} sites sampled.\n"

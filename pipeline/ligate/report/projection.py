@@ -62,7 +62,7 @@ def project_genome(summary: RunSummary, prices: Prices) -> dict[str, Any] | None
         rows.append({"nodes": nodes, "seconds": seconds, "cost": cost.total})
     caveats = []
     if scale > _TRUSTED_SCALE:
-        caveats.append("This run is small, so start-up weighs on its rates and the model overstates time and cost.")
+        caveats.append("This run is small, so its rates are rough: fit the model to a larger one.")
     if not summary.traffic.requests:
         caveats.append("This run used local files, so the model has no requests to a store, nor their latency.")
     return {
