@@ -14,18 +14,20 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from harness.commands import LIGATE
-from harness.large_reads import rearrange, repeat_genome, run_measured
-from harness.samples import make_sample, random_genome
+from harness.large_reads import rearrange, repeat_sample, run_measured
+from harness.samples import Sample, make_sample, random_genome
 from harness.stores import delayed, minio_server, new_bucket
 from ligate.reads.shards import LARGEST_SHARD
 
 MARKDUP = [LIGATE, "markdup", "--quiet", "--workers", 1, "--compression-level", 1]
-# A fresh process, so that its peak memory is this run's alone.
+# A fresh process. Its peak memory is read from /proc, since getrusage would count its parent's too.
 SUMMARY = """
-import pickle, sys
+import dataclasses, pickle, sys
 from ligate.germline import commands, settings
 name, arguments, options = pickle.load(sys.stdin.buffer)
 summary = getattr(commands, name)(*arguments, settings=settings.Settings(**options))
+peak = int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) << 10
+summary.driver = dataclasses.replace(summary.driver, peak_memory=peak)
 pickle.dump(summary, sys.stdout.buffer)
 """
 
@@ -54,7 +56,7 @@ def once(path, make):
 
 
 def large(sample, folder, copies=10):
-    return once(folder / f"x{copies}.bam", lambda path: repeat_genome(sample.reads, path, copies))
+    return Sample(once(folder / f"x{copies}", lambda path: repeat_sample(sample, path, copies)))
 
 
 @contextlib.contextmanager
@@ -68,7 +70,7 @@ def one_core():
         os.sched_setaffinity(0, cores)
 
 
-def latency(sample, folder):
+def latency(sample, folder, repeats=2):
     """Target: within 15% of a local run."""
     table("`ligate run`, one worker", "Seconds", "Against local")
     with minio_server() as store, delayed(store.endpoint_url, 0.02) as slow:
@@ -79,15 +81,18 @@ def latency(sample, folder):
         remote, local = f"s3://{bucket.bucket}", None
         for name, inputs, outputs, environ in (
             ("local files", sample.folder, folder, {}),
-            ("MinIO", remote, remote, store.environ),
             ("MinIO, 20 ms a request", remote, remote, store.environ | {"AWS_ENDPOINT_URL": slow}),
         ):
             files = ["-I", f"{inputs}/reads.bam", "-R", f"{inputs}/ref.fa", "--known-sites", f"{inputs}/known.vcf.gz"]
             command = [LIGATE, "run", "--quiet", "--workers", 1, *files, "-O", f"{outputs}/out.vcf.gz"]
             with one_core():
-                seconds = min(run_measured(command, environ=environ) for _ in range(2)).seconds
+                seconds = min(run_measured(command, environ=environ) for _ in range(repeats)).seconds
             local = local or seconds
             row(name, f"{seconds:.1f}", f"{seconds / local - 1:+.0%}")
+
+
+def large_latency(sample, folder):
+    latency(large(sample, folder), folder, repeats=1)
 
 
 def traffic(sample, folder):
@@ -106,8 +111,8 @@ def traffic(sample, folder):
 def memory(sample, folder):
     """Targets: under 2 GB a worker, and a driver that holds a billion reads."""
     table("`ligate markdup`, two workers", "Shards", "Driver, MB", "Worker, MB", "Between workers")
-    points = []
-    for reads, size in ((sample.reads, None), (large(sample, folder), None), (large(sample, folder), 1 << 20)):
+    points, tenfold = [], large(sample, folder).reads
+    for reads, size in ((sample.reads, None), (tenfold, None), (tenfold, 1 << 20)):
         summary = summary_of("markdup", reads, folder / "out.bam", workers=2, shard_size=size, compression_level=0)
         first = [stage for stage in summary.stages if "duplicates" in stage.name or "mates" in stage.name]
         exchanged = sum(stage.exchanged_bytes + stage.traffic.bytes_written for stage in first)
@@ -144,18 +149,19 @@ def kinds(sample, folder):
         "CRAM": ("view", samtools("reads.cram", "view", "-C", "-T", sample.reference)),
         "SAM": ("view", samtools("reads.sam", "view", "-h")),
     }
-    table("`ligate markdup`, one core", "Seconds", "MB", "samtools view or sort, seconds")
+    table("`ligate markdup`, one core", "CPU seconds", "MB", "samtools view or sort, CPU seconds")
+    run_measured([*MARKDUP, "-I", sample.reads, "-L", targets, "-O", folder / "out.bam"])  # Compiles, if need be.
     with one_core():
         for name, (verb, reads, *extra) in cases.items():
             reference = ["-R", sample.reference] if name == "CRAM" else []
             ours = run_measured([*MARKDUP, "-I", reads, *extra, *reference, "-O", folder / "out.bam"])
             peer = ["samtools", verb, "--reference", sample.reference, "-O", "bam,level=1", "-o", folder / "peer.bam"]
             theirs = run_measured([*peer, *(["-M", *extra] if extra else []), reads])
-            row(name, f"{ours.seconds:.1f}", ours.peak_memory >> 20, f"{theirs.seconds:.1f}")
+            row(name, f"{ours.cpu_seconds:.1f}", ours.peak_memory >> 20, f"{theirs.cpu_seconds:.1f}")
 
 
 def main():
-    parts = {part.__name__: part for part in (latency, traffic, memory, kinds)}
+    parts = {part.__name__: part for part in (latency, large_latency, traffic, memory, kinds)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--sample", type=Path, help="a folder in which the 3 Mb sample is kept between runs")

@@ -1,6 +1,8 @@
 """Large inputs made quickly from small ones, and what a command spends on them."""
 
+import gzip
 import os
+import re
 import subprocess
 import time
 from typing import NamedTuple
@@ -9,6 +11,7 @@ import numpy as np
 import pysam
 
 from harness.reads import load_bam
+from harness.samples import Sample
 from ligate.reads.names import name_hashes
 from ligate_sink import bgzf
 from ligate_sink.bam_reading.header import BamHeader
@@ -41,6 +44,20 @@ def _write(path, groups, contigs, pieces):
         out.write(bgzf.EOF_BLOCK)
     pysam.index(str(path))
     return path
+
+
+def repeat_sample(sample, folder, copies):
+    """The reads, reference and known sites of a sample, on several copies of its genome."""
+    folder.mkdir()
+    larger, fasta = Sample(folder), sample.reference.read_text()
+    repeat_genome(sample.reads, larger.reads, copies)
+    larger.reference.write_text("".join(re.sub(r">\S+", rf"\g<0>_{copy}", fasta) for copy in range(copies)))
+    pysam.faidx(str(larger.reference))
+    lines = gzip.decompress(sample.known.read_bytes()).decode().splitlines(keepends=True)
+    head = [line for line in lines if line.startswith(("##fileformat", "#CHROM"))]
+    sites = [line.replace("\t", f"_{copy}\t", 1) for copy in range(copies) for line in lines if line[0] != "#"]
+    larger.known.write_bytes(bgzf.compress("".join(head + sites).encode()))
+    pysam.tabix_index(str(larger.known), preset="vcf")
 
 
 def repeat_genome(source, path, copies, distant_share=0.03):

@@ -1,7 +1,7 @@
 """Pass one over a shard: settle what can be settled within it, and set the rest aside in the job."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -107,10 +107,12 @@ class ShardScanner:
             visited = None
             if self.visit:
                 # A shard too deep to hold is read again.
-                batches = kept if size <= KEPT_BYTES else self._reread(shard)
-                aside: list[bytes] = []
-                visited = total(map(self.visit, _settled(batches, keys.verdict, waits, aside)))
-                stage("records", waiting.count, lambda: b"".join(aside))
+                def batches() -> Iterable[ReadBatch]:
+                    return kept if size <= KEPT_BYTES else self._reread(shard)
+
+                aside = _set_aside(batches(), waits) if waiting.count else b""
+                stage("records", waiting.count, lambda: aside)
+                visited = total(map(self.visit, _settled(batches(), keys.verdict, waits)))
         for upload in files.values():
             upload.result()
 
@@ -163,16 +165,21 @@ def _end_near(place: int, shift: int) -> int:
     return end_key(contig, min(max(position + shift, -(2**32)), 2**32 - 1))
 
 
+def _set_aside(batches: Iterable[ReadBatch], waits: NDArray[np.bool_]) -> bytes:
+    """The records of the waiting reads, compressed."""
+    return b"".join(bgzf.deflate(batch.take(waits[rows]).records(), 1)[0].data for batch, rows in _with_rows(batches))
+
+
 def _settled(
-    batches: Iterator[ReadBatch] | list[ReadBatch],
-    verdicts: NDArray[np.uint8],
-    waits: NDArray[np.bool_],
-    aside: list[bytes],
+    batches: Iterable[ReadBatch], verdicts: NDArray[np.uint8], waits: NDArray[np.bool_]
 ) -> Iterator[ReadBatch]:
-    """The reads that are settled, with their flags set. The others go to `aside`, compressed."""
-    at = 0
-    for batch in batches:
-        rows, at = slice(at, at + batch.count), at + batch.count
-        aside.append(bgzf.deflate(batch.take(waits[rows]).records(), 1)[0].tobytes())
+    """The other reads, with their flags set."""
+    for batch, rows in _with_rows(batches):
         if (ready := set_flags(batch, verdicts[rows]).take(~waits[rows])).count:
             yield ready
+
+
+def _with_rows(batches: Iterable[ReadBatch]) -> Iterator[tuple[ReadBatch, slice]]:
+    at = 0
+    for batch in batches:
+        yield batch, slice(at, at := at + batch.count)

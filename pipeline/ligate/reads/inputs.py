@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import ligate_fs
@@ -12,7 +12,7 @@ from ligate.reads import cram_containers, seeking, staging
 from ligate.reads.cram import CramFile
 from ligate.reads.decoding import Decoder
 from ligate.reads.headers import merge_headers
-from ligate.reads.landmarks import UNKNOWN_REACH
+from ligate.reads.landmarks import UNKNOWN_REACH, Landmarks
 from ligate.reads.lanes import Lane
 from ligate.reads.passes import visit_reads
 from ligate.reads.sam import SamFile
@@ -42,6 +42,7 @@ class _BamFile:
     source: Source
     header: BamHeader
     first_record: int
+    indexed: Future[Landmarks | None] | None  # The index is fetched while the caller gets on with other things.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,8 +118,18 @@ def _open_file(storage_options: dict[str, Any] | None, url: str) -> _BamFile | C
     if bgzf.is_bgzf(head):
         bgzf.require_end_block(ends)
         if next((bytes(data[:4]) for data in stream.inflated_from(ends, 0) if len(data)), b"") == MAGIC:
-            return _BamFile(source, *stream.read_header(ends))
+            return _open_bam(source, *stream.read_header(ends), storage_options)
     return SamFile.open(source)
+
+
+def _open_bam(source: Source, header: BamHeader, first_record: int, storage_options: dict[str, Any] | None) -> _BamFile:
+    # Only a sorted file can be indexed, so an index outweighs a header that does not state the order.
+    if header.sort_order in ("queryname", "unsorted"):
+        return _BamFile(source, header, first_record, None)
+    thread = ThreadPoolExecutor(1)
+    indexed = thread.submit(seeking.landmarks_of_index, source, header, first_record, storage_options)
+    thread.shutdown(wait=False)
+    return _BamFile(source, header, first_record, indexed)
 
 
 def _open_lane(
@@ -133,11 +144,8 @@ def _open_lane(
         return _convert(dataclasses.replace(file, reference=reference), decoder, work)
     if isinstance(file, SamFile):
         return _convert(file, decoder, work)
-    # Only a sorted file can be indexed, so an index outweighs a header that does not state the order.
-    if file.header.sort_order not in ("queryname", "unsorted"):
-        landmarks = seeking.landmarks_of_index(source, file.header, file.first_record, work.storage_options)
-        if landmarks is not None:
-            return Lane(source.url, source, landmarks, claimed=True)
+    if file.indexed and (landmarks := file.indexed.result()) is not None:
+        return Lane(source.url, source, landmarks, claimed=True)
     if file.header.sort_order != "coordinate":
         return sort_reads(source.url, source, decoder, file.first_record, work)
     spacing = min(max(shard_size or smallest_shard(source.size, work.workers), _CLOSEST_PROBES), _FARTHEST_PROBES)
