@@ -68,6 +68,11 @@ def fresh(folder):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
+def stages(commands, split="records"):
+    """Each has a parameter of its own. Equal commands on equal bytes would otherwise run only once."""
+    return [{"run": run, "params": {"place": place, "edit": 0}, "split": split} for place, run in enumerate(commands)]
+
+
 def mario(folder, rounds, chain, split):
     first, changed = CHAINS[chain]
     seconds = defaultdict(list)
@@ -76,7 +81,7 @@ def mario(folder, rounds, chain, split):
         for name, flags in (("ligate tune run", []), ("ligate tune run -O", ["-O", "out.fa"])):
             fresh(folder)
             for step, commands in steps:
-                write_pipeline(folder, "in.fa", *({"run": command, "split": split} for command in commands))
+                write_pipeline(folder, "in.fa", *stages(commands, split))
                 seconds[name, step].append(timed([LIGATE, "tune", "run", "pipeline.toml", *flags], folder))
         subprocess.run(f"cat in.fa | {' | '.join(first)} | cmp - out.fa", shell=True, cwd=folder, check=True)
         fresh(folder)
@@ -103,16 +108,13 @@ def call(page, **body):
 
 
 def server(folder):
-    def stages():
-        return ({"run": "cat", "params": {"edit": 0}, "split": "records"} for _ in range(4))
-
     def edits(first, last):
         return {"s1.edit": first, "s2.edit": first, "s3.edit": last, "s4.edit": last}
 
     fresh(folder)
     write_records(folder / "one.fa", 1)
     milliseconds = defaultdict(list)
-    with served(write_pipeline(folder, "one.fa", *stages())) as page:
+    with served(write_pipeline(folder, "one.fa", *stages(["cat"] * 4))) as page:
         print(f"one record, the server's very first request: {call(page)[0]:.1f} ms")
         for number in range(1, 41):
             for step, last, ran in (
@@ -123,7 +125,7 @@ def server(folder):
                 taken, result = call(page, settings=edits(number, last))
                 assert sum(stage["computed"] for stage in result["stages"]) == ran
                 milliseconds[f"one record, {step}"].append(taken)
-    with served(write_pipeline(folder, "in.fa", *stages())) as page:
+    with served(write_pipeline(folder, "in.fa", *stages(["cat"] * 4))) as page:
         for number in range(42):
             taken, result = call(page, settings=edits(0, number % 2))
             milliseconds["all records, reverted"] += [taken] * result["reused"]
@@ -144,9 +146,8 @@ def sample(folder, rounds):
         )
     peer = statistics.median(seconds["seqkit sample -2"])
     for name, values in seconds.items():
-        print(
-            f"10,000 records, {name}: {statistics.median(values):.2f} s, {statistics.median(values) / peer:.2f} of seqkit"
-        )
+        middle = statistics.median(values)
+        print(f"10,000 records, {name}: {middle:.2f} s, {middle / peer:.2f} of seqkit")
 
 
 def germline(folder):
@@ -158,9 +159,7 @@ def germline(folder):
             taken = [
                 call(page, sample=size, settings={"call.stand_call_conf": value})[0] for value in range(40, 110, 10)
             ]
-            print(
-                f"changed threshold, sample {size or 'all'}: first {taken[0]:.0f} ms, median {statistics.median(taken):.0f} ms"
-            )
+            print(f"threshold, {size or 'all'}: first {taken[0]:.0f} ms, median {statistics.median(taken):.0f} ms")
 
 
 @click.command(help=__doc__)

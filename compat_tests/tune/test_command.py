@@ -91,8 +91,8 @@ def test_a_full_disk_loses_nothing(tmp_path):
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))  # noqa: E731
     for place in (".ligate-tune", "out"):  # first the store is full, then the output's disk
         assert place in ligate("tune", "run", pipeline, "-O", tmp_path / "out", preexec_fn=limit, check=False).stderr
-        assert (tmp_path / "out").read_text() == "older" and not os.listdir(tmp_path / ".ligate-tune/scratch")
-        assert sorted(os.listdir(tmp_path)) == [".ligate-tune", "in.fa", "out", "pipeline.toml"]
+        assert (tmp_path / "out").read_text() == "older" and not any(tmp_path.glob(".ligate-tune/scratch/*"))
+        assert sorted(path.name for path in tmp_path.iterdir()) == [".ligate-tune", "in.fa", "out", "pipeline.toml"]
         ligate("tune", "run", pipeline)
     assert "No space left" in ligate("tune", "run", pipeline, "-O", "/dev/full", check=False).stderr
 
@@ -193,6 +193,7 @@ def test_the_local_engine(pipeline, monkeypatch):
     on_an_engine(pipeline, workers=2)
 
 
+@pytest.mark.slow
 def test_the_spark_engine(pipeline):
     with spark_session() as spark:
         on_an_engine(pipeline, spark=spark)

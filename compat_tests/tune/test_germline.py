@@ -40,7 +40,8 @@ def test_a_full_run_equals_ligate_run_at_any_threshold(tmp_path, sample, monkeyp
 
     usual, strict = expected(30), expected(400)
     with Tuner(pipeline(tmp_path, *STAGES, result={"truth": "truth.vcf.gz"})) as tuner:
-        assert records(tuner.read(first := tuner.run())) == usual
+        first = tuner.run()
+        assert records(tuner.read(first)) == usual
         monkeypatch.setattr(Caller, "candidates", None)
         second = tuner.run({"call.stand_call_conf": 400})
         assert records(tuner.read(second)) == strict and 0 < len(strict) < len(usual) and computed(second) == [0, 0, 1]

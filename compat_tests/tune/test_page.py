@@ -10,7 +10,8 @@ import pytest
 
 from harness.tuning import Page, numbers, script, served, wait_for, write_pipeline
 
-FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+DISABLED = ("gpu", "quic", "background-networking", "component-update", "sync")
+FLAGS = ["--no-first-run", *(f"--disable-{name}" for name in DISABLED)]
 MARKUP = "<img src=x onerror=document.title='broken'><b>bold</b>"
 # Puts each number under a lineage. It fails for 13, and waits in its last batches for as long as `hold` exists.
 CLASSIFY = f"""[ "$1" != 13 ] || {{ echo "{MARKUP} unlucky" >&2; exit 2; }}
@@ -40,7 +41,7 @@ def browser():
         pytest.skip("chromium is not installed")
     playwright.expect.set_options(timeout=60_000)
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS.split())
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
 
 
 @pytest.fixture

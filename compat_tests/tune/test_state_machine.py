@@ -65,9 +65,9 @@ class Tuning(RuleBasedStateMachine):
     def records(self, sample, seed):
         """From a store of its own, so that nothing that has happened can have touched it."""
         if (key := (self.data, sample, seed)) not in self.samples:
-            with tempfile.TemporaryDirectory() as other:
-                with Tuner(write_pipeline(other, str(self.folder / "in.txt"), {"run": "cat"})) as fresh:
-                    self.samples[key] = drawn = fresh.read(fresh.run(sample=sample, seed=seed))
+            other = self.cleanup.enter_context(tempfile.TemporaryDirectory())
+            with Tuner(write_pipeline(other, str(self.folder / "in.txt"), {"run": "cat"})) as fresh:
+                self.samples[key] = drawn = fresh.read(fresh.run(sample=sample, seed=seed))
             everything = self.data.splitlines()
             assert len(set(drawn.splitlines()) & set(everything)) == min(sample or 10**9, len(everything))
         return self.samples[key] if sample else self.data

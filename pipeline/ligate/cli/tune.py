@@ -93,7 +93,9 @@ def history(as_json: bool, **flags: Any) -> None:
 
     with _open(flags) as tuner:
         versions, head = tuner.history(), tuner.log.head()
-    click.echo(json.dumps(list(map(asdict, versions))) if as_json else terminal.tree(versions, head and head.number))
+    click.echo(
+        json.dumps(list(map(asdict, versions))) if as_json else terminal.tree(versions, head.number if head else None)
+    )
 
 
 @tune.command()

@@ -10,7 +10,7 @@ from ligate.tune.datasets import Dataset, blobs_of, key_of
 from ligate.tune.errors import Evicted
 from ligate.tune.history import Version
 from ligate.tune.stopping import oldest_start
-from ligate.tune.store import LocalStore, discard
+from ligate.tune.store import Entry, LocalStore, Store, discard, is_own_name
 from ligate.tune.tables import parse_size
 from ligate.tune.tuner import Tuner
 
@@ -42,7 +42,7 @@ def pin(tuner: Tuner, version: Version, pinned: bool) -> None:
 
 
 def store_size(tuner: Tuner) -> int:
-    return sum(entry.size for entry in tuner.store.entries("blobs"))
+    return sum(entry.size for entry in _entries(tuner.store, "blobs"))
 
 
 def collect(tuner: Tuner, max_size: int | str) -> Freed:
@@ -51,10 +51,10 @@ def collect(tuner: Tuner, max_size: int | str) -> Freed:
     running = oldest_start(f"{tuner.home}/running")
     # Whatever a live run has written or reused since it began is in use.
     in_use_from = math.inf if running is None else running - (_CLOCK_SLACK if isinstance(store, LocalStore) else 900)
-    pinned = {digest for entry in store.entries("pins") for digest in store.record(f"pins/{entry.name[:-5]}") or ()}
+    pinned = {digest for entry in _entries(store, "pins") for digest in store.record(f"pins/{entry.name[:-5]}") or ()}
     runs = [run.result for version in tuner.history() for run in version.runs]
     final = {blob.digest for key in runs for data in _datasets(tuner, key)[-1:] for blob in data.content}
-    blobs = store.entries("blobs")
+    blobs = _entries(store, "blobs")
     free = [entry for entry in blobs if entry.name not in pinned and entry.used < in_use_from]
     left = before = sum(entry.size for entry in blobs)
     doomed = []
@@ -66,11 +66,15 @@ def collect(tuner: Tuner, max_size: int | str) -> Freed:
     store.remove("blobs", doomed)
     if isinstance(store, LocalStore):
         cutoff = min(in_use_from, now - _CLOCK_SLACK)
-        store.remove("scratch", [entry.name for entry in store.entries("scratch") if entry.used < cutoff])
+        store.remove("scratch", [entry.name for entry in _entries(store, "scratch") if entry.used < cutoff])
     for name in os.listdir(tuner.home):
         if name.startswith("failed-input."):
             discard(f"{tuner.home}/{name}")
     return Freed(before - left, left, before - sum(entry.size for entry in free))
+
+
+def _entries(store: Store, folder: str) -> list[Entry]:
+    return [entry for entry in store.entries(folder) if is_own_name(entry.name)]
 
 
 def _datasets(tuner: Tuner, key: str) -> list[Dataset]:

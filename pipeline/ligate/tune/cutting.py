@@ -64,6 +64,8 @@ class _Cutter:
         size = 0
         with self._or_opaque():
             size = self._header_size()
+        if self._rules.strict and self._kind.name != "bam" and (at := self._data.find(b"\0", 0, size)) >= 0:
+            raise Malformed(at, "its header is not text")
         header = self._store(size) if size else None
         self._drop(size)
         parts: list[Part] = []
@@ -148,7 +150,8 @@ class _Cutter:
 
     def _store(self, end: int) -> Blob:
         with memoryview(self._data) as whole, whole[:end] as view:
-            return self._keep(view, blob_of(view))
+            # Only inputs are indexed, and while one is read no tool is running yet.
+            return self._keep(view, blob_of(view, all_cores=self._rules.index is not None))
 
     def _drop(self, count: int) -> None:
         self._data[: self._filled - count] = self._data[count : self._filled]

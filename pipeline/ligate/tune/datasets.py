@@ -24,7 +24,7 @@ class Part(NamedTuple):
     records: int | None = None
     closed: bool = True  # False if the last line lacks its end, which is right only in the last part
     inflated: bool = False  # BAM, held inflated so that it can be cut; it is compressed again on the way out
-    index: Blob | None = None  # where each record starts, for sampling
+    starts: Blob | None = None  # where each record starts, for sampling
 
     @classmethod
     def load(cls, fields: list[Any]) -> "Part":
@@ -89,11 +89,12 @@ def splittable(parts: Iterable[Part], *, last: bool) -> bool:
 
 
 def blobs_of(parts: Iterable[Part]) -> set[Blob]:
-    return {blob for part in parts for blob in (part.header, part.body, part.index) if blob and blob.size}
+    return {blob for part in parts for blob in (part.header, part.body, part.starts) if blob and blob.size}
 
 
-def blob_of(data: bytes | bytearray | memoryview) -> Blob:
-    return Blob(blake3(data).hexdigest(DIGEST_BYTES), len(data))
+def blob_of(data: bytes | bytearray | memoryview, *, all_cores: bool = False) -> Blob:
+    threads = blake3.AUTO if all_cores and len(data) > 1 << 20 else 1
+    return Blob(blake3(data, max_threads=threads).hexdigest(DIGEST_BYTES), len(data))
 
 
 def key_of(*things: object) -> str:

@@ -1,5 +1,6 @@
 """What a command depends on: the programs, scripts, folders and databases that its words name, each by content."""
 
+import functools
 import hashlib
 import os
 import re
@@ -19,6 +20,7 @@ MAX_FOLDER_FILES = 100_000
 STORE_SCHEMES = ("s3://", "s3a://", "ligate://")
 _SYSTEM = re.compile(r"/*|/+(var/)?tmp/*|/+(dev(?!/shm/.)|proc|sys)(/.*)?")
 _PATTERN = re.compile(r"/[^/]*/|//.*")  # to awk and sed, /home/ is not a folder
+_NO_PREFIX = re.compile(r"[\d.]*|.*\.(py|sh|pl|rb|awk|jar|[Rr])")  # numbers and scripts have no index files
 _SKIPPED_FOLDERS = frozenset({"__pycache__", ".git", ".ligate-tune"})
 _SEPARATORS = re.compile(r"""[\s=,:;|<>(){}\[\]'"`&@]+""")
 # In a script that is given as one word: the files that it plainly writes.
@@ -84,7 +86,7 @@ def _read_entry(path: str) -> str:
     with open(path, "rb") as file:
         first = file.readline(256)
         file.seek(0)
-        hasher: Any = hashlib.file_digest(file, blake3)  # type: ignore[arg-type]
+        hasher: Any = hashlib.file_digest(file, blake3)  # type: ignore[type-var]
     digest: str = hasher.hexdigest(DIGEST_BYTES)
     return digest + (first[2:].decode(errors="replace") if first.startswith(b"#!") else "")
 
@@ -103,8 +105,8 @@ class Search:
     def find(self, fingerprints: Fingerprints) -> dict[str, str]:
         """The digest of everything that the words resolve to, by the word or the part of it that does."""
         finder = _Finder(self, fingerprints)
-        for word in self.words:
-            finder.add(word, prefix=True)
+        for place, word in enumerate(self.words):
+            finder.add(word, prefix=place > 0)
             script = re.search(r"\s", word) is not None
             pieces = _SEPARATORS.split(_WRITTEN.sub(" ", word) if script else word)
             for before, piece in zip(["", *pieces], pieces):
@@ -124,11 +126,16 @@ class Search:
 
     def program(self, word: str) -> str | None:
         """The file that would be executed for `word`."""
-        for folder in [""] if "/" in word else self.program_path.split(os.pathsep):
-            path = os.path.join(self.folder, folder, word)
+        for folder in [self.folder] if "/" in word else _program_folders(self.folder, self.program_path):
+            path = word if word.startswith("/") else f"{folder}/{word}"
             if os.access(path, os.X_OK) and os.path.isfile(path):
                 return path
         return None
+
+
+@functools.lru_cache(maxsize=16)
+def _program_folders(folder: str, program_path: str) -> list[str]:
+    return list(dict.fromkeys(os.path.join(folder, entry) for entry in program_path.split(os.pathsep)))
 
 
 class _Finder:
@@ -176,7 +183,7 @@ class _Finder:
         files = {}
         places: Iterable[str] = [path]
         parent, stem = os.path.split(path)
-        if prefix and stem.strip(".") and not os.path.isdir(path):
+        if prefix and not _NO_PREFIX.fullmatch(stem) and not os.path.isdir(path):
             # `seq` is no prefix of `sequences.fa`, but `idx/genome` is one of `idx/genome1.bt2`.
             beside = (name for name in self._listing(parent) if name.startswith(stem) and name != stem)
             fitting = (path + name[len(stem) :] for name in beside if is_path or not name[len(stem)].isalnum())

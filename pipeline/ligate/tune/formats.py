@@ -10,6 +10,8 @@ BOM = b"\xef\xbb\xbf"
 GZIP_MAGIC = b"\x1f\x8b"
 _MATE_SUFFIX = re.compile(rb"/[12]$")
 _FASTA_START = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t\r]*\n|;[^\n]*\n)*+(?=>|\Z)")
+_BLANK = re.compile(rb"[ \t\r]*(?:\n|\Z)")
+_LATER_BLANK = re.compile(rb"\n[ \t\r\n]")
 _FIRST_WORD = re.compile(rb"\S*")
 
 
@@ -123,15 +125,14 @@ class Fastq(Format):
         while used and not lines[used - 1].strip():
             used -= 1
         del lines[used + -used % 4 :]  # blank lines at the end, but for a last read of length 0
-        if data.find(b"\r", 0, end) >= 0 and len(lines) > 2 and lines[-3].endswith(b"\r"):
-            lines[-1] = lines[-1].rstrip(b"\r") + b"\r"
+        bare = [line.rstrip(b"\r") for line in lines] if data.find(b"\r", 0, end) >= 0 else lines
         if not (
             len(lines) % 4 == 0
             and all(map(bytes.startswith, lines[::4], itertools.repeat(b"@")))
             and all(map(bytes.startswith, lines[2::4], itertools.repeat(b"+")))
-            and list(map(len, lines[1::4])) == list(map(len, lines[3::4]))
+            and list(map(len, bare[1::4])) == list(map(len, bare[3::4]))
         ):
-            raise _fastq_fault(lines, _offsets(data, lines))
+            raise _fastq_fault(bare, _offsets(data, lines))
         return lines
 
 
@@ -162,22 +163,23 @@ class _Columns(Format):
 
     def header_size(self, data: Buffer, end: int) -> int | None:
         at = len(BOM) if data.startswith(BOM + self.mark, 0, end) else 0
-        while at < end and data.startswith((self.mark, b"\n", b"\r\n"), at, end):
+        while at < end and (data.startswith(self.mark, at, end) or _BLANK.match(data, at, end)):
             if not (at := data.find(b"\n", at, end) + 1):
+                super()._check(data, end)
                 return None
         return at if at < end else None
 
     def starts(self, data: Buffer, end: int) -> Sequence[int]:
-        return [start for start in super().starts(data, end) if data[start] not in b"\r\n"]
+        return [start for start in super().starts(data, end) if not _BLANK.match(data, start, end)]
 
     def count(self, data: Buffer, end: int) -> int:
-        has_blanks = data.find(b"\n\n", 0, end) >= 0 or data.find(b"\r", 0, end) >= 0 or data.startswith(b"\n")
+        has_blanks = _BLANK.match(data, 0, end) or _LATER_BLANK.search(data, 0, end)
         return len(self.starts(data, end)) if has_blanks else super().count(data, end)
 
     def _check(self, data: Buffer, end: int) -> None:
         super()._check(data, end)
         first = data.find(b"\n", 0, end)
-        if first not in (0, 1) and end and data.count(b"\t", 0, end if first < 0 else first) < self.columns - 1:
+        if not _BLANK.match(data, 0, end) and data.count(b"\t", 0, end if first < 0 else first) < self.columns - 1:
             raise Malformed(0, f"a record must have at least {self.columns} columns, separated by tabs")
 
 

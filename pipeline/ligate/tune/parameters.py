@@ -95,7 +95,8 @@ def declare(name: str, entry: object, base: Parameter | None = None) -> Paramete
     if kind in ("str", "bool") and limits != [None, None]:
         raise SettingError(name, "has a range, but is not a number")
     plain = base or Parameter(name, kind, "")
-    low, high = (own if limit is None else plain.check(limit) for limit, own in zip(limits, _limits(plain)))
+    bounds: list[Any] = [None if limit is None else plain.check(limit) for limit in limits]
+    low, high = plain.minimum if bounds[0] is None else bounds[0], plain.maximum if bounds[1] is None else bounds[1]
     parameter = replace(
         plain,
         minimum=low,
@@ -108,10 +109,6 @@ def declare(name: str, entry: object, base: Parameter | None = None) -> Paramete
     if parameter.scale == "log" and not (low and low > 0):
         raise InputError(f"{name} is on a log scale, so it needs a range above 0")
     return replace(parameter, default=parameter.check(default))
-
-
-def _limits(parameter: Parameter) -> tuple[Any, Any]:
-    return parameter.minimum, parameter.maximum
 
 
 def _is_number(value: Any) -> bool:

@@ -174,8 +174,8 @@ def _pipeline(text: str, table: Table) -> Pipeline:
 
 def _stage(table: Table, given: str) -> Stage:
     name = table.require("name", str)
-    if not re.fullmatch(r"\w[\w -]{0,63}", name):
-        raise InputError("a name has up to 64 letters, digits, blanks, - and _")
+    if not re.fullmatch(r"[^.=\x00-\x1f]{1,64}", name) or name != name.strip():
+        raise InputError("a name has 1 to 64 characters, with no . or = and no blank at either end")
     if "builtin" in table:
         return _builtin_stage(name, table, given)
     if "known_sites" in table:

@@ -113,9 +113,10 @@ class Binder:
         given = {name: words.fill([value], texts)[0] for name, value in stage.env.items() if value is not None}
         environment |= given
         ignored = {os.path.normpath(locate(name, self.folder)) for name in words.fill(stage.ignore, texts)}
+        named = [text for name, text in texts.items() if stage.parameters[name].type == "str"]
         search = Search(
             # A value may name a file even where the word around it does not.
-            words=(*argv, *(value for name, value in given.items() if name != "PATH"), *texts.values()),
+            words=(*argv, *(value for name, value in given.items() if name != "PATH"), *named),
             needs=tuple(words.fill(stage.needs, texts)),
             folder=self.folder,
             program_path=environment.get("PATH") or os.environ.get("PATH", os.defpath),

@@ -65,7 +65,8 @@ class Result:
         stages = [StageReport(**stage | {"computed": 0, "reason": ""}) for stage in fields["stages"]]
         for stage, stored in zip(stages, fields["stages"]):
             stage.reused += stored["computed"]
-        return cls(**fields | {"pipeline": pipeline, "stages": stages, "reused": True})
+        renewed: dict[str, Any] = {"pipeline": pipeline, "stages": stages, "reused": True}
+        return cls(**fields | renewed)
 
     def estimate(self, workers: int) -> tuple[float, int] | None:
         """Seconds and stored bytes for everything. It errs high: small batches pay a tool's start-up more often."""

@@ -88,7 +88,7 @@ class Sampler:
         by_part = defaultdict(list)
         for number in sorted(numbers):
             by_part[bisect.bisect_right(self._firsts, number) - 1].append(number)
-        records = {}
+        records: dict[int, bytes] = {}
         for place, wanted in by_part.items():
             self._stop.check()
             part, first = self._data.parts[place], self._firsts[place]
@@ -96,8 +96,8 @@ class Sampler:
         return records
 
     def _records(self, part: Part, numbers: list[int]) -> list[bytes]:
-        assert part.index is not None
-        starts = read_index(self._store.read(part.index))
+        assert part.starts is not None
+        starts = read_index(self._store.read(part.starts))
         last = len(starts) - 1
         ranges = [(starts[number], part.body.size if number == last else starts[number + 1]) for number in numbers]
         records = self._store.read_ranges(part.body, ranges)

@@ -114,7 +114,8 @@ class Worker:
             return Outcome(parts, messages=tool.messages())
 
     def _rules(self, tool: Tool, command: Command, data: Dataset, batch: bool) -> tuple[piping.ReadInto, Rules]:
-        stage, read = command.stage, tool.read
+        stage = command.stage
+        read: piping.ReadInto = tool.read
         kind = FORMATS["bytes" if stage.format == "bam" else stage.format]
         if not batch:
             header = 0 if stage.merge else stage.header

@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 from ligate.tune.errors import Stopped
-from ligate.tune.store import discard
+from ligate.tune.store import discard, is_own_name
 
 
 class Stop:
@@ -48,7 +48,7 @@ class Stop:
 def oldest_start(folder: str) -> float | None:
     """When the oldest of the runs that are alive began."""
     starts = []
-    for entry in list(os.scandir(folder)):
+    for entry in [entry for entry in os.scandir(folder) if is_own_name(entry.name)]:
         with contextlib.suppress(FileNotFoundError):
             if _is_held(entry.path):
                 starts.append(entry.stat().st_mtime)

@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +19,11 @@ from ligate.tune.errors import Evicted
 from ligate_fs.errors import InputError
 
 STORE_VERSION = 1
+
+
+def is_own_name(name: str) -> bool:
+    """Only such files are ever freed, in case the store shares its folder with a user's own `scratch`."""
+    return re.fullmatch(r"([0-9a-f]{24}|[0-9a-f]{40})(\.json)?", name) is not None
 
 
 class Entry(NamedTuple):

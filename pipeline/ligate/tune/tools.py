@@ -91,7 +91,7 @@ class Tool:
                 stdout=self._log if self._placeholders & {*words.OUTPUTS} else subprocess.PIPE,
                 stderr=self._log,
                 bufsize=0,
-                start_new_session=True,
+                process_group=0,
             )
         except OSError as error:
             raise self.failure(f"could not start {shlex.quote(argv[0])}: {error.strerror}") from None
@@ -171,15 +171,19 @@ class Tool:
             ended.register(handle, select.POLLIN)
             while not ended.poll(_POLL_SECONDS * 1000):
                 self._stop.check()
+            self._kill_group()  # whatever it has left behind
         while self._process.poll() is None:
             self._stop.check()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(_POLL_SECONDS)
 
+    def _kill_group(self) -> None:
+        if self._process.returncode is None:  # until it is waited for, its id cannot pass to another process
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
     def _end(self) -> None:
-        # While a member lives, the group's id is given to no other process.
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        self._kill_group()
         self._process.wait()
         if self._process.stdout is not None:
             self._process.stdout.close()

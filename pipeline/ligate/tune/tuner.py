@@ -5,11 +5,11 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 from ligate.tune import pipeline_file
-from ligate.tune.datasets import Dataset, blobs_of, key_of
+from ligate.tune.datasets import Dataset, key_of
 from ligate.tune.errors import DependencyChanged, Evicted, Stopped, ToolError
 from ligate.tune.fingerprints import Fingerprints, is_settled, signature_of
 from ligate.tune.history import History, Version, changes
@@ -31,6 +31,7 @@ Settings = Mapping[str, object]
 
 DEFAULT_STORE = ".ligate-tune"
 _ATTEMPTS = 4
+_WORTH_REMEMBERING = 64 << 20  # an output this large is not written again while it is still in place
 _LARGEST_FAILED_BATCH = 256 << 20
 
 
@@ -132,13 +133,14 @@ class Tuner:
         began = time.perf_counter()
         values = request.pipeline.settle(request.settings)
         target = None if output is None else self._checked_output(request.pipeline, output, stage)
-        request = replace(request, need_data=request.need_data or target is not None)
+        stages = ["input", *(each.name for each in request.pipeline.stages)]
+        needed = stages if request.need_data else [stage or stages[-1]] * (target is not None)
         changed: list[str] = []
         for attempts_left in reversed(range(_ATTEMPTS)):
             # A file that changes during two runs in a row is being written by the tool.
             volatile = {word for word in changed if changed.count(word) > 1}
             try:
-                result = self._attempt(request, self.bind(request.pipeline, values, volatile))
+                result = self._attempt(request, self.bind(request.pipeline, values, volatile), needed)
                 if target is not None:
                     self.write(result, target, stage)
                 break
@@ -200,7 +202,7 @@ class Tuner:
         if os.path.isfile(url) and self.log.recall(f"output {url}", signature_of(os.stat(url))) == data.digest:
             return
         outputs.write(self.store, data, url, self.storage_options)
-        if os.path.isfile(url) and data.size > 1 << 24:
+        if os.path.isfile(url) and data.size > _WORTH_REMEMBERING:
             time.sleep(0.025)  # see is_settled
             if is_settled(status := os.stat(url)):
                 self.log.remember(f"output {url}", signature_of(status), data.digest)
@@ -297,7 +299,8 @@ class Tuner:
         cleanup.callback(stop.close)
         return Runner(plan, Worker(self.store, self.fingerprints, stop), self.resources, request.listen, cleanup)
 
-    def _attempt(self, request: Request, plan: Plan) -> Result:
+    def _attempt(self, request: Request, plan: Plan, needed: Sequence[str]) -> Result:
+        """A stored summary will do, provided that the outputs of the `needed` stages are in the store."""
         pipeline, source = plan.pipeline, self._input(request)
         provenance = plan.provenance(source.digest())
         seed = request.seed if request.sample is not None or not pipeline.ordered else 0
@@ -308,24 +311,25 @@ class Tuner:
         head = self.log.head()
         summary = self.log.summary(key)
         result = summary and Result.from_json(summary | {"values": plan.values, "seed": request.seed}, pipeline)
-        if not result or (request.need_data and not self._is_stored(key, source, pipeline)):
+        if not result or not self._is_stored(result, needed):
             result = self._compute(request, plan, source, key)
             self.log.keep_summary(result)
             _give_reasons(result, changes(head.provenance, provenance) if head else None)
         if request.cancel is not None and request.cancel.is_set():
             raise Stopped("the run was stopped")
         if request.recorded:
-            result.version = self.log.add(result, provenance, head and head.number)
+            result.version = self.log.add(result, provenance, head.number if head else None)
             if not result.reused and self.log.version(result.version).pinned:
                 self.pin(result.version)
         return result
 
-    def _is_stored(self, key: str, source: Input, pipeline: Pipeline) -> bool:
-        if (record := self.store.record(f"steps/run-{key}")) is None:
+    def _is_stored(self, result: Result, stages: Sequence[str]) -> bool:
+        try:
+            for stage in stages:
+                self.data(result, stage)
+        except Evicted:
             return False
-        if not pipeline.stages[0].builtin:
-            source.dataset()
-        return self.store.has_all(blobs_of(part for data in record["datasets"] for part in Dataset.load(data).parts))
+        return True
 
     def _compute(self, request: Request, plan: Plan, source: Input, key: str) -> Result:
         with contextlib.ExitStack() as cleanup:

@@ -30,8 +30,8 @@ def split(text: str, parameters: Collection[str]) -> tuple[str, ...]:
     for word in words:
         for dollar, opening, name, closing in _PLACEHOLDER.findall(word):
             if name not in known and name not in _ACTIONS and not dollar and not _is_escaped(opening, closing):
-                error = unknown("placeholder", name, known)
-                raise InputError(f"{error} (for the text {{{name}}} itself, write {{{{{name}}}}})")
+                refusal = unknown("placeholder", name, known)
+                raise InputError(f"{refusal} (for the text {{{name}}} itself, write {{{{{name}}}}})")
     return words
 
 

@@ -4,7 +4,6 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -54,7 +53,9 @@ class Workers:
             return self.engine().map(task, items)
         if len(items) == 1 or self._resources.count == 1:
             return map(task, items)
-        threads = ThreadPoolExecutor(self._resources.count)
+        from concurrent.futures import ThreadPoolExecutor
+
+        threads = ThreadPoolExecutor(self._resources.count, initializer=_run_as_batch)
         self._cleanup.callback(threads.shutdown, cancel_futures=True)
         self._cleanup.callback(self._stop.set)
         return threads.map(task, items)
@@ -83,3 +84,9 @@ class Workers:
         if failed:
             done.wait(0.2)
         done.set()
+
+
+def _run_as_batch() -> None:
+    """On Linux, a tool and its reader then take turns by whole pipefuls, and stop interrupting each other."""
+    with contextlib.suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

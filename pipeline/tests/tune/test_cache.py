@@ -196,7 +196,8 @@ def test_gc_frees_intermediates_first_and_keeps_pins_and_provenance(make, tmp_pa
     tuner = make("rev", keep())
     first, second = tuner.run(), tuner.run({"s2.x": "8"})
     assert tuner.gc(first.stages[1].size + second.stages[1].size).freed >= len(DATA)
-    assert tuner.read(second) == shell("rev | grep -v 8", DATA)
+    assert tuner.run({"s2.x": "8"}, output=tmp_path / "out").reused
+    assert (tmp_path / "out").read_bytes() == shell("rev | grep -v 8", DATA)
     tuner.pin(1)
     assert tuner.gc(0).freed == second.stages[1].size
     assert tuner.read(first) == shell("rev | grep -v 7", DATA)
@@ -205,6 +206,16 @@ def test_gc_frees_intermediates_first_and_keeps_pins_and_provenance(make, tmp_pa
     assert (tmp_path / "out").read_bytes() == shell("rev | grep -v 8", DATA)
     tuner.pin(1, False)
     assert tuner.gc(0).left == 0
+
+
+def test_gc_leaves_other_files_in_its_folders_alone(make, tmp_path):
+    tuner = make("rev")
+    theirs = [tmp_path / ".ligate-tune" / folder / "thesis.tex" for folder in ("scratch", "blobs", "running")]
+    for path in theirs:
+        path.write_text("mine")
+        os.utime(path, (1, 1))
+    tuner.gc(0)
+    assert all(path.exists() for path in theirs)
 
 
 def test_the_first_result_of_an_unrepeatable_stage_stands(make):

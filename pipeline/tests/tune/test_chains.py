@@ -167,6 +167,7 @@ def test_mates_that_do_not_match_are_refused(tmp_path, second, message):
         ("in.fa", fasta(3).replace(b"\n", b"\r"), "carriage return"),
         ("in.fa.gz", gzip.compress(fasta(99))[:-20], "truncated"),
         ("in.vcf", VCF.replace(b"\t", b" "), "line 3: .*8 columns"),
+        ("in.vcf", VCF.replace(b"\n", b"\r"), "carriage return"),
         ("in.bam", SAM, "is not BAM"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -44,13 +44,20 @@ def test_how_a_file_was_saved_does_not_change_its_sample(tmp_path, name, data, m
         record for record in data.split(mark) if mark + record in clean or not record
     )
     windows = b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n")
-    for saved in (data[:-1], data + b"\n\n", windows, windows[:-2], gzip.compress(data)):
+    for saved in (
+        data[:-1],
+        data + b"\n\n",
+        data.replace(b"\n", b"\r\n", 6),
+        windows,
+        windows[:-2],
+        gzip.compress(data),
+    ):
         assert drawn(tmp_path, name, saved, 59, batch_size=700).replace(b"\r", b"").replace(b"\n\n\n", b"\n") == clean
 
 
 def test_a_sample_of_a_sorted_format_keeps_its_header_and_its_order(tmp_path):
     header = b"##fileformat=VCFv4.2\n#CHROM\n"
-    data = header + b"".join(b"c\t%d\t.\tA\tG\t.\t.\t.\n" % number for number in range(900)) + b"\n"
+    data = header + b"".join(b"c\t%d\t.\tA\tG\t.\t.\t.\n" % number for number in range(900)) + b"  \n\n" * 300
     found = drawn(tmp_path, "in.vcf", data, 300)
     places = [int(line.split()[1]) for line in found.removeprefix(header).splitlines()]
     assert len(places) == 300 and places == sorted(set(places))
