@@ -64,7 +64,10 @@ def test_the_kernels_compile_to_arm_vector_code(tmp_path):
     python("-c", WRITE_LLVM, tmp_path, LIGATE_CACHE_DIR=str(tmp_path), **PLAIN)
     code = {}
     for file in tmp_path.glob("*.ll"):
-        module = binding.parse_assembly(file.read_text())
+        # Numba's own reference counting arrives already lowered for x86.
+        text = re.sub(r"(?ms)^define [^\n]*@NRT_decref\(.*?^}", "declare void @NRT_decref(ptr)", file.read_text())
+        assert not re.search(r"call .*@llvm\.x86", text)
+        module = binding.parse_assembly(text)
         module.triple, module.data_layout = triple, str(machine.target_data)
         code[file.stem] = machine.emit_assembly(module)
     assert re.search(r"fmla\s+v\d+\.4s", code["_forward"])
