@@ -63,7 +63,7 @@ def test_dynamic_partition_overwrite_copies_nothing(store, root, mount, version)
     job.fs.delete(f"{root}/out/p=2", True)
     job.fs.rename(f"{staging}/p=2", f"{root}/out/p=2")
     job.fs.delete(staging, True)
-    assert store.keys() == ["out/p=1/old", "out/p=2/new0", "out/p=2/new1"]
+    assert [key for key in store.keys() if key[-1] != "/"] == ["out/p=1/old", "out/p=2/new0", "out/p=2/new1"]
     assert ((traffic() - before).bytes_copied, store.uploads()) == (0, [])
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from ligate_fs import local, manifests, paths, records
@@ -94,4 +96,6 @@ async def clear_staging(store: Store, staging: str, lease_path: str) -> None:
     await store.delete([stored.path for stored in objects if stored.path not in kept])
     if paths.is_local(staging):
         local.remove_empty_folders(staging)
+        with suppress(OSError):
+            Path(staging).parent.rmdir()
     await store.delete([lease_path])

@@ -13,7 +13,7 @@ import fsspec
 from fsspec.asyn import AsyncFileSystem
 from fsspec.callbacks import DEFAULT_CALLBACK
 
-from ligate_fs import concat, garbage, joining, manifests, namespace, paths, transfers
+from ligate_fs import concat, garbage, joining, namespace, paths, transfers
 from ligate_fs.entries import Entry, children, descendants, lookup, probe, probe_many, require_file
 from ligate_fs.errors import InputError, NoSuchBucketError, path_error
 from ligate_fs.files import AsyncFile, ReadFile, WriteFile
@@ -214,13 +214,15 @@ class LigateFileSystem(AsyncFileSystem):
         entry, path = await self._entry(self._strip_protocol(path1)), self._strip_protocol(path2)
         kwargs.get("written", set()).add(path)
         if not entry.is_directory and entry.path != path:
-            await joining.copy_file(self._client, entry, path, progress=progress)
-            if path in self._client.manifests_seen:
-                await manifests.discard_shadowed(self._client, path)
+            await transfers.copy(self._client, entry, path, progress)
 
     async def _mv_file(self, path1: str, path2: str, progress: Progress = None) -> None:
         source, destination = self._strip_protocol(path1), self._strip_protocol(path2)
         await namespace.rename(self._client, source, destination, overwrite=True, progress=progress)
+
+    def mv_file(self, path1: str, path2: str, progress: Progress = None) -> None:
+        """Rename one file or tree. No name is taken for a pattern."""
+        run(self._mv_file(path1, path2, progress))
 
     async def _mv(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **kwargs: Any
@@ -271,6 +273,10 @@ class LigateFileSystem(AsyncFileSystem):
         await remove_files(self._client, [entry for entry in found if not entry.is_directory])
         if recursive:
             await each(lambda tree: remove_tree(self._client, tree), trees, limit=4)
+
+    def rm_literal(self, named: Sequence[str], recursive: bool = False) -> None:
+        """Like `rm`, but no name is taken for a pattern."""
+        run(self._remove(self._strip_protocol(list(named)), recursive))
 
     async def _mkdir(self, path: str, create_parents: bool = True, **kwargs: Any) -> None:
         """As in s3fs, only a bucket is really made. `HadoopFileSystem.mkdirs` makes lasting empty directories."""

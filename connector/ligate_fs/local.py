@@ -96,7 +96,7 @@ def write_file(path: str, body: Sequence[Buffer]) -> str:
 
 
 def remove_empty_folders(root: str) -> None:
-    for folder in [*(folder for folder, _, _ in os.walk(root, topdown=False)), Path(root).parent]:
+    for folder, _, _ in os.walk(root, topdown=False):
         with suppress(OSError):
             Path(folder).rmdir()
 

@@ -76,9 +76,9 @@ class Shortcuts:
         for commit in self._commits.values():
             if commit.knows(path):
                 return await commit.status(path)
-        if self._closed and (files := self._closed.get(folder := attempts.task_folder(path))):
-            if path == folder or path in files:
-                return files.get(path, Entry(path))
+        folder = attempts.task_folder(path)
+        if (files := self._closed.get(folder)) and (path == folder or path in files):
+            return files.get(path, Entry(path))
         # Neither a deferred file's own status nor that of a folder above it depends on the work being done.
         if not any(paths.is_within(deferred, path) for deferred in list(self._deferred)):
             await self.settle(client, [path])
@@ -135,7 +135,8 @@ async def _rescue(client: "Client", pending: Entry, path: str) -> None:
     That upload is spent, so the bytes are first copied back to the attempt's path.
     """
     published = await lookup(client, path)
-    if published and published.kind == "object" and await client.head(pending.key):
-        if (await attempts.load(client, pending))["token"] == await joining.token_of(client, published):
-            await joining.copy_file(client, published, pending.path)
-            await client.delete([pending.key])
+    if not (published and published.kind == "object" and await client.head(pending.key)):
+        return
+    if (await attempts.load(client, pending))["token"] == await joining.token_of(client, published):
+        await joining.copy_file(client, published, pending.path)
+        await client.delete([pending.key])

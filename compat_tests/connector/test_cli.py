@@ -1,0 +1,68 @@
+"""`ligate fs`."""
+
+import pytest
+from click.testing import CliRunner
+
+from ligate.cli import ligate
+from ligate_fs import Job
+from ligate_fs.errors import InputError
+
+
+@pytest.fixture
+def run(moto_store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, value in moto_store.environ.items():
+        monkeypatch.setenv(name, value)
+
+    def run(line):
+        words = line.replace("@", moto_store.url("")).split()
+        return (
+            CliRunner().invoke(ligate, ["fs", *words], catch_exceptions=False).stdout.replace(moto_store.url(""), "@")
+        )
+
+    return run
+
+
+def test_a_tree_goes_up_is_joined_and_comes_down(run, moto_store, tmp_path):
+    (tmp_path / "d").mkdir()
+    for name in ("1", "2", "[3]"):
+        (tmp_path / "d" / name).write_text(name)
+    run("cp -r d @")
+    run("mv @d @e")
+    assert run("ls @e") == "@e/1\n@e/2\n@e/[3]\n"
+    run("concat --keep --strategy manifest @all @e/*")
+    assert run("ls -l @all").split()[:2] == ["manifest", "5"]
+    run("materialize @all")
+    run("concat @all @e/1")
+    run("rm @e/[3]")
+    run("mv @e back")
+    assert (run("cat @all"), (tmp_path / "back" / "2").read_text(), moto_store.keys()) == ("12[3]1", "2", ["all"])
+
+
+def test_mistakes_change_nothing(run, moto_store):
+    for key in ("d/f", "e/f"):
+        moto_store.put(key, b"x")
+    for line, error in {
+        "rm @d": IsADirectoryError,
+        "rm @d/f @absent": FileNotFoundError,
+        "cp @d @x": IsADirectoryError,
+        "cp @d/f @e/f @x": InputError,
+        "mv @d/f @e/f @x/": InputError,
+        "mv @d/f @d": InputError,
+        "concat @absent @d/f": FileNotFoundError,
+    }.items():
+        with pytest.raises(error):
+            run(line)
+    assert moto_store.keys() == ["d/f", "e/f"]
+
+
+@pytest.mark.parametrize("folder", ["@", "./"])
+def test_gc_shows_before_it_clears(run, moto_store, folder):
+    job = Job.start(folder.replace("@", moto_store.url("")) + "out", "key")
+    job.put("part", b"123")
+    job.release()
+    assert run(f"gc --yes {folder}").startswith("keep  job")
+    assert run(f"gc --older-than 0 {folder}").startswith("clear job")
+    assert job.get("part") == b"123"
+    run(f"gc --older-than 0 --yes {folder}")
+    assert (job.get("part"), run(f"gc {folder}")) == (None, "")

@@ -1,0 +1,239 @@
+"""A store that misbehaves, and a client that is killed at every request."""
+
+import itertools
+import random
+import sys
+import time
+
+import pytest
+
+from harness.stores_committer import Committer
+from ligate_fs import HadoopFileSystem, Job, LigateFileSystem, records
+
+A, B, C = (random.Random(size).randbytes(size) for size in (30, 450, 20))
+
+
+def first_try_of_each(fault, *operations):
+    tried = set()
+
+    def choose(call):
+        request = (
+            call.operation,
+            call.path,
+            call.body,
+            call.headers.get("Range"),
+            call.headers.get("x-amz-copy-source-range"),
+        )
+        if (operations and call.operation not in operations) or request in tried:
+            return None
+        tried.add(request)
+        return fault
+
+    return choose
+
+
+@pytest.mark.parametrize(
+    ("fault", "operations"),
+    [
+        ((503, "SlowDown"), ()),
+        ("reset", ("Get", "List")),
+        ((200, "InternalError"), ("Complete", "Copy", "UploadPartCopy")),
+        ("lose answer", ("Complete", "Put", "Copy", "UploadPart", "DeleteObjects")),
+        ("fail first key", ("DeleteObjects",)),
+        ((409, "ConditionalRequestConflict"), ("Put",)),
+    ],
+    ids=str,
+)
+def test_passing_faults_are_ridden_out(strict, fault, operations):
+    hadoop, root, hits = HadoopFileSystem(strict.options), strict.root, []
+    choose = first_try_of_each(fault, *operations)
+    strict.layer.fault = lambda call: hits.append(choose(call)) or hits[-1]
+    for name, data in {"t": A, "b": B, "c": C, "small": C}.items():
+        with hadoop.create(f"{root}/d/{name}", overwrite=False) as stream:
+            stream.write(data)
+    hadoop.concat(f"{root}/d/t", [f"{root}/d/b", f"{root}/d/c"])
+    hadoop.rename(f"{root}/d", f"{root}/e")
+    assert strict.fs.cat(f"{root}/e/t") == A + B + C
+    assert fault in hits
+    assert (strict.files(), strict.plain.uploads()) == ({"e/t": A + B + C, "e/small": C}, [])
+
+
+def test_a_lasting_fault_says_what_was_tried(strict):
+    strict.layer.fault = lambda call: (503, "SlowDown")
+    with pytest.raises(OSError, match=r"PutObject failed after 10 attempts .*SlowDown.*/f"):
+        strict.fs.pipe(f"{strict.root}/f", b"x")
+
+
+def test_expired_credentials_are_fetched_again(strict, tmp_path, monkeypatch):
+    program = tmp_path / "credentials.py"
+    program.write_text(
+        "import json, pathlib; mark = pathlib.Path(__file__ + '.asked'); key = 'NEW' if mark.exists() else 'OLD'\n"
+        "mark.touch(); print(json.dumps(dict(Version=1, AccessKeyId=key, SecretAccessKey='s', SessionToken='t')))"
+    )
+    (tmp_path / "config").write_text(f"[profile short]\ncredential_process={sys.executable} {program}\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    fs = LigateFileSystem(profile="short", endpoint_url=strict.layer.endpoint_url)
+    fs.pipe(f"{strict.root}/f", b"x")
+    strict.layer.fault = lambda call: (400, "ExpiredToken") if "=OLD/" in call.headers["Authorization"] else None
+    assert fs.size(f"{strict.root}/f") == 1
+    assert "=NEW/" in strict.layer.calls[-1].headers["Authorization"]
+
+
+def killed_at_every_request(strict, prepare, act):
+    """Yields after each kill. The store hears nothing of the victim from that request on, not even its clean-up."""
+    for allowed in itertools.count():
+        strict.renew()
+        prepare()
+        served = itertools.count()
+        strict.layer.fault = lambda call, served=served, allowed=allowed: (
+            (400, "Killed") if next(served) >= allowed else None
+        )
+        try:
+            act()
+        except OSError:
+            strict.layer.fault = None
+            yield
+        else:
+            assert allowed > 3
+            return
+
+
+def seen(strict):
+    """Every file as ligate shows it."""
+    names = [name for name in strict.fs.find(strict.root) if "/_temporary/" not in name]
+    return {name.partition("/")[2]: strict.fs.cat_file(name) for name in names}
+
+
+def put(strict, files):
+    for key, data in files.items():
+        strict.plain.put(key, data)
+
+
+def assert_nothing_is_left(strict):
+    """An upload whose creation was the last request served holds no bytes, and is the one thing nobody recorded."""
+    strict.fs.gc(strict.root, older_than=0)
+    client = strict.plain.client
+    for upload in client.list_multipart_uploads(Bucket=strict.root).get("Uploads", []):
+        assert not client.list_parts(Bucket=strict.root, Key=upload["Key"], UploadId=upload["UploadId"]).get("Parts")
+    strict.fs.rm(strict.fs.find(strict.root))
+    assert strict.files() == {}
+
+
+@pytest.mark.parametrize("strategy", ["copy", pytest.param("manifest", marks=pytest.mark.slow)])
+def test_a_killed_concat_is_finished_by_running_it_again(strict, strategy):
+    def concat():
+        strict.fs.concat(f"{strict.root}/t", [f"{strict.root}/b", f"{strict.root}/c"], strategy)
+
+    for _ in killed_at_every_request(strict, lambda: put(strict, {"t": A, "b": B, "c": C}), concat):
+        now = seen(strict)
+        assert now == {"t": A, "b": B, "c": C} or now["t"] == A + B + C
+        concat()
+        assert seen(strict) == {"t": A + B + C}
+        put(strict, {"b": B, "c": C})
+        concat()
+        assert seen(strict) == {"t": A + B + C + B + C}
+        assert_nothing_is_left(strict)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["file", "tree", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("manifest", "tree of all kinds"))],
+)
+def test_a_killed_rename_is_finished_by_running_it_again(strict, kind):
+    tails = {"file": {"": B}, "manifest": {"": A + C}, "tree": {"/a": A, "/sub/c": C}}.get(kind, {"/b": B, "/m": A + C})
+
+    def prepare():
+        for tail, data in tails.items():
+            put(strict, {f"src{tail}": A, "more": C} if data == A + C else {f"src{tail}": data})
+            if data == A + C:
+                strict.fs.concat(f"{strict.root}/src{tail}", [f"{strict.root}/more"], "manifest")
+
+    def rename():
+        HadoopFileSystem(strict.options).rename(f"{strict.root}/src", f"{strict.root}/dst")
+
+    def whole_at(place):
+        return {place + tail: data for tail, data in tails.items()}
+
+    def is_whole_at(place):
+        try:
+            return all(strict.fs.cat_file(f"{strict.root}/{key}") == data for key, data in whole_at(place).items())
+        except OSError:
+            return False
+
+    for _ in killed_at_every_request(strict, prepare, rename):
+        assert is_whole_at("src") or is_whole_at("dst")
+        strict.fs.gc(strict.root, older_than=0)
+        if strict.fs.exists(f"{strict.root}/src"):
+            rename()
+        assert seen(strict) == whole_at("dst")
+        assert_nothing_is_left(strict)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pipelined", [False, True])
+@pytest.mark.parametrize("step", ["v1 task", "v2 task", "job"])
+def test_a_killed_commit_is_finished_by_running_it_again(strict, step, pipelined):
+    files = {"a": A, "p=1/b": B}
+
+    def committer():
+        fs = HadoopFileSystem(strict.options, pipelined_commit=pipelined)
+        return Committer(fs, f"{strict.root}/out", 2 if step == "v2 task" else 1)
+
+    def prepare():
+        job = committer()
+        job.setup()
+        job.write(0, files)
+        if step == "job":
+            job.commit_task(0)
+
+    def commit():
+        job = committer()
+        if step != "job":
+            job.commit_task(0)
+        elif job.fs.exists(job.folder):
+            job.commit_job()
+
+    for _ in killed_at_every_request(strict, prepare, commit):
+        visible = {key[4:]: data for key, data in strict.files().items() if "/_" not in key}
+        assert visible.items() <= ({} if step == "v1 task" else files).items()
+        commit()
+        if step != "job":
+            committer().commit_job()
+        assert {key[4:]: data for key, data in strict.files().items() if key != "out/_SUCCESS"} == files
+        assert strict.plain.uploads() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", ["copy", "manifest"])
+def test_disqs_killed_rename_is_finished_by_running_it_again(strict, strategy):
+    def prepare():
+        put(strict, {"x.parts/output": b"", "x.parts/a": A, "x.parts/b": B})
+        folder = f"{strict.root}/x.parts"
+        HadoopFileSystem(strict.options).concat(f"{folder}/output", [f"{folder}/a", f"{folder}/b"], strategy)
+
+    def rename():
+        HadoopFileSystem(strict.options).rename(f"{strict.root}/x.parts/output", f"{strict.root}/x")
+
+    for _ in killed_at_every_request(strict, prepare, rename):
+        if strict.fs.exists(f"{strict.root}/x.parts/output"):
+            rename()
+        assert seen(strict) == {"x": A + B}
+        assert_nothing_is_left(strict)
+
+
+def test_gc_clears_only_recorded_work_whose_lease_has_expired(moto_store, monkeypatch):
+    monkeypatch.setattr(records, "LEASE_SECONDS", 3)
+    store, fs = moto_store, LigateFileSystem(**moto_store.options)
+    store.client.create_multipart_upload(Bucket=store.bucket, Key="not-ours")
+    live, dead = (Job.start(store.url(name), name, store.options) for name in ("d/live", "d/dead"))
+    for job, name in [(live, "d/live"), (dead, "d/dead")]:
+        job.begin_join(store.url(name), [job.put("part", b"12345")])
+    dead.release()
+    time.sleep(4)
+    before = store.keys()
+    (planned,) = fs.gc(store.bucket, dry_run=True)
+    assert ((planned.url, planned.staged_bytes), store.keys()) == ((store.url("d/dead"), 5), before)
+    assert len(fs.gc(store.bucket)) == 1
+    assert (live.get("part"), dead.get("part"), sorted(store.uploads())) == (b"12345", None, ["d/live", "not-ours"])
+    live.finish()
+    assert store.keys() == []

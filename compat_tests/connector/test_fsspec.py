@@ -1,0 +1,162 @@
+"""The fsspec face, and the libraries that reach it by its entry point."""
+
+import asyncio
+import multiprocessing
+import pickle
+import random
+import subprocess
+import sys
+
+import fsspec
+import pytest
+
+from ligate_fs import LigateFileSystem, traffic
+from ligate_fs.errors import FileChangedError, InputError
+
+MIB = 1 << 20
+
+
+def test_reads_by_range_are_slices(fs, root):
+    data = bytes(range(100))
+    fs.pipe({f"{root}/plain": data, f"{root}/empty": b""})
+    fs.merge(f"{root}/joined", [f"{root}/empty", f"{root}/plain"], strategy="manifest")
+    for start, end in [(None, None), (5, 9), (5, 5), (9, 5), (-7, None), (3, -3), (99, 500), (100, None), (None, 0)]:
+        assert fs.cat_file(f"{root}/plain", start, end) == fs.cat_file(f"{root}/joined", start, end) == data[start:end]
+    assert fs.cat_file(f"{root}/empty") == b""
+
+
+def test_large_files_go_up_and_down_in_parts(minio_store, tmp_path):
+    fs, path = LigateFileSystem(**minio_store.options), minio_store.url("big")
+    data = random.Random(1).randbytes(35 * MIB + 1)
+    (tmp_path / "up").write_bytes(data)
+    fs.put(tmp_path / "up", path)
+    fs.get(path, str(tmp_path / "down"))
+    assert (tmp_path / "down").read_bytes() == fs.cat_file(path) == minio_store.get("big") == data
+    with fs.open(path) as file:
+        assert b"".join(file) == data
+    assert minio_store.keys() == ["big"]
+
+
+def test_text_append_exclusive_and_transactions(store, fs, root):
+    path = f"{root}/f"
+    for mode in ("a", "a"):
+        with fs.open(path, mode) as file:
+            file.write("line\n")
+    with pytest.raises(FileExistsError):
+        fs.open(path, "xb")
+    with fs.transaction:
+        with fs.open(f"{root}/late", "wb") as file:
+            file.write(b"late")
+        assert store.keys() == ["f"]
+    with pytest.raises(KeyError), fs.open(path, "wb") as file:
+        file.write(b"half")
+        raise KeyError
+    assert (store.get("f"), store.get("late")) == (b"line\nline\n", b"late")
+
+
+def test_another_clients_writes_show_and_an_open_file_stays_pinned(store, fs, root):
+    assert fs.ls(root) == []
+    store.put("f", bytes(MIB))
+    assert (fs.ls(root), fs.size(f"{root}/f")) == ([f"{root}/f"], MIB)
+    with fs.open(f"{root}/f") as file:
+        file.read(1)
+        store.put("f", b"x" * MIB)
+        with pytest.raises(FileChangedError):
+            file.read()
+
+
+def test_moving_never_removes_what_it_did_not_copy(store, fs, root):
+    fs.pipe({f"{root}/d/a": b"a", f"{root}/d/b": b"b", f"{root}/keep": b"k"})
+    fs.mv(f"{root}/d/*", f"{root}/d/")
+    fs.mv(f"{root}/d/a", f"{root}/keep")
+    fs.mv(f"{root}/d", f"{root}/e", recursive=True)
+    fs.mv(f"{root}/e/*", f"{root}/f/")
+    assert {key: store.get(key) for key in store.keys()} == {"f/b": b"b", "keep": b"a"}
+
+
+def test_async_use_on_the_callers_loop(store, root):
+    async def work():
+        fs = LigateFileSystem(asynchronous=True, **store.options)
+        async with await fs.open_async(f"{root}/a", "wb") as file:
+            await file.write(b"one")
+        await fs._pipe_file(f"{root}/b", b"two")
+        await fs._concat(f"{root}/a", [f"{root}/b"])
+        async with await fs.open_async(f"{root}/a") as file:
+            return await file.read(), await fs._ls(root)
+
+    assert asyncio.run(work()) == asyncio.run(work()) == (b"onetwo", [f"{root}/a"])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_instances_and_files_survive_pickle_and_fork(fs, root):
+    fs.pipe(f"{root}/f", b"parent")
+    file = fs.open(f"{root}/f")
+    file.read(3)
+    assert pickle.loads(pickle.dumps(file)).read() == b"ent"
+    child = multiprocessing.get_context("fork").Process(target=lambda: fs.pipe(f"{root}/g", fs.cat(f"{root}/f")))
+    child.start()
+    child.join(60)
+    assert pickle.loads(pickle.dumps(fs)).cat(f"{root}/g") == b"parent"
+    assert "ligate-test" not in repr(fs) + repr(fs.settings)
+
+
+def test_pandas_pyarrow_and_dask(moto_store):
+    import dask.dataframe
+    import pandas
+    import pyarrow.dataset
+
+    options, url = moto_store.options, f"ligate://{moto_store.bucket}"
+    frame = pandas.DataFrame({"x": range(6), "p": [0, 0, 1, 1, 2, 2]})
+    frame.to_parquet(f"{url}/table", partition_cols=["p"], storage_options=options)
+    frame.to_csv(f"{url}/t.csv.gz", index=False, storage_options=options)
+    assert pandas.read_csv(f"{url}/t.csv.gz", storage_options=options).equals(frame)
+    assert pandas.read_parquet(f"{url}/table", storage_options=options).x.tolist() == list(range(6))
+    dataset = pyarrow.dataset.dataset(
+        f"{moto_store.bucket}/table", filesystem=fsspec.filesystem("ligate", **options), partitioning="hive"
+    )
+    assert dataset.to_table(filter=pyarrow.dataset.field("p") == 1)["x"].to_pylist() == [2, 3]
+    dask.dataframe.from_pandas(frame, npartitions=2).to_parquet(f"{url}/dask", storage_options=options)
+    assert dask.dataframe.read_parquet(f"{url}/dask", storage_options=options).x.sum().compute() == 15
+
+
+def test_register_takes_over_s3_urls(moto_store):
+    moto_store.put("f", b"served")
+    script = "import fsspec, ligate_fs, sys; ligate_fs.register('s3'); f = fsspec.open(sys.argv[1]); print(type(f.fs).__module__, f.open().read())"
+    done = subprocess.run(
+        [sys.executable, "-c", script, moto_store.url("f")], env=moto_store.environ, capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("ligate_fs.filesystem b'served'\n", "")
+
+
+def test_s3fs_options_reach_the_wire(strict, tmp_path, monkeypatch):
+    encryption = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": "my-key"}
+    fs = LigateFileSystem(**strict.options, requester_pays=True, s3_additional_kwargs=encryption)
+    fs.pipe(f"{strict.root}/small", b"x", ContentType="text/plain", Metadata={"who": "me"})
+    fs.pipe(f"{strict.root}/large", bytes(500))
+    fs.mv(f"{strict.root}/small", f"{strict.root}/moved")
+    for call in strict.layer.calls:
+        assert call.headers["x-amz-request-payer"] == "requester"
+        creates = call.operation in ("Put", "Copy", "CreateUpload")
+        assert call.headers.get("x-amz-server-side-encryption-aws-kms-key-id") == ("my-key" if creates else None)
+    moved = strict.plain.client.head_object(Bucket=strict.root, Key="moved")
+    assert (moved["ContentType"], moved["Metadata"]["who"]) == ("text/plain", "me")
+
+    endpoint = strict.layer.endpoint_url
+    LigateFileSystem(anon=True, endpoint_url=endpoint).ls(strict.root)
+    assert "Authorization" not in strict.layer.calls[-1].headers
+    (tmp_path / "config").write_text(
+        "[profile lab]\naws_access_key_id=LAB\naws_secret_access_key=x\nregion=eu-west-2\n"
+    )
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    LigateFileSystem(profile="lab", client_kwargs={"endpoint_url": endpoint}).ls(strict.root)
+    assert "Credential=LAB/" in strict.layer.calls[-1].headers["Authorization"]
+    assert "/eu-west-2/" in strict.layer.calls[-1].headers["Authorization"]
+    with pytest.raises(InputError, match="endpoint_ulr"):
+        LigateFileSystem(endpoint_ulr=endpoint)
+
+
+def test_small_reads_and_writes_take_one_request_each(fs, root):
+    before = traffic()
+    fs.pipe_file(f"{root}/f", b"x")
+    fs.cat_file(f"{root}/f")
+    assert (traffic() - before).requests == {"PutObject": 1, "GetObject": 1}
