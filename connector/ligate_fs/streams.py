@@ -107,6 +107,12 @@ class ReadAhead:
             start += len(found[-1])
         return self._block if len(found) == 1 and len(found[0]) == len(self._block) else b"".join(found)
 
+    def view(self, start: int, end: int) -> memoryview:
+        """The block that holds `start`, from there on and with no copy. It may stop short of `end`, or run past it."""
+        if not self._start <= start < self._start + len(self._block):
+            self._advance(start, end)
+        return memoryview(self._block)[start - self._start :]
+
     def read_through(self, start: int, byte: bytes) -> bytes:
         """From `start` up to and with the next such byte."""
         found = []
