@@ -1,7 +1,8 @@
-"""The lines of a text file that a user wrote or saved, wherever it lives and whether or not it is gzipped."""
+"""Reading users' files, wherever they live and whether or not they are gzipped."""
 
 import codecs
 from collections.abc import Iterator
+from concurrent.futures import Future
 
 from ligate_fs.errors import InputError
 from ligate_sink.bgzf import READ_SIZE, Source
@@ -9,9 +10,25 @@ from ligate_sink.text import all_text
 
 
 def lines(source: Source, read_size: int = READ_SIZE) -> Iterator[str]:
-    """Without their ends, which may be LF, CRLF or CR."""
+    """A text file's lines without their ends, which may be LF, CRLF or CR."""
     for text in all_text(source, read_size):
         if b"\0" in text:
             raise InputError(f"{source.url} is not UTF-8 text: it is binary, or was saved as UTF-16")
         for line in text.removeprefix(codecs.BOM_UTF8).splitlines():
             yield line.decode(errors="replace")
+
+
+class InMemory:
+    """A source whose bytes are already here."""
+
+    def __init__(self, url: str, data: bytes) -> None:
+        self.url, self.size = url, len(data)
+        self._data = data
+
+    def read(self, start: int, end: int) -> bytes:
+        return self._data[start:end]
+
+    def read_ahead(self, start: int, end: int) -> Future[bytes]:
+        done: Future[bytes] = Future()
+        done.set_result(self.read(start, end))
+        return done

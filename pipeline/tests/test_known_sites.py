@@ -42,7 +42,7 @@ def found(sites, contig, start, end):
 def test_a_worker_loads_the_right_sites_and_few_others(tmp_path, monkeypatch, form):
     monkeypatch.setattr(known_sites, "_TILE_BYTES", 20_000)
     monkeypatch.setattr(site_blocks, "SPLIT_BYTES", 700_000)
-    monkeypatch.setattr(site_blocks, "_SCANNED_BY_DRIVER", 0)
+    monkeypatch.setattr(known_sites, "_SMALL_FILE", 0)
     monkeypatch.setattr(site_blocks, "_CARRIED_IN_TASKS", 0)
     monkeypatch.setattr(site_blocks, "_BLOCK_SITES", 5000)
     path = tmp_path / ("known.bed" if form == "bed" else "known.vcf.gz")

@@ -23,7 +23,7 @@ from ligate_sink.indexes import Index, find_index
 if TYPE_CHECKING:
     from ligate.work import Work
 
-SMALLEST_READ_BY_INDEX = 256 << 10
+_SMALL_FILE = 1 << 20  # The driver reads this much in one request, and needs no index.
 _TILE_BYTES = 512 << 10
 _SMALLEST_TILE = 1 << 16
 _SAMPLED_RECORDS = 50
@@ -68,7 +68,9 @@ def open_known_sites(
     numbers = {name: number for number, name in enumerate(header.contigs)}
     indexed, scanned = [], []
     for url in dict.fromkeys(map(str, urls)):
-        source = ligate_fs.open_source(url, work.storage_options)
+        stored = ligate_fs.open_source(url, work.storage_options)
+        small = stored.size <= _SMALL_FILE
+        source: bgzf.Source = streams.InMemory(stored.url, stored.read(0, stored.size)) if small else stored
         kind = text.compression(source)
         if kind == "bgzf":
             bgzf.require_end_block(source)
@@ -78,8 +80,8 @@ def open_known_sites(
                 check_alleles(reference, url, _alleles(first_records))
                 check_alleles(reference, url, _alleles(_middle_records(source, kind)))
         tile_bases = max(_SMALLEST_TILE, sum(header.lengths) * _TILE_BYTES // max(1, source.size))
-        file = _IndexedFile(source.url, source.version, tile_bases, source, work.storage_options)
-        index = _load_index(file) if kind == "bgzf" and source.size >= SMALLEST_READ_BY_INDEX else None
+        file = _IndexedFile(source.url, stored.version, tile_bases, source, work.storage_options)
+        index = _load_index(file) if kind == "bgzf" and not small else None
         if index is None:
             blocks, names = scan_sites(source, numbers, work)
             scanned += blocks

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 import ligate_fs
 from ligate.bqsr.options import KNOWN_SITES_STAGE
 from ligate.bqsr.site_records import parse_sites
+from ligate.streams import InMemory
 from ligate_sink import text
 from ligate_sink.bgzf import Source
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from ligate.work import Work
 
 SPLIT_BYTES = 64 << 20
-_SCANNED_BY_DRIVER = 4 << 20
 _CARRIED_IN_TASKS = 64 << 10
 _BLOCK_SITES = 1 << 18
 
@@ -44,14 +44,12 @@ class SiteBlocks:
 
 
 def scan_sites(source: Source, contig_numbers: Mapping[str, int], work: "Work") -> tuple[list[SiteBlocks], list[str]]:
-    """The blocks, and the contigs that the file has records on."""
+    """The blocks, and the contigs that the file has records on. A file in memory is scanned right here."""
     kind = text.compression(source)
     step = source.size + 1 if kind == "gzip" else SPLIT_BYTES
     splits = [(start, min(start + step, source.size)) for start in range(0, source.size, step)]
     task = functools.partial(_scan_split, source, kind, contig_numbers, work.job)
-    results = list(
-        map(task, splits) if source.size <= _SCANNED_BY_DRIVER else work.map(KNOWN_SITES_STAGE, task, splits)
-    )
+    results = list(map(task, splits) if isinstance(source, InMemory) else work.map(KNOWN_SITES_STAGE, task, splits))
     return [blocks for blocks, _ in results], list(dict.fromkeys(name for _, names in results for name in names))
 
 

@@ -1,10 +1,9 @@
 """A reference genome that workers read by byte ranges. Side files are used if they fit, and are never written."""
 
 import functools
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +12,10 @@ import ligate_fs
 from ligate import contig_names
 from ligate.reference import layout
 from ligate.reference.layout import Contig
-from ligate.reference.text import Pinned, Text, bgzf_text
+from ligate.reference.text import Text, bgzf_text
+from ligate.streams import InMemory
 from ligate_fs.errors import InputError
+from ligate_sink.bgzf import Source
 from ligate_sink.text import all_text, compression
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ _UPPER_CASE = bytes(range(256)).upper()
 class Reference:
     """Picklable. `source` is the user's file, and `url` its name in messages."""
 
-    def __init__(self, source: Pinned, text: Text, contigs: list[Contig], unchecked: set[int]) -> None:
+    def __init__(self, source: Source, text: Text, contigs: list[Contig], unchecked: set[int]) -> None:
         self.source = source
         self.url = source.url
         self._text = text
@@ -142,17 +143,17 @@ def _side_file(url: str, storage_options: dict[str, Any] | None) -> bytes:
     return source.read(0, source.size)
 
 
-def _copy_unwrapped(source: Pinned, storage_options: dict[str, Any] | None, job: "Job | None") -> Reference:
+def _copy_unwrapped(source: Source, storage_options: dict[str, Any] | None, job: "Job | None") -> Reference:
     contigs: list[Contig] = []
     pieces = layout.unwrapped(all_text(source), source.url, contigs)
-    copy: Pinned
+    copy: Source
     if job is None:
         data = bytearray()
         for piece in pieces:
             data += piece
             if len(data) > _MAX_IN_MEMORY:
                 raise InputError(f"{source.url} cannot be read by ranges: give it even lines and compress with bgzip")
-        copy = _InMemory(source.url, bytes(data))
+        copy = InMemory(source.url, bytes(data))
     else:
         name = f"reference/{sha256(source.url.encode()).hexdigest()[:16]}.fa"
         with job.create(name) as writer:
@@ -160,17 +161,3 @@ def _copy_unwrapped(source: Pinned, storage_options: dict[str, Any] | None, job:
                 writer.write(piece)
         copy = ligate_fs.open_source(job.url(name), storage_options)
     return Reference(source, Text(copy, copy.size), contigs, set())
-
-
-class _InMemory:
-    def __init__(self, url: str, data: bytes) -> None:
-        self.url, self.size, self.version = url, len(data), uuid4().hex
-        self._data = data
-
-    def read(self, start: int, end: int) -> bytes:
-        return self._data[start:end]
-
-    def read_ahead(self, start: int, end: int) -> Future[bytes]:
-        done: Future[bytes] = Future()
-        done.set_result(self.read(start, end))
-        return done
