@@ -1,5 +1,6 @@
 """Duplicates and metrics against Picard's, and real CRAM and SAM files against htslib's reading of them."""
 
+import os
 import shutil
 import subprocess
 
@@ -14,6 +15,10 @@ from ligate.reads.inputs import open_reads
 from ligate.reference.fasta import open_reference
 
 CASES = "na12878 libraries mito unmapped-mates solexa supplementary optical optical-casava same-5prime"
+NO_CLOUD = {
+    "NO_GCE_CHECK": "true",
+    "GOOGLE_CLOUD_PROJECT": "none",
+}  # Or its Google library looks for a metadata server.
 
 
 def mark(path, tmp_path, shard_size):
@@ -46,10 +51,16 @@ def test_flags_and_metrics_equal_picards(case, shard_size, shared_data, tmp_path
 def test_generated_reads_against_picard_itself(tmp_path):
     """Sorted by name, so that Picard breaks ties as we do and lets other records follow their primary."""
     lines = tangled_sam(11, molecules=4000, stretch=300, order="queryname").splitlines()
+    # Picard crashes on a mapped mate that has no contig, when its input is sorted by name.
+    lines = [line for line in lines if line[0] == "@" or int(line.split()[1]) & 9 != 1 or line.split()[6] != "*"]
     lines.sort(key=lambda line: "" if line[0] == "@" else line.partition("\t")[0])
     path = bam_from_sam("\n".join(lines), tmp_path / "reads.bam", sort=False)
     arguments = ["-I", path, "-O", tmp_path / "picard.bam", "-M", tmp_path / "metrics"]
-    subprocess.run(["PicardCommandLine", "MarkDuplicates", *arguments, "--VALIDATION_STRINGENCY", "SILENT"], check=True)
+    subprocess.run(
+        ["PicardCommandLine", "MarkDuplicates", *arguments, "--VALIDATION_STRINGENCY", "SILENT"],
+        env=os.environ | NO_CLOUD,
+        check=True,
+    )
     batch, report = mark(path, tmp_path, 50_000)
     expected = load_bam(tmp_path / "picard.bam")[1]
     flags = [
