@@ -11,6 +11,7 @@ from concurrent.futures import Future
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from isal import isal_zlib
 from numpy.typing import NDArray
 
 from ligate_fs.errors import InputError
@@ -26,6 +27,7 @@ BLOCK_DATA = 0xFF00  # what we put in a block: even incompressible data then fit
 DEFAULT_LEVEL = 5
 READ_SIZE = 4 << 20
 
+_ISAL_LEVELS = (1, 2)  # as in GATK: twice as fast as libdeflate's quickest, and a little larger
 _MAGIC = EOF_BLOCK[:4]
 _USUAL_EXTRA = EOF_BLOCK[10:16]
 _HEADER = struct.Struct("<4s6x6sH")
@@ -163,7 +165,12 @@ def deflate(data: Buffer, level: int = DEFAULT_LEVEL, start: int = 0) -> tuple[B
     with libdeflate.state("compressor", level) as state:
         for low, high in itertools.pairwise(offsets):
             at = starts[-1]
-            size = _HEADER.size + libdeflate.deflate_compress(state, source + low, high - low, target + at, room)
+            quick = isal_zlib.compress(plain.data[low:high], level, -15) if level in _ISAL_LEVELS else b""
+            if 0 < len(quick) <= room:  # ISA-L may inflate noise past a block's size; libdeflate stores it
+                size = _HEADER.size + len(quick)
+                view[at + _HEADER.size : at + size] = quick
+            else:
+                size = _HEADER.size + libdeflate.deflate_compress(state, source + low, high - low, target + at, room)
             _OUR_HEADER.pack_into(view, at, EOF_BLOCK[:16], size + _TRAILER.size - 1)
             _TRAILER.pack_into(view, at + size, libdeflate.crc32(0, source + low, high - low), high - low)
             starts.append(at + size + _TRAILER.size)

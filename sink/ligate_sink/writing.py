@@ -44,7 +44,7 @@ def write_vcf(
     index: None for the usual one, False for none, or the kinds wanted, such as "csi" or ["bai", "sbi"].
     join: "copy" makes a plain object; "manifest" copies nothing, but only ligate can read the result.
     sharded: make `url` a folder with a whole, indexed file for each partition.
-    level: libdeflate's, from 0 to 12.
+    level: from 0 to 12. 1 and 2 are ISA-L's, as in GATK; the others libdeflate's.
     """
     options = {"index": index, "join": join, "sharded": sharded, "level": level}
     return _write(partitions, url, VcfFormat.of(header), executor, produce, storage_options, options)

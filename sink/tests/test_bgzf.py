@@ -22,7 +22,7 @@ def source_of(tmp_path, data):
     return ligate_fs.open_source(tmp_path / "file")
 
 
-@pytest.mark.parametrize("level", [0, 1, 6, 12])
+@pytest.mark.parametrize("level", [0, 1, 2, 6, 12])
 @pytest.mark.parametrize("size", [0, 1, bgzf.BLOCK_DATA, bgzf.BLOCK_DATA + 1, 200_000])
 def test_round_trip(size, level):
     packed = bgzf.compress(DATA[:size], level)

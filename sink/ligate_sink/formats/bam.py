@@ -17,7 +17,7 @@ class BamFormat:
     kind: ClassVar[str] = "BAM"
     index_kinds: ClassVar[tuple[str, ...]] = ("bai", "csi", "sbi")
     shard_ending: ClassVar[str] = ".bam"
-    default_level: ClassVar[int] = 2  # as in GATK: a few percent larger than htslib's default, in a third of the time
+    default_level: ClassVar[int] = 2  # as in GATK: a tenth larger than htslib's default, in a fraction of the time
 
     @classmethod
     def of(cls, header: Any, name: str = "the header") -> "BamFormat":

@@ -25,7 +25,7 @@ from ligate_sink.records import UNPLACED, Records, Stretch
 _EDGE = 1 << 18  # how much of each end of a shard is fetched at once
 SMALL_SHARD = 2 * _EDGE
 _TIES = 64
-_SHARED_BLOCK_LEVEL = 2
+_SHARED_BLOCK_LEVEL = 2  # quick, since thousands of small shards have one each
 
 Stored: TypeAlias = tuple[ligate_fs.Source, ligate_fs.Source | None]  # a shard and its index
 

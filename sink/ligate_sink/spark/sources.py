@@ -9,7 +9,9 @@ try:
     from pyspark.errors import AnalysisException
     from pyspark.sql.datasource import DataSource
 except ModuleNotFoundError as error:
-    raise LigateError("the Spark data sources need pyspark 4: pip install 'ligate[spark]'") from error
+    raise LigateError(
+        "the Spark data sources need pyspark 4: in ligate's folder, run pip install '.[spark]'"
+    ) from error
 
 from ligate_sink.spark.driver import Driver
 from ligate_sink.spark.options import Options
