@@ -25,11 +25,10 @@ import click
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+import ligate_fs
 from harness.hadoop import file_system, hadoop_path
 from harness.hadoop_peers import hadoop_peers, hdfs_minicluster
 from harness.samples import make_sample, random_genome
-
-import ligate_fs
 from ligate.germline.commands import run
 from ligate.germline.settings import Settings
 from ligate.report.prices import load_prices

@@ -15,8 +15,6 @@ from harness.hadoop_contract import S3A_OPTIONS, SUITES, run_contract
 from harness.hadoop_peers import hadoop_peers, s3a_conf
 from harness.java import jars
 from harness.stores import minio_server, new_bucket
-
-
 from ligate_fs.spark import JAR
 
 MAGIC_COMMITTER = {
@@ -98,9 +96,9 @@ def write(tasks, delays, names):
 
 
 @main.command()
-@click.option("--megabytes", default=500)
+@click.option("--megabytes", default=400)
 @delays_option
-@peers_option("ligate", "S3A", "Stocator", "HDFS")
+@peers_option("ligate", "S3A", "S3A classic stream", "Stocator", "HDFS")
 def read(megabytes, delays, names):
     """One file from start to end, and a Parquet table of half that size. Each figure is the median of three."""
     with hadoop_peers() as peers:
@@ -118,12 +116,15 @@ def read(megabytes, delays, names):
             assert all(spark.read.parquet(f"{url}/table").selectExpr(*(f"sum(c{n})" for n in range(columns))).first())
 
         def measure(work, name, delay):
-            place = homes[name] if name == "HDFS" else peers.place(name, delay, homes["ligate"].bucket)
-            runs = [peers.measure(place, lambda: work(place.url)) for _ in range(4)][1:]
+            runs = []
+            for _ in range(3):
+                # A new FileSystem each time, or S3A's default stream would answer from its cache.
+                place = homes[name] if name == "HDFS" else peers.place(name, delay, homes["ligate"].bucket)
+                runs.append(peers.measure(place, partial(work, place.url)))
             return next(run for run in runs if run.seconds == statistics.median(run.seconds for run in runs))
 
-        for _ in range(3):
-            scan(homes["ligate"].url, 8)
+        for name in names:
+            scan(homes[name].url if name == "HDFS" else peers.place(name, 0, homes["ligate"].bucket).url, 8)
         compare(f"Sequential read of {megabytes} MB", names, delays, partial(measure, drain))
         for columns in 8, 1:
             work = partial(scan, columns=columns)

@@ -11,8 +11,8 @@ from concurrent.futures import wait as wait_for
 
 import psutil
 import pytest
-from harness.spark import QUICK_JVM, spark_home
 
+from harness.spark import QUICK_JVM, spark_home
 from ligate_fs.adapter import wire
 from ligate_fs.spark import JAR
 

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pyarrow.parquet
 import pytest
+
 from harness.java import compiled
 from harness.spark import spark_home, spark_session, standalone_cluster, wait_for_executors
-
 from ligate_fs.spark import spark_conf
 
 ALGORITHM = "mapreduce.fileoutputcommitter.algorithm.version"

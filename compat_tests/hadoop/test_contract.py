@@ -3,15 +3,15 @@
 import sys
 
 import pytest
-from harness.hadoop_contract import SUITES, run_contract
 
+from harness.hadoop_contract import SUITES, run_contract
 from ligate_fs.spark import JAR
 
-# No object store can show a file while it is being written, or append to one that is renamed meanwhile.
+# No object store can show a file while it is being written, or promise that a copy keeps its ETag.
 MAY_SKIP = {
     "testCreatedFileIsImmediatelyVisible",
     "testCreatedFileIsVisibleOnFlush",
-    "testCreatedFileIsEventuallyVisible",
+    "testEtagConsistencyAcrossRename",
 }
 
 

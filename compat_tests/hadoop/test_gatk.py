@@ -5,9 +5,9 @@ import subprocess
 
 import pysam
 import pytest
+
 from harness.spark import QUICK_JVM
 from harness.stores import new_bucket
-
 from ligate.simulation import simulate
 from ligate_fs.spark import gatk_java_options
 
@@ -19,6 +19,7 @@ pytestmark = pytest.mark.skipif(not GATK, reason="LIGATE_GATK does not name GATK
 def sample(tmp_path_factory):
     sample = simulate(tmp_path_factory.mktemp("sample"), length=20_000)
     pysam.dict(str(sample.reference), "-o", str(sample.reference.with_suffix(".dict")))
+    pysam.tabix_index(str(sample.known), preset="vcf", force=True)
     return sample
 
 

@@ -6,8 +6,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness.java import maven
 
+from harness.java import maven
 from ligate_fs.spark import JAR
 
 SOURCE = Path(__file__).resolve().parents[2] / "connector" / "java"

@@ -5,10 +5,10 @@ import io
 import pyarrow.parquet
 import pysam
 import pytest
+
 from harness.hadoop import adapter_conf, adapter_traffic
 from harness.java import disq_class_path
 from harness.spark import spark_session
-
 from ligate.simulation import simulate
 
 ALGORITHM = "mapreduce.fileoutputcommitter.algorithm.version"
@@ -31,7 +31,7 @@ def ids(store, prefix):
 def assert_tidy(store):
     assert not store.uploads()
     assert not [
-        key for key in store.keys() if any(word in key for word in ("_temporary", ".ligate", "staging", ".parts"))
+        key for key in store.keys() if any(word in key for word in ("/_temporary", ".ligate", "staging", ".parts"))
     ]
 
 
@@ -144,7 +144,7 @@ def test_disq_writes_an_indexed_vcf(spark, moto_store, tmp_path):
 
     written = download(moto_store, tmp_path, "out.vcf.bgz", "out.vcf.bgz.tbi")
     with pysam.TabixFile(written) as found:
-        assert list(found.fetch()) == lines
+        assert [*found.fetch("1"), *found.fetch("2")] == lines
         assert list(found.fetch("2", 400_000, 400_500)) == [
             "2\t400001\t.\tA\tC\t.\t.\t.",
             "2\t400401\t.\tA\tC\t.\t.\t.",

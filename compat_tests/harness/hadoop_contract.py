@@ -17,9 +17,9 @@ SUITES = [
 _OBJECT_STORE = [
     *("is-blobstore", "create-visibility-delayed", "is-case-sensitive", "test.root-tests-enabled"),
     *("supports-getfilestatus", "supports-seek", "rejects-seek-past-eof", "supports-positioned-readable"),
-    *("supports-strict-exceptions", "supports-unbuffer", "rename-creates-dest-dirs"),
+    *("supports-strict-exceptions", "supports-unbuffer", "vector-io-early-eof-check", "rename-creates-dest-dirs"),
 ]
-LIGATE_OPTIONS = [*_OBJECT_STORE, "supports-append", "supports-concat", "vector-io-early-eof-check"]
+LIGATE_OPTIONS = [*_OBJECT_STORE, "supports-append", "supports-concat"]
 S3A_OPTIONS = [
     *_OBJECT_STORE,
     *("supports-seek-on-closed-file", "create-file-under-file-allowed", "rename-remove-dest-if-empty-dir"),

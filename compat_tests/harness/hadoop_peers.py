@@ -75,7 +75,7 @@ class Place:
 
 
 class Peers:
-    """`place` takes "ligate", "ligate manifest", "S3A", "Stocator" or "HDFS"."""
+    """`place` takes "ligate", "ligate manifest", "S3A", "S3A classic stream", "Stocator" or "HDFS"."""
 
     def __init__(self, spark, minio, stack):
         self.spark, self.minio, self._stack = spark, minio, stack
@@ -94,8 +94,9 @@ class Peers:
             return Place(peer, f"{self._hdfs}/{time.monotonic_ns()}", None)
         bucket, endpoint = bucket or new_bucket(self.minio), self.endpoint(delay)
         name = bucket.bucket
-        if peer == "S3A":
+        if peer.startswith("S3A"):
             url, conf = f"s3a://{name}", s3a_conf(bucket) | {f"fs.s3a.bucket.{name}.endpoint": endpoint}
+            conf[f"fs.s3a.bucket.{name}.input.stream.type"] = "classic" if "classic" in peer else "analytics"
         elif peer == "Stocator":
             service = f"s{round(delay * 1000)}"
             url = f"cos://{name}.{service}"
@@ -135,7 +136,7 @@ class Peers:
             return round(sum(map(float, re.findall(rf"^minio_api_requests_{name}\{{.*\}} (\S+)$", metrics, re.M))))
 
         copied = None
-        if place.peer == "S3A":
+        if place.peer.startswith("S3A"):
             copied = file_system(self.spark, place.url).getIOStatistics().counters().get("files_copied_bytes")
         elif place.peer.startswith("ligate"):
             copied = adapter_traffic(self.spark, place.url).bytes_copied

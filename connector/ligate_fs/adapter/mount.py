@@ -3,7 +3,9 @@
 import errno
 import itertools
 import json
+import posixpath
 from collections.abc import Iterator
+from weakref import WeakValueDictionary
 
 from ligate_fs.adapter.remote_streams import Reader, Writer
 from ligate_fs.adapter.server import Remote, operation
@@ -41,6 +43,7 @@ class Mount(Remote):
     def __init__(self, settings: BucketSettings) -> None:
         self._bucket = settings.bucket
         self._block_size = settings.block_size
+        self._appending: WeakValueDictionary[str, Writer] = WeakValueDictionary()
         self._fs = HadoopFileSystem(
             settings.storage_options,
             concat_strategy=settings.concat_strategy,
@@ -94,7 +97,8 @@ class Mount(Remote):
     @operation
     def append(self, path: str) -> tuple[Writer, int]:
         stream = self._fs.append(self._path(path))
-        return Writer(stream), stream.tell()
+        writer = self._appending[path] = Writer(stream)
+        return writer, stream.tell()
 
     @operation
     def concat(self, target: str, *sources: str) -> None:
@@ -106,7 +110,19 @@ class Mount(Remote):
 
     @operation
     def rename(self, source: str, destination: str) -> bool:
-        return self._fs.rename(self._path(source), self._path(destination))
+        writer = self._appending.pop(source, None)
+        if writer is None:
+            return self._fs.rename(self._path(source), self._path(destination))
+        # As on HDFS, a stream that is appending follows its file.
+        path = source
+        with writer.paused(lambda: self._fs.append(self._path(path))):
+            try:
+                into = self._fs.is_directory(self._path(destination))
+                self._fs.rename(self._path(source), self._path(destination))
+                path = posixpath.join(destination, posixpath.basename(source)) if into else destination
+            finally:
+                self._appending[path] = writer
+        return True
 
     @operation
     def delete(self, path: str, recursive: bool) -> bool:

@@ -1,12 +1,13 @@
 """Open files, as the JVM's streams call them."""
 
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 
 from ligate_fs.adapter.server import Remote, operation
 from ligate_fs.streams import InputStream, OutputStream, ReadAhead
 
-_BYTES_AFTER_JUMP = 256 << 10
 _TAIL_BYTES = 64 << 10
 
 
@@ -15,21 +16,20 @@ class Reader(Remote):
         self._stream = stream
         self._ahead = ReadAhead(stream.source)
         self._lock = threading.Lock()
-        self._reached = -1
+        self._started = False
 
     @operation
-    def read(self, position: int, wanted: int, room: int) -> bytes:
-        """Refills a buffer of `room` bytes: wholly while reads follow on, and with little after a jump."""
+    def read(self, position: int, wanted: int, room: int) -> memoryview:
+        """Refills a buffer of `room` bytes with what is at hand, which is at least one byte."""
+        size = self._stream.size
+        if not 0 <= position < size or min(wanted, room) < 1:
+            raise EOFError(f"{self._stream.source.url}: cannot read {wanted} bytes at {position} of {size}")
         with self._lock:
-            size = self._stream.size
-            if position != self._reached:
-                room = min(room, max(wanted, _BYTES_AFTER_JUMP))
-                # Parquet and ORC read their footers backwards: one request serves all those reads.
-                if position > size - _TAIL_BYTES:
-                    self._ahead.read(max(size - _TAIL_BYTES, 0), size)
-            data = self._ahead.read(position, position + room)
-            self._reached = position + len(data)
-            return data
+            # Parquet and ORC read their footers backwards: one request serves all those reads.
+            if not self._started and position > size - _TAIL_BYTES:
+                self._ahead.view(max(size - _TAIL_BYTES, 0), size)
+            self._started = True
+            return self._ahead.view(position, position + wanted)[:room]
 
     @operation
     def read_at(self, position: int, length: int) -> bytes:
@@ -81,6 +81,19 @@ class Writer(Remote):
         with self._lock:
             self._stream.write(last_data)
             self._stream.close()
+
+    @contextmanager
+    def paused(self, reopen: Callable[[], OutputStream]) -> Iterator[None]:
+        """Publishes what has come so far, and after the block goes on in another stream."""
+        with self._lock:
+            was_open = not self._stream.closed
+            if was_open:
+                self._stream.close()
+            try:
+                yield
+            finally:
+                if was_open:
+                    self._stream = reopen()
 
     def release(self) -> None:
         with self._lock:

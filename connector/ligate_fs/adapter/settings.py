@@ -83,7 +83,7 @@ def bucket_settings(url: str, conf: Mapping[str, str]) -> BucketSettings:
 
 def check_name(name: str) -> None:
     """A misspelt name is an error, as it may leave data unencrypted. S3A's many other settings are only noted."""
-    if name in NAMES:
+    if name in NAMES or name in ("impl", "impl.disable.cache"):  # Hadoop reads these two itself.
         return
     if close := difflib.get_close_matches(name.lower(), NAMES, n=1, cutoff=0.85):
         raise InputError(f"there is no setting {PREFIX}{name}: did you mean {PREFIX}{close[0]}?")

@@ -82,13 +82,22 @@ public class LigateFileSystem extends FileSystem {
   }
 
   @Override
+  public RemoteIterator<LocatedFileStatus> listLocatedStatus(Path path) throws IOException {
+    return statuses(mount().call("list_status", absolute(path)), null, false);
+  }
+
+  @Override
   public RemoteIterator<LocatedFileStatus> listFiles(Path path, boolean recursive) throws IOException {
     Remote bucket = mount();
     Reply first = bucket.call("list_files", absolute(path), recursive);
     Remote listing = bucket.take(first);
+    return statuses(first, listing, first.flag());
+  }
+
+  private RemoteIterator<LocatedFileStatus> statuses(Reply first, Remote listing, boolean continued) {
     return new RemoteIterator<LocatedFileStatus>() {
       private Reply page = first;
-      private boolean more = first.flag();
+      private boolean more = continued;
 
       @Override
       public boolean hasNext() throws IOException {
