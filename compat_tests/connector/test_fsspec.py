@@ -6,6 +6,7 @@ import pickle
 import random
 import subprocess
 import sys
+import urllib.request
 
 import fsspec
 import pytest
@@ -160,3 +161,9 @@ def test_small_reads_and_writes_take_one_request_each(fs, root):
     fs.pipe_file(f"{root}/f", b"x")
     fs.cat_file(f"{root}/f")
     assert (traffic() - before).requests == {"PutObject": 1, "GetObject": 1}
+
+
+def test_a_signed_url_needs_no_keys(minio_store):
+    minio_store.put("a b", b"shared")
+    url = LigateFileSystem(**minio_store.options).sign(minio_store.url("a b"))
+    assert urllib.request.urlopen(url).read() == b"shared"

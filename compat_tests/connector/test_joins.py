@@ -9,7 +9,7 @@ from botocore.exceptions import ClientError
 
 from harness.stores import plain_client
 from harness.stores_strict import SMALL
-from ligate_fs import HadoopFileSystem, Job, open_source, traffic
+from ligate_fs import HadoopFileSystem, Job, LigateFileSystem, open_source, traffic
 from ligate_fs.errors import FileChangedError
 
 MIB = 1 << 20
@@ -182,3 +182,19 @@ def test_a_job_hands_its_parts_to_a_manifest_with_no_copy(store, fs, root):
     assert fs.gc(root, older_than=0) == []
     fs.materialize(f"{root}/out")
     assert (store.keys(), store.get("out")) == (["out"], b"second!")
+
+
+@pytest.mark.parametrize("strategy", ["copy", "manifest"])
+def test_of_two_racing_concats_the_loser_keeps_its_source(strict, strategy):
+    (target, mine, theirs), whole = put_sources(strict.fs, strict.root, [5, 6, 7])
+    rival = LigateFileSystem(**strict.plain.options)
+
+    def overtake(call):
+        if call.operation == "Put" and call.path.startswith(target):
+            strict.layer.fault = None
+            rival.concat(target, [theirs], strategy)
+
+    strict.layer.fault = overtake
+    with pytest.raises(FileChangedError):
+        strict.fs.concat(target, [mine], strategy)
+    assert rival.cat(rival.find(strict.root)) == {target: whole[:5] + whole[11:], mine: whole[5:11]}

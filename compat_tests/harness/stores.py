@@ -68,8 +68,8 @@ def new_bucket(store):
 
 
 @contextmanager
-def minio_server():
-    """A real MinIO on a temporary folder. Yields an object with endpoint_url, options, environ and make_bucket."""
+def minio_server(data=None):
+    """A real MinIO on `data`, or a temporary folder. Yields an object with endpoint_url, options, environ and make_bucket."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     store = EmbeddedStore(f"http://{address}")
@@ -84,7 +84,7 @@ def minio_server():
             address,
             "--certs-dir",
             f"{folder}/certs",
-            f"{folder}/data",
+            data or f"{folder}/data",
         ]
         with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
             try:

@@ -9,7 +9,7 @@ import errno
 import re
 import secrets
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from ligate_fs import paths
@@ -169,7 +169,7 @@ async def probe_many(client: "Client", wanted: Iterable[str]) -> dict[str, Entry
                 reached = objects[-1].path if objects else ""
                 if not page.truncated:
                     reached = group[-1][:shared] + "\U0010ffff"
-                if not pages_left:
+                if not pages_left or reached > group[-1] + "/":
                     break
         files = files_of(objects)
         for path in group:
@@ -179,7 +179,8 @@ async def probe_many(client: "Client", wanted: Iterable[str]) -> dict[str, Entry
     async def single(path: str) -> None:
         found[path] = await probe(client, path)
 
-    await each(scan, [group for parent, group in by_parent.items() if parent and len(group) > 2])
+    with suppress(PermissionError):
+        await each(scan, [group for parent, group in by_parent.items() if parent and len(group) > 2])
     await each(single, [path for group in by_parent.values() for path in group if path not in found])
     return found
 
@@ -210,7 +211,7 @@ async def descendants(client: "Client", path: str, stem: str = "") -> AsyncItera
     seen = {paths.parent(path)}
     held: list[Stored] = []
     async for page in client.pages(f"{path}/{stem}"):
-        batch = []
+        batch: list[Entry] = []
         for directory in dict.fromkeys(stored.path.rpartition("/")[0] for stored in page.objects):
             missing = []
             while directory not in seen:

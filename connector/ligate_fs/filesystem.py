@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import fsspec
 from fsspec.asyn import AsyncFileSystem
 from fsspec.callbacks import DEFAULT_CALLBACK
+from fsspec.utils import stringify_path
 
 from ligate_fs import concat, garbage, joining, namespace, paths, transfers
 from ligate_fs.entries import Entry, children, descendants, lookup, probe, probe_many, require_file
@@ -146,11 +147,19 @@ class LigateFileSystem(AsyncFileSystem):
         sizes = {name: info["size"] for name, info in found.items()}
         return sum(sizes.values()) if total else sizes
 
+    def sign(self, path: str, expiration: int = 3600, **kwargs: Any) -> str:
+        """A URL from which anybody can fetch this plain object, for that many seconds."""
+        path = self._strip_protocol(path)
+        if require_file(path, run(self._entry(path))).kind != "object":
+            raise InputError(f"{paths.to_url(path)}: only ligate can read this file; materialize it first")
+        return run(self._client.presign(path, expiration))
+
     def modified(self, path: str) -> datetime:
         path = self._strip_protocol(path)
         return datetime.fromtimestamp(require_file(path, run(self._entry(path))).mtime, UTC)
 
     async def _cat_file(self, path: str, start: int | None = None, end: int | None = None, **kwargs: Any) -> bytes:
+        _refuse_versions(kwargs)
         path = self._strip_protocol(path)
         if not paths.is_bucket(path) and (start or 0) >= 0 and (end is None or end > (start or 0)):
             try:
@@ -193,6 +202,7 @@ class LigateFileSystem(AsyncFileSystem):
             await transfers.upload(lpath, writer, callback.relative_update)
 
     async def _get_file(self, rpath: str, lpath: str, callback: Any = DEFAULT_CALLBACK, **kwargs: Any) -> None:
+        _refuse_versions(kwargs)
         entry = await self._entry(self._strip_protocol(rpath))
         if entry.is_directory:
             Path(lpath).mkdir(parents=True, exist_ok=True)
@@ -204,10 +214,14 @@ class LigateFileSystem(AsyncFileSystem):
 
     async def _put(self, *args: Any, batch_size: int | None = None, **kwargs: Any) -> Any:
         """Each transfer holds several parts in memory, so far fewer run at once than fsspec would allow."""
-        return await super()._put(*args, batch_size=batch_size or self.batch_size or _FILES_AT_ONCE, **kwargs)
+        return await super()._put(
+            *map(stringify_path, args), batch_size=batch_size or self.batch_size or _FILES_AT_ONCE, **kwargs
+        )
 
     async def _get(self, *args: Any, batch_size: int | None = None, **kwargs: Any) -> Any:
-        return await super()._get(*args, batch_size=batch_size or self.batch_size or _FILES_AT_ONCE, **kwargs)
+        return await super()._get(
+            *map(stringify_path, args), batch_size=batch_size or self.batch_size or _FILES_AT_ONCE, **kwargs
+        )
 
     async def _cp_file(self, path1: str, path2: str, progress: Progress = None, **kwargs: Any) -> None:
         """The copy of a manifest is a plain object, which depends on no source."""
@@ -308,6 +322,7 @@ class LigateFileSystem(AsyncFileSystem):
             raise NotImplementedError(f"an object cannot be opened in mode {mode!r}")
         if mode != "rb":
             return WriteFile(self, path, mode, run(self._writer(path, mode, kwargs)), autocommit)
+        _refuse_versions(kwargs)
         cache = {name: kwargs.get(name) for name in ("cache_type", "cache_options")}
         return ReadFile(self, path, run(self._source(path)), block_size=block_size, **cache)
 
@@ -367,12 +382,19 @@ class LigateS3FileSystem(LigateFileSystem):
     protocol = ("s3", "s3a")
 
 
+def _refuse_versions(parameters: dict[str, Any]) -> None:
+    if parameters.get("version_id"):
+        raise InputError("ligate reads only the current version of an object, so it takes no version_id")
+
+
 def _many(sources: Sequence[str]) -> Sequence[str]:
     return [sources] if isinstance(sources, str) else sources
 
 
 def _headers(parameters: dict[str, Any]) -> dict[str, str]:
     given = {name: value for name, value in parameters.items() if name[0].isupper()}
+    if parameters.get("acl"):
+        given["ACL"] = parameters["acl"]
     return object_headers(given | parameters.get("s3_additional_kwargs", {}))
 
 

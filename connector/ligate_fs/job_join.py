@@ -67,17 +67,17 @@ class _UploadJoin(Join):
         client = client_for(settings)
         super().__init__(path, uploads.plan_tasks(pieces, client.rules) or [PartTask(1, False, (), 0, 0)], settings)
 
-        async def begin() -> uploads.Upload:
+        async def begin() -> tuple[uploads.Upload, list[str]]:
             if paths.is_local(staging):
-                return await uploads.create(client, path)
+                return await uploads.create(client, path), []
             # The job's lease covers this record, and the job's end removes it.
             upload, lease = await uploads.begin(
                 client, path, beside=f"{staging}/join", seconds=records.UNRENEWED_SECONDS
             )
             await lease.stop()
-            return upload
+            return upload, [lease.path]
 
-        self._upload = run(begin())
+        self._upload, self._records = run(begin())
 
     def run(self, task: PartTask) -> Receipt:
         return Receipt(task.number, run(self._upload.run(client_for(self._settings), task)))
@@ -85,7 +85,7 @@ class _UploadJoin(Join):
     def _publish(self, etags: list[str]) -> None:
         client = client_for(self._settings)
         run(self._upload.complete(client, etags))
-        run(manifests.discard_shadowed(client, self.path))
+        run(together(manifests.discard_shadowed(client, self.path), client.delete(self._records)))
 
     def abort(self) -> None:
         with suppress(OSError):

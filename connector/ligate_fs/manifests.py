@@ -82,12 +82,22 @@ async def publish(client: "Client", path: str, manifest: Manifest, old: Entry | 
     body = records.encode("manifest", {**manifest._asdict(), "path": path, "pieces": pieces})
     if len(body[0]) > MAX_BYTES:
         raise InputError(f"{paths.to_url(path)}: {len(pieces):,} pieces are too many for a manifest; join by copy")
-    await client.put(stand_in_key(path, kind, sum(piece.length for piece in manifest.pieces), old), body)
+    key = stand_in_key(path, kind, sum(piece.length for piece in manifest.pieces), old)
+    await client.put(key, body)
     client.manifests_seen.add(path)
+    # Sources are about to be removed, so another writer's change must not be lost, nor this one. No condition can span
+    # two keys; of two racing writers, at least the later one sees the other here, and withdraws.
+    if manifest.token and not _versions(await probe(client, path), key) <= _versions(old, key):
+        await client.delete([key])
+        raise changed(paths.to_url(path))
     if old:
         if old.kind == "object":
             await client.delete([path])
         await discard(client, old.stand_ins, spare=manifest.owned)
+
+
+def _versions(entry: Entry | None, but: str) -> set[tuple[str, str]]:
+    return {(one.key, one.etag) for one in (entry, *entry.shadowed) if one.key != but} if entry else set()
 
 
 async def owned_by(client: "Client", stand_ins: Iterable[Entry]) -> list[str]:

@@ -115,7 +115,7 @@ class ReadAhead:
 
     def read_through(self, start: int, byte: bytes) -> bytes:
         """From `start` up to and with the next such byte."""
-        found = []
+        found: list[bytes] = []
         while start < self._source.size and not (found and found[-1].endswith(byte)):
             self.read(start, start + 1)
             offset = start - self._start

@@ -35,7 +35,7 @@ class Client:
         self.records_written: dict[tuple[str, str], dict[str, Any]] = {}
         """Records by key and ETag, so that the process that wrote one need not fetch it."""
         self._sender = Sender(settings)
-        self._send = self._sender.send
+        self._send, self.presign = self._sender.send, self._sender.presign
         self._key_headers = settings.customer_key_headers()
 
     async def head(self, path: str) -> Stored | None:
@@ -260,6 +260,8 @@ def _etag(text: str) -> str:
 
 def _parse_page(bucket: str, response: Response, truncated: bool) -> Page:
     root = response.xml()
+    if not root.tag.endswith(("ListBucketResult", "ListObjectsV2Response")):
+        raise StoreError(errno.EIO, "the endpoint's answer is not a listing; is it an object store?", to_url(bucket))
     # A plain tag is looked up in C, several times as fast as one with a wildcard for the namespace.
     space = root.tag[: root.tag.find("}") + 1]
     key, size, etag, modified = (space + tag for tag in ("Key", "Size", "ETag", "LastModified"))

@@ -71,7 +71,7 @@ class Failure(NamedTuple):
             return path_error(errno.ENOENT, url)
         if self.status == 412 or self.code == "PreconditionFailed":
             return changed(url)
-        cause = ": ".join(filter(None, [self.code or (self.status and f"HTTP {self.status}"), self.message]))
+        cause = ": ".join(filter(None, [self.code or (f"HTTP {self.status}" if self.status else ""), self.message]))
         if self.status in (401, 403) or self.code in _REFUSED_CODES:
             return path_error(errno.EACCES, url, f"the store refused the credentials or denied {operation} ({cause})")
         error = StoreError(errno.EIO, f"{operation} failed{effort} ({cause})", url)

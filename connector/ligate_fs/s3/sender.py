@@ -40,6 +40,11 @@ class Sender:
     def region(self, bucket: str) -> str:
         return self._signer.address(bucket).region
 
+    async def presign(self, path: str, seconds: int) -> str:
+        bucket, _, key = path.partition("/")
+        address = self._signer.address(bucket)
+        return await self._signer.presign(f"{address.url}/{quote(key)}", address.region, seconds)
+
     async def send(self, request: Request) -> Response:
         """Send until it succeeds or fails for good. Callers of requests that cannot be repeated check `repeated`."""
         bucket = request.path.partition("/")[0]
@@ -130,6 +135,7 @@ class Sender:
                 skip_auto_headers=["content-type"],
                 auto_decompress=False,
                 read_bufsize=_SLICE,
+                middlewares=[_without_retry],
             )
             closer = self._close_with_loop(loop, session)
             self._pools[loop] = session, asyncio.Semaphore(self._settings.connections), closer
@@ -144,6 +150,14 @@ class Sender:
         finally:
             del self._pools[loop]
             await session.close()
+
+
+async def _without_retry(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """On these errors aiohttp would silently repeat a PUT, and a conditional one would then clash with itself."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError(str(error)) from None
 
 
 async def pause(attempt: int) -> None:

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 
 import botocore.config
 import botocore.session
-from botocore.auth import S3SigV4Auth
+from botocore.auth import S3SigV4Auth, S3SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.configprovider import ConfiguredEndpointProvider
 from botocore.exceptions import BotoCoreError, ClientError
@@ -96,6 +96,12 @@ class Signer:
         request.context["payload_hash"] = payload_hash
         _Auth(frozen, "s3", region).add_auth(request)
         return dict(request.headers.items())
+
+    async def presign(self, url: str, region: str, seconds: int) -> str:
+        request = AWSRequest("GET", url)
+        if not self._settings.anonymous:
+            S3SigV4QueryAuth(await asyncio.to_thread(self._fetch_credentials), "s3", region, seconds).add_auth(request)
+        return str(request.url)
 
     def _fetch_credentials(self) -> Any:
         """May run a program or call STS, so it blocks. Many requests can arrive here at once; one asks."""

@@ -1,0 +1,84 @@
+"""What only AWS does, played by a scripted server on loopback."""
+
+import base64
+import hashlib
+import socket
+import ssl
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from werkzeug.serving import make_ssl_devcert
+
+from ligate_fs import LigateFileSystem
+from ligate_fs.s3.signing import Signer
+from ligate_fs.settings import Settings
+
+
+@contextmanager
+def scripted(answers, certificate=None):
+    """Yields the port, and the headers of each request. An answer is (status, headers, body)."""
+    heard = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self):
+            heard.append(self.headers)
+            self.rfile.read(int(self.headers.get("content-length", 0)))
+            status, headers, body = answers.pop(0)
+            self.send_response_only(status)
+            for name, value in {"etag": '"e"', "content-length": len(body), **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_PUT = answer
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*certificate)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server.server_port, heard
+        server.shutdown()
+
+
+def test_a_bucket_in_another_region_is_followed_once_and_remembered():
+    with scripted([(301, {"x-amz-bucket-region": "eu-west-2"}, b""), (200, {}, b""), (200, {}, b"")]) as (port, heard):
+        fs = LigateFileSystem(endpoint_url=f"http://127.0.0.1:{port}", region_name="us-east-1")
+        fs.pipe_file("b/one", b"x")
+        fs.pipe_file("b/two", b"x")
+    assert [headers["authorization"].split("/")[2] for headers in heard] == ["us-east-1", "eu-west-2", "eu-west-2"]
+
+
+def test_tls_is_verified_and_a_body_under_it_carries_its_md5(tmp_path):
+    certificate = make_ssl_devcert(str(tmp_path / "own"), host="localhost")
+    with scripted([(200, {}, b"")], certificate) as (port, heard):
+        options = {"endpoint_url": f"https://localhost:{port}", "config_kwargs": {"retries": {"max_attempts": 0}}}
+        with pytest.raises(OSError, match="certificate"):
+            LigateFileSystem(**options).pipe_file("b/f", b"x")
+        LigateFileSystem(**options, client_kwargs={"verify": certificate[0]}).pipe_file("b/f", b"x")
+    assert [headers["content-md5"] for headers in heard] == [base64.b64encode(hashlib.md5(b"x").digest()).decode()]
+
+
+def test_a_web_server_is_not_taken_for_an_empty_store():
+    with (
+        scripted([(200, {}, b"<html><body>Sign in</body></html>")]) as (port, _),
+        pytest.raises(OSError, match="object store"),
+    ):
+        LigateFileSystem(endpoint_url=f"http://127.0.0.1:{port}").ls("b")
+
+
+def test_an_endpoint_that_does_not_answer_is_named():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        endpoint = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(OSError, match=f"4 attempts.*no answer from {endpoint}"):
+            LigateFileSystem(endpoint_url=endpoint).isfile("b/f")
+
+
+def test_aws_addresses_are_worked_out_with_no_request():
+    signer = Signer(Settings(region="eu-west-2"))
+    assert signer.address("plain").url == "https://plain.s3.eu-west-2.amazonaws.com"
+    assert signer.address("with.dots").url == "https://s3.eu-west-2.amazonaws.com/with.dots"
