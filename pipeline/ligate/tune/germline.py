@@ -128,7 +128,10 @@ def run_stage(runner: "Runner", bound: BoundStage, data: Dataset) -> Outcome:
 
 
 def load_genotyper() -> None:
+    from ligate.caller.warm_up import warm_up_sites
+
     import_modules(("ligate.caller.calling", "ligate.tune.accuracy"))
+    warm_up_sites()
 
 
 def region_texts(regions: Sequence[Region] | None) -> list[str]:
