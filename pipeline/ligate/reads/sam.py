@@ -35,6 +35,8 @@ class SamFile:
         if (first_read.count(b"\t") < 10 if first_read else not head.strip()) or len(head) > MAX_TEXT_BYTES:
             kind = "FASTQ: align it first" if re.match(rb"[A-Z]+\r?$", first_read) and head else "not BAM, CRAM or SAM"
             raise InputError(f"{source.url} is {kind if source.size else 'empty'}")
+        if re.search(rb"\r[^\r\n]", head + first_read):
+            raise InputError(f"{source.url} ends its lines with CR alone: save it with LF or CRLF")
         lines_kept = "\n".join(line for line in head.decode(errors="surrogateescape").split("\n") if line.strip())
         return cls(source, BamHeader.from_text(lines_kept + "\n", source.url), text.compression(source))
 

@@ -201,6 +201,8 @@ def test_sam_as_it_is_saved(encode, expected, tmp_path, monkeypatch):
     "content, words",
     [
         ("", "is empty"),
+        ("".join(HEAD + BODY[:2]).replace("\n", "\r"), "CR alone"),
+        ("@SQ\tSN:a\tLN:5 \n", "'LN': '5 '"),
         ("@r1\nACGT\n+\nIIII\n", "FASTQ"),
         (">a\nACGT\n", "not BAM, CRAM or SAM"),
         ("".join(HEAD) + "r\t0\tchrA\t5\t9\t1M\t*\t0\t0\tA\tI\n", "chrA"),

@@ -32,8 +32,9 @@ class BamHeader:
         """Take the contigs from the @SQ lines of a SAM header."""
         text = "".join(f"{line}\n" for line in _lines(text))
         sequences = _fields(text, "@SQ")
-        if not all("SN" in line and line.get("LN", "").isdecimal() and int(line["LN"]) < 2**31 for line in sequences):
-            raise InputError(f"{name}: every @SQ line needs a name (SN) and a length (LN) under 2^31")
+        for line in sequences:
+            if "SN" not in line or not line.get("LN", "").isdecimal() or int(line["LN"]) >= 2**31:
+                raise InputError(f"{name}: an @SQ line needs a name (SN) and a length (LN) under 2^31, but has {line}")
         return cls(text, tuple(line["SN"] for line in sequences), tuple(int(line["LN"]) for line in sequences))
 
     @classmethod
