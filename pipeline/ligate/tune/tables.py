@@ -28,7 +28,7 @@ class Table:
         if key not in self.values:
             return default
         value = self.values[key]
-        if type(value) is not kind or (kind is str and "\0" in value):
+        if type(value) is not kind or (isinstance(value, str) and "\0" in value):
             raise InputError(f"{key} must be {_KINDS[kind]}, not {value!r}")
         return value
 
