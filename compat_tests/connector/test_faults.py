@@ -52,10 +52,19 @@ def test_passing_faults_are_ridden_out(strict, fault, operations):
         with hadoop.create(f"{root}/d/{name}", overwrite=False) as stream:
             stream.write(data)
     hadoop.concat(f"{root}/d/t", [f"{root}/d/b", f"{root}/d/c"])
+    hadoop.rename(f"{root}/d/small", f"{root}/d/renamed")
     hadoop.rename(f"{root}/d", f"{root}/e")
     assert strict.fs.cat(f"{root}/e/t") == A + B + C
     assert fault in hits
-    assert (strict.files(), strict.plain.uploads()) == ({"e/t": A + B + C, "e/small": C}, [])
+    assert (strict.files(), strict.plain.uploads()) == ({"e/t": A + B + C, "e/renamed": C}, [])
+
+
+def test_a_rename_does_not_overwrite_a_file_that_appears_meanwhile(strict):
+    strict.plain.put("a", b"mine")
+    strict.layer.fault = lambda call: strict.plain.put("b", b"theirs") if call.operation == "Copy" else None
+    with pytest.raises(FileExistsError):
+        HadoopFileSystem(strict.options).rename(f"{strict.root}/a", f"{strict.root}/b")
+    assert strict.files() == {"a": b"mine", "b": b"theirs"}
 
 
 def test_a_lasting_fault_says_what_was_tried(strict):

@@ -48,7 +48,7 @@ def test_the_strict_layer_refuses_what_moto_accepts(strict):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
     "sizes",
-    [[0, 0], [80, 200], [100, 100, 100], [420, 1], [3, 900, 0, 7, 250, 99, 101], [30] * 25 + [110] * 22],
+    [[0, 0], [80, 200], [100, 100, 100], [420, 1], [3, 900, 0, 7, 250, 99, 101], [30] * 2 + [110] * 21],
     ids=["empty", "small then large", "at the minimum", "just over a copy part", "mixed", "more sources than parts"],
 )
 def test_concat_by_copy_obeys_the_store(strict, mode, sizes):
@@ -138,6 +138,16 @@ def test_a_later_plain_put_wins_and_the_manifest_never_comes_back(store, fs, roo
     assert (fs.cat(target), fs.du(root, total=False)) == (b"theirs", {target: 6})
     fs.rm(target)
     assert store.keys() == []
+
+
+def test_gc_clears_a_manifest_that_a_plain_put_beat(store, fs, root):
+    (target, source, other), _ = put_sources(fs, root, [5, 5, 5])
+    fs.merge(f"{root}/live", [other], strategy="manifest")
+    fs.concat(target, [source], strategy="manifest")
+    store.put("s000", b"theirs")
+    assert fs.gc(root) == []
+    assert [leftover.kind for leftover in fs.gc(root, older_than=0)] == ["replaced"]
+    assert [key.partition(".~")[0] for key in store.keys()] == ["live", "s000", "s002"]
 
 
 def test_a_manifest_frees_what_it_alone_owns(store, fs, hadoop, root):

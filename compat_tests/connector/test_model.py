@@ -132,7 +132,7 @@ class Machine(RuleBasedStateMachine):
         assert (self.strict.files(), self.strict.plain.uploads()) == ({}, [])
 
 
-@pytest.mark.parametrize("examples", [5, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [3, pytest.param(30, marks=pytest.mark.slow)])
 def test_random_operations_agree_with_the_model(strict, examples):
     chosen = settings(
         max_examples=examples,

@@ -131,6 +131,12 @@ class StrictLayer:
             size, etag = await self._head(headers["x-amz-copy-source"], call)
             if headers.get("x-amz-copy-source-if-match", etag) != etag:
                 raise Refusal(412, "PreconditionFailed")
+            if "If-None-Match" in headers:
+                status, *_ = await self._forward(
+                    "HEAD", "/" + URL(call.path).raw_path, {"Authorization": headers["Authorization"]}
+                )
+                if status == 200:
+                    raise Refusal(412, "PreconditionFailed")
             if byte_range := headers.get("x-amz-copy-source-range"):
                 first, last = map(int, re.findall(r"\d+", byte_range))
                 _require(size > rules.min_part, "InvalidRequest")

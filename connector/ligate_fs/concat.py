@@ -16,7 +16,7 @@ from ligate_fs.loop import each, together
 from ligate_fs.manifests import Manifest
 from ligate_fs.pieces import Piece
 from ligate_fs.removal import remove_files
-from ligate_fs.store import WRITE_TOKEN, list_objects
+from ligate_fs.store import ABSENT, WRITE_TOKEN, list_objects
 from ligate_fs.uploads import Progress
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ async def _join(
         return
     headers = (await joining.headers_of(client, old) if old else {}) | {WRITE_TOKEN: plan.token}
     try:
-        expect = joining.unchanged(old) if old else ""
+        expect = joining.unchanged(old) if old else ABSENT
         await joining.replace_by_copy(client, path, pieces, old, expect=expect, headers=headers, progress=progress)
     except FileExistsError:
         raise changed(paths.to_url(path)) from None

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from ligate_fs import attempts, cleanup, concat, paths, records
-from ligate_fs.entries import MARK, entry_of, has_children
+from ligate_fs import attempts, cleanup, concat, joining, paths, records
+from ligate_fs.entries import MARK, entry_of, has_children, probe
 from ligate_fs.errors import InputError
 from ligate_fs.loop import each
 from ligate_fs.store import Store, Stored, list_objects
@@ -19,7 +19,7 @@ class Leftover(NamedTuple):
 
     url: str
     kind: str
-    """job, upload, pending (a task's uncommitted file), concat, rename, pieces (of a manifest) or unreadable."""
+    """job, upload, pending (a task's uncommitted file), concat, rename, pieces, replaced (manifest) or unreadable."""
     record: str
     idle_seconds: float
     staged_bytes: int
@@ -38,7 +38,7 @@ async def find(store: Store, path: str, older_than: float | None = None) -> list
 def _is_record(stored: Stored) -> bool:
     if paths.parent(stored.path).endswith(_LEASES):
         return not paths.name(stored.path).startswith(".")
-    return MARK in stored.path and entry_of(stored).kind == "pending"
+    return MARK in stored.path and not paths.is_local(stored.path) and entry_of(stored).kind != "object"
 
 
 async def _inspect(store: Store, path: str, older_than: float | None) -> Leftover | None:
@@ -47,11 +47,17 @@ async def _inspect(store: Store, path: str, older_than: float | None) -> Leftove
             return None
         record, stored = found
         kind = record["ligate"]
-        if kind == "manifest" or (paths.is_local(path) and kind != "job"):
+        if (kind == "manifest" and MARK not in path) or (paths.is_local(path) and kind != "job"):
             raise records.damaged(path)
         staging = cleanup.staging_of(path, record) if kind in ("job", "pieces") else None
     except InputError:
         return Leftover(paths.to_url(path), "unreadable", path, 0, 0, False)
+    if kind == "manifest":
+        winner = await probe(cast("Client", store), entry_of(stored).path)
+        if winner is None or winner.key == path:
+            return None
+        # For a moment, a new manifest also lies behind the object that it replaces.
+        kind, record = "replaced", {"path": winner.path, "seconds": records.LEASE_SECONDS}
     staged = await list_objects(store, staging + "/") if staging else []
     idle = store.now(stored) - stored.mtime
     expired = idle >= (record["seconds"] if older_than is None else older_than)
@@ -75,6 +81,10 @@ async def clear(store: Store, leftovers: list[Leftover], older_than: float | Non
             await cleanup.clear_staging(store, cleanup.staging_of(stored.path, record), stored.path)
         elif leftover.kind == "concat":
             await concat.settle(client, stored.path, record)
+        elif leftover.kind == "replaced":
+            if winner := await probe(client, entry_of(stored).path):
+                lost = tuple(entry for entry in winner.shadowed if entry.key == stored.path)
+                await joining.drop_shadowed(client, winner._replace(shadowed=lost))
         elif leftover.kind == "pending":
             await store.delete(await attempts.abandon(client, [entry_of(stored)], ""))
         else:

@@ -55,7 +55,10 @@ class Job:
         store = store_for(output, settings)
         name = records.digest(paths.name(output), secrets.token_hex() if key is None else key)
         path = paths.hidden_beside(output, f"leases/job-{name}")
-        earlier = None if key is None else await records.read(store, path, "job")
+        try:
+            earlier = None if key is None else await records.read(store, path, "job")
+        except InputError:
+            return await cls._start(output, None, settings)
         staging, expect = paths.hidden_beside(output, f"jobs/{secrets.token_hex(8)}"), ABSENT
         resumed = False
         if earlier:

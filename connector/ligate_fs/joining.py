@@ -11,7 +11,7 @@ from ligate_fs.errors import InputError, changed
 from ligate_fs.loop import each
 from ligate_fs.manifests import Manifest
 from ligate_fs.pieces import Piece
-from ligate_fs.store import WRITE_TOKEN
+from ligate_fs.store import ABSENT, WRITE_TOKEN
 from ligate_fs.uploads import Progress, join_by_copy
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ async def copy_file(
     if not whole:
         pieces = await manifests.pieces_of(client, source)
         return await join_by_copy(client, path, pieces, expect=expect, headers=headers, progress=progress)
-    etag = await client.copy(source.path, source.etag, source.size, path, headers)
+    etag = await client.copy(source.path, source.etag, source.size, path, headers, exclusive=expect == ABSENT)
     if progress:
         progress(source.size)
     return etag
@@ -164,7 +164,7 @@ async def drop_shadowed(client: "Client", entry: Entry) -> None:
 
 def unchanged(entry: Entry) -> str:
     """The condition under which a rewrite of this file loses nobody else's write."""
-    return entry.etag if entry.kind == "object" else ""
+    return entry.etag if entry.kind == "object" else ABSENT
 
 
 async def merge(

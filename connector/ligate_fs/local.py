@@ -54,6 +54,17 @@ def naming(path: str) -> Iterator[None]:
         raise path_error(error.errno or errno.EIO, path, error.strerror) from None
 
 
+def _create(path: Path) -> BinaryIO:
+    """Another job that is ending may remove an empty hidden folder just as this one needs it."""
+    for _ in range(10):
+        try:
+            return path.open("xb")
+        except FileNotFoundError:
+            with suppress(FileNotFoundError, FileExistsError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+    return path.open("xb")
+
+
 class LocalWriter:
     """Writes under a temporary name, and renames."""
 
@@ -61,11 +72,7 @@ class LocalWriter:
         self.path = path
         self._temporary = Path(path).with_name(f"{HIDDEN}-{secrets.token_hex(8)}")
         with naming(path):
-            try:
-                self.file = self._temporary.open("xb")
-            except FileNotFoundError:
-                self._temporary.parent.mkdir(parents=True, exist_ok=True)
-                self.file = self._temporary.open("xb")
+            self.file = _create(self._temporary)
 
     def write(self, body: Sequence[Buffer]) -> None:
         with naming(self.path):
@@ -108,11 +115,14 @@ class LocalStore:
 
     async def put(self, path: str, body: Sequence[Buffer], *, expect: str | None = None) -> str:
         if expect == ABSENT:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            Path(path).touch(exist_ok=False)
+            _create(Path(path)).close()
         elif expect is not None and describe(path).etag != expect:
             raise changed(path)
-        return await asyncio.to_thread(write_file, path, body)
+        try:
+            return await asyncio.to_thread(write_file, path, body)
+        except OSError:
+            await self.delete([path] if expect == ABSENT else [])
+            raise
 
     async def delete(self, doomed: Sequence[str]) -> None:
         """Also removes the hidden folders that this leaves empty, as a store's would vanish."""

@@ -10,7 +10,7 @@ from ligate_fs.errors import path_error
 from ligate_fs.loop import each, together
 from ligate_fs.pieces import Piece
 from ligate_fs.removal import remove_files, remove_objects
-from ligate_fs.store import Stored, list_objects
+from ligate_fs.store import ABSENT, Stored, list_objects
 from ligate_fs.uploads import Progress
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ async def move_file(
     elif source.kind == "manifest":
         await _move_manifest(client, source, path, old, {}, token)
     else:
-        await joining.copy_file(client, source, path, token=token, expect=None if old else "", progress=progress)
+        await joining.copy_file(client, source, path, token=token, expect=None if old else ABSENT, progress=progress)
         await manifests.discard(client, old.stand_ins if old else ())
     await remove_files(client, [source])
 

@@ -139,7 +139,8 @@ class ObjectWriter:
             self._upload = None
             with suppress(PermissionError):
                 await lease.drop()
-        if self._replaces_manifest or self.path in client.manifests_seen:
+        # A short write stays one request. A manifest that it beat unawares is left for `rm` or `gc`.
+        if self._replaces_manifest or self._etags or self.path in client.manifests_seen:
             await manifests.discard_shadowed(client, self.path)
         return etag
 

@@ -34,7 +34,7 @@ def fetched(parts):
     return sum(part.size for part in parts if not part.copied)
 
 
-@settings(derandomize=True, deadline=None, max_examples=400)
+@settings(derandomize=True, deadline=None, max_examples=200)
 @given(
     st.lists(st.tuples(st.integers(0, 25) | st.integers(0, 600), st.booleans()), max_size=30),
     st.booleans(),

@@ -78,7 +78,8 @@ def test_an_endpoint_that_does_not_answer_is_named():
             LigateFileSystem(endpoint_url=endpoint).isfile("b/f")
 
 
-def test_aws_addresses_are_worked_out_with_no_request():
+def test_aws_addresses_are_worked_out_with_no_request(monkeypatch):
+    monkeypatch.setenv("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true")
     signer = Signer(Settings(region="eu-west-2"))
     assert signer.address("plain").url == "https://plain.s3.eu-west-2.amazonaws.com"
     assert signer.address("with.dots").url == "https://s3.eu-west-2.amazonaws.com/with.dots"

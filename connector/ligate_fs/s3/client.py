@@ -76,12 +76,25 @@ class Client:
             return _etag((await self._send(request)).headers["etag"])
         return await self._publish(request, expect, request.headers.setdefault(WRITE_TOKEN, secrets.token_hex(12)))
 
-    async def copy(self, source: str, etag: str, size: int, path: str, headers: Headers = None) -> str:
+    async def copy(
+        self, source: str, etag: str, size: int, path: str, headers: Headers = None, exclusive: bool = False
+    ) -> str:
         """Copy a whole object, of at most 5 GiB. It keeps its metadata unless `headers` are given."""
         sent = self._new_object_headers(headers) | self._copy_headers(source, etag)
         if headers is not None:
             sent["x-amz-metadata-directive"] = "REPLACE"
-        return await self._send_copy(Request("CopyObject", "PUT", path, {}, sent, slow=True), source, size)
+        if exclusive and self.rules.conditional_writes:
+            sent["if-none-match"] = "*"
+        try:
+            return await self._send_copy(Request("CopyObject", "PUT", path, {}, sent, slow=True), source, size)
+        except FileChangedError:
+            # Either end's condition gives this answer, and so does a repeat of a copy that worked.
+            stored = await self.head(path) if exclusive else None
+            if stored is None:
+                raise
+            if (stored.headers or {}).get(WRITE_TOKEN, "") == sent.get(WRITE_TOKEN):
+                return stored.etag
+            raise path_error(errno.EEXIST, to_url(path)) from None
 
     async def create_upload(self, path: str, headers: Headers) -> str:
         request = Request("CreateMultipartUpload", "POST", path, {"uploads": ""}, self._new_object_headers(headers))

@@ -99,7 +99,7 @@ class Sender:
         session, slots = await self._pool()
         # Sign only once a connection is free, or a long queue would outlast the signature.
         async with slots:
-            headers = await self._signer.sign(request.method, url, address.region, request.headers, payload_hash)
+            headers = await self._signer.sign(request.method, url, address, request.headers, payload_hash)
             body: bytes | AsyncIterator[memoryview] | None = None
             if size:
                 body = b"".join(request.body) if size <= _SLICE else _slices(request.body)

@@ -3,9 +3,10 @@
 import asyncio
 import errno
 import os
+import re
 import threading
 from typing import Any, NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import botocore.config
 import botocore.session
@@ -14,6 +15,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.configprovider import ConfiguredEndpointProvider
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.utils import check_dns_name, get_environ_proxies
+from yarl import URL
 
 from ligate_fs.errors import InputError
 from ligate_fs.settings import Settings
@@ -25,12 +27,19 @@ class Address(NamedTuple):
     url: str
     region: str
     proxy: str | None
+    host: str
 
 
 class _Auth(S3SigV4Auth):
     def payload(self, request: Any) -> str:
         """The sender hashes large bodies beforehand, off the event loop."""
         return str(request.context["payload_hash"])
+
+    def headers_to_sign(self, request: Any) -> Any:
+        """botocore asks twice for each request, which is a fifth of the cost of signing."""
+        if "chosen" not in request.context:
+            request.context["chosen"] = super().headers_to_sign(request)
+        return request.context["chosen"]
 
 
 class Signer:
@@ -47,8 +56,10 @@ class Signer:
         self._endpoint: str | None = settings.endpoint_url
         if not self._endpoint and not self._session.get_config_variable("ignore_configured_endpoint_urls"):
             self._endpoint = ConfiguredEndpointProvider(self._session.full_config, profile, "s3").provide()
-        if self._endpoint and urlsplit(self._endpoint).scheme not in ("http", "https"):
-            raise InputError(f"the endpoint {self._endpoint!r} must start with http:// or https://")
+        if self._endpoint and not re.fullmatch(
+            r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/\S*)?", self._endpoint
+        ):
+            raise InputError("the store's endpoint must look like https://host or http://host:port")
         self._style = settings.addressing_style or profile.get("s3", {}).get("addressing_style", "auto")
         self._region = (
             settings.region
@@ -70,7 +81,9 @@ class Signer:
             url = f"{scheme}://{bucket}.{host}"
         else:
             url = f"{endpoint}/{quote(bucket, safe='')}".rstrip("/")
-        self._addresses[bucket] = Address(url, region, get_environ_proxies(url).get(scheme))
+        self._addresses[bucket] = Address(
+            url, region, get_environ_proxies(url).get(scheme), URL(url).host_port_subcomponent or ""
+        )
         return self._addresses[bucket]
 
     def _aws_endpoint(self, region: str) -> str:
@@ -83,7 +96,7 @@ class Signer:
         self._credentials = None
 
     async def sign(
-        self, method: str, url: str, region: str, headers: dict[str, str], payload_hash: str
+        self, method: str, url: str, address: Address, headers: dict[str, str], payload_hash: str
     ) -> dict[str, str]:
         if self._settings.anonymous:
             return headers
@@ -92,9 +105,9 @@ class Signer:
             frozen = await asyncio.to_thread(self._fetch_credentials)
         else:
             frozen = credentials.get_frozen_credentials()
-        request = AWSRequest(method, url, headers)
+        request = AWSRequest(method, url, {"host": address.host, **headers})
         request.context["payload_hash"] = payload_hash
-        _Auth(frozen, "s3", region).add_auth(request)
+        _Auth(frozen, "s3", address.region).add_auth(request)
         return dict(request.headers.items())
 
     async def presign(self, url: str, region: str, seconds: int) -> str:
