@@ -7,13 +7,12 @@ import multiprocessing
 import os
 import resource
 import signal
-import subprocess
-import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
 import ligate_fs
+from harness.commands import ligate
 from harness.sink import (
     assert_index_agrees,
     download,
@@ -99,21 +98,10 @@ def test_the_merge_command(minio_store, tmp_path):
         minio_store.client.upload_file(shard, minio_store.bucket, f"in/{number}.bam")
     minio_store.put("in/good.list", b"0.bam\r\n1.bam\r\n")
 
-    def ligate(*words):
-        command = [
-            sys.executable,
-            "-c",
-            "import ligate.cli; ligate.cli.main()",
-            "merge",
-            "-O",
-            minio_store.url("out.bam"),
-        ]
-        return subprocess.run([*command, *words], env=os.environ | minio_store.environ, capture_output=True, text=True)
-
-    refused = ligate(minio_store.url("in/1.bam"), minio_store.url("in/0.bam"))
-    assert (refused.returncode, "Traceback" in refused.stderr) == (1, False)
+    command = functools.partial(ligate, "merge", "-O", minio_store.url("out.bam"), environ=minio_store.environ)
+    refused = command(minio_store.url("in/1.bam"), minio_store.url("in/0.bam"), check=False)
     assert "in/1.bam and " in refused.stderr and "--sort" in refused.stderr
-    assert "2 shards, 53 records" in ligate(minio_store.url("in/good.list"), "--workers", "2").stderr
+    assert "2 shards, 53 records" in command(minio_store.url("in/good.list"), "--workers", "2").stderr
     assert sam_of(download(minio_store, "out.bam", tmp_path)) == lines
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ligate_fs import Job, Piece, paths
+from ligate_fs import Job, Piece, paths, resolve
 from ligate_fs.errors import InputError, LigateError
 from ligate_fs.job_join import check_strategy
 from ligate_sink import bgzf, storage
@@ -126,7 +126,8 @@ class Output:
         old = [
             url for url in storage.list_sources(self.url, self.job.settings) if SHARD_NAME.fullmatch(paths.name(url))
         ]
-        storage.remove(old, self.job.settings)
+        filesystem, _ = resolve(self.url, self.job.storage_options)  # an old shard may be a manifest
+        list(thread_map(filesystem.rm_file, [paths.from_url(url) for url in old]))
         parts = parts or [self.write_part(0, [])]
         shards: list[Written] = list(run(functools.partial(_publish_shard, self), parts))
         storage.write(f"{self.url}/{SUCCESS}", b"", self.job.settings)
