@@ -149,7 +149,7 @@ def kinds(sample, folder):
         "CRAM": ("view", samtools("reads.cram", "view", "-C", "-T", sample.reference)),
         "SAM": ("view", samtools("reads.sam", "view", "-h")),
     }
-    table("`ligate markdup`, one core", "CPU seconds", "MB", "samtools view or sort, CPU seconds")
+    table("`ligate markdup`, one core", "Seconds", "MB", "samtools view or sort, seconds")
     run_measured([*MARKDUP, "-I", sample.reads, "-L", targets, "-O", folder / "out.bam"])  # Compiles, if need be.
     with one_core():
         for name, (verb, reads, *extra) in cases.items():
@@ -157,7 +157,7 @@ def kinds(sample, folder):
             ours = run_measured([*MARKDUP, "-I", reads, *extra, *reference, "-O", folder / "out.bam"])
             peer = ["samtools", verb, "--reference", sample.reference, "-O", "bam,level=1", "-o", folder / "peer.bam"]
             theirs = run_measured([*peer, *(["-M", *extra] if extra else []), reads])
-            row(name, f"{ours.cpu_seconds:.1f}", ours.peak_memory >> 20, f"{theirs.cpu_seconds:.1f}")
+            row(name, f"{ours.seconds:.1f}", ours.peak_memory >> 20, f"{theirs.seconds:.1f}")
 
 
 def main():
