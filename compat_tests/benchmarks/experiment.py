@@ -41,7 +41,7 @@ HDFS_REPLICAS = 3
 class DriverMerge:
     """Stands in for the job's join."""
 
-    tasks = ()
+    tasks, run = (), None
 
     def __init__(self, options, url, pieces, strategy):
         self.options, self.url, self.pieces = options, url, pieces
@@ -176,9 +176,7 @@ def main(sample, bases, delay, workers, with_bam, prices_url):
             outcomes[f"sink, {join}"] = job(root, f"{root}/{join}", join)
         assert len({records_digest(outcome.vcf_url, options) for outcome in outcomes.values()}) == 1
 
-    print(
-        f"{stored_bytes / 1e6:.0f} MB of input, {workers} workers, {delay} ms added. All four VCFs have equal records.\n"
-    )
+    print(f"{stored_bytes / 1e6:.0f} MB of input, {workers} workers, {delay} ms added. The VCFs' records are equal.\n")
     print_table(outcomes, load_prices(prices_url), workers, stored_bytes)
 
 

@@ -64,7 +64,8 @@ def test_reads_pipeline_spark(inputs, moto_store, sample, tmp_path):
     source, target = f"hdfs://{inputs.bucket}", f"hdfs://{moto_store.bucket}"
     gatk(
         "ReadsPipelineSpark",
-        *("-I", f"{source}/{sample.reads.name}", "-R", f"{source}/{sample.reference.name}"),
+        # GATK's caller drops the scheme from the reference's URL, on real HDFS too.
+        *("-I", f"{source}/{sample.reads.name}", "-R", sample.reference),
         *("--known-sites", f"{source}/{sample.known.name}"),
         *("-O", f"{target}/out.vcf.gz", "--output-bam", f"{target}/out.bam"),
         buckets=[inputs, moto_store],

@@ -8,17 +8,35 @@ import pytest
 
 from harness.hadoop import adapter_conf, adapter_traffic
 from harness.java import disq_class_path
-from harness.spark import spark_session
+from harness.spark import QUICK_JVM, spark_session
 from ligate.simulation import simulate
 
 ALGORITHM = "mapreduce.fileoutputcommitter.algorithm.version"
+LOGGING = """
+appender.console.type = Console
+appender.console.name = console
+appender.file.type = File
+appender.file.name = file
+appender.file.fileName = {}
+rootLogger = WARN, console
+logger.disq = INFO, file
+logger.disq.name = org.disq_bio
+"""
 both_committers = pytest.mark.parametrize("committer", ["1", "2"])
 
 
 @pytest.fixture(scope="module")
-def spark(moto_server):
+def disq_log(tmp_path_factory):
+    return tmp_path_factory.mktemp("log") / "disq.log"
+
+
+@pytest.fixture(scope="module")
+def spark(moto_server, disq_log):
+    logging = disq_log.with_name("log4j2.properties")
+    logging.write_text(LOGGING.format(disq_log))
+    options = f"{QUICK_JVM} -Dlog4j2.configurationFile={logging}"
     conf = adapter_conf(disq_class_path(), schemes=["s3a"]) | {"spark.sql.codegen.wholeStage": "false"}
-    with spark_session("local[2,3]", conf, moto_server.environ) as session:
+    with spark_session("local[2,3]", conf, moto_server.environ, options) as session:
         yield session
 
 
@@ -117,7 +135,7 @@ def download(store, folder, *keys):
     return str(folder / keys[0])
 
 
-def test_disq_writes_an_indexed_bam(spark, moto_store, sample, tmp_path):
+def test_disq_writes_an_indexed_bam(spark, disq_log, moto_store, sample, tmp_path):
     moto_store.put("in.bam", sample.reads.read_bytes())
     root = f"ligate://{moto_store.bucket}"
     split = sample.reads.stat().st_size // 4
@@ -132,10 +150,10 @@ def test_disq_writes_an_indexed_bam(spark, moto_store, sample, tmp_path):
             reads = [(read.query_name, read.flag, read.query_sequence) for read in found.fetch(**region)]
             assert reads == [(read.query_name, read.flag, read.query_sequence) for read in expected.fetch(**region)]
             assert reads
-    assert_joined_by_concat(moto_store, "out.bam")
+    assert_joined_by_concat(disq_log, moto_store, "out.bam")
 
 
-def test_disq_writes_an_indexed_vcf(spark, moto_store, tmp_path):
+def test_disq_writes_an_indexed_vcf(spark, disq_log, moto_store, tmp_path):
     header = "##fileformat=VCFv4.2\n##contig=<ID=1>\n##contig=<ID=2>\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
     lines = [f"{contig}\t{at}\t.\tA\tC\t.\t.\t." for contig in (1, 2) for at in range(1, 900_000, 400)]
     moto_store.put("in.vcf", (header + "\n".join(lines) + "\n").encode())
@@ -149,10 +167,10 @@ def test_disq_writes_an_indexed_vcf(spark, moto_store, tmp_path):
             "2\t400001\t.\tA\tC\t.\t.\t.",
             "2\t400401\t.\tA\tC\t.\t.\t.",
         ]
-    assert_joined_by_concat(moto_store, "out.vcf.bgz")
+    assert_joined_by_concat(disq_log, moto_store, "out.vcf.bgz")
 
 
-def assert_joined_by_concat(store, key):
-    """Disq's serial fallback would create the file and stream into it. Only a join marks its result."""
-    assert store.client.head_object(Bucket=store.bucket, Key=key)["Metadata"]
+def assert_joined_by_concat(disq_log, store, key):
+    assert f"Concatenating to ligate://{store.bucket}/{key} done" in disq_log.read_text()
+    assert "merging serially" not in disq_log.read_text()
     assert_tidy(store)

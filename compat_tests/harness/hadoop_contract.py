@@ -38,7 +38,7 @@ def run_contract(url, conf, more_jars, options=LIGATE_OPTIONS, hadoop="3.5.0", s
     """Everything in the bucket is deleted. `options` are the fs.contract.* flags that are true."""
     conf = conf | {f"fs.contract.{option}": "true" for option in options}
     libraries = jars("contract", hadoop=hadoop)
-    classes = compiled(libraries, "contract", f"contract-{hadoop[:3]}")
+    classes = compiled(libraries, "contract")
     names = {suite if suite == "VectoredRead" else f"Contract${suite}": suite for suite in suites}
     with tempfile.TemporaryDirectory() as scratch:
         properties = (f"<property><name>{k}</name><value>{escape(v)}</value></property>" for k, v in conf.items())

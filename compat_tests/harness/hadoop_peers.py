@@ -57,7 +57,7 @@ def hdfs_minicluster(spark):
 
 @dataclass(frozen=True)
 class Measure:
-    """Requests and bytes are MinIO's counts, so HDFS has none. Copied bytes are the client's own count, if it has one."""
+    """Requests and bytes are MinIO's counts, so HDFS has none. Copied bytes are the client's own count."""
 
     seconds: float
     requests: int

@@ -34,11 +34,11 @@ def jars(profile, **versions):
     return listing.read_text().split(os.pathsep)
 
 
-def compiled(class_path, *folders):
-    """A folder of classes, compiled from these folders of hadoop/java."""
+def compiled(class_path, folder):
+    """A folder of classes, compiled from hadoop/java/`folder`."""
     if not shutil.which("javac"):
         pytest.skip("needs a JDK")
-    sources = sorted(source for folder in folders for source in (JAVA_SOURCES / folder).glob("*.java"))
+    sources = sorted((JAVA_SOURCES / folder).glob("*.java"))
     classes = _cached(*(source.read_text() for source in sources), *class_path)
     if not classes.exists():
         building = Path(tempfile.mkdtemp(dir=_CACHE))
