@@ -37,7 +37,8 @@ def list_sources(folder: str, settings: Settings) -> dict[str, Source]:
     if paths.is_local(path):
         files = [str(file) for file in Path(path).glob("*") if file.is_file()]
         return {source.url: source for source in find_sources(files, settings) if source}
-    return _pinned(run(entries.children(client_for(settings), path)) or [], settings)
+    children = run(entries.children(client_for(settings), path))
+    return _pinned(children or [], settings)
 
 
 def _pinned(found: Iterable[entries.Entry | None], settings: Settings) -> dict[str, Source]:
