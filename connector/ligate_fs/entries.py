@@ -13,7 +13,7 @@ from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from ligate_fs import paths
-from ligate_fs.errors import InputError, NoSuchBucketError, path_error
+from ligate_fs.errors import InputError, NoSuchBucketError, StoreError, path_error
 from ligate_fs.loop import each
 from ligate_fs.store import Stored
 
@@ -103,8 +103,9 @@ async def probe(client: "Client", path: str) -> Entry | None:
                         break
     except PermissionError:
         # A policy may allow listing only below this path, or no listing at all.
-        if stored := await client.head(path):
-            return entry_of(stored)
+        with suppress(PermissionError):
+            if stored := await client.head(path):
+                return entry_of(stored)
         return Entry(path) if await has_children(client, path) else None
     return None
 
@@ -132,7 +133,9 @@ async def lookup(client: "Client", path: str) -> Entry | None:
         try:
             if stored := await client.head(path):
                 return entry_of(stored)
-        except PermissionError:
+        except (PermissionError, StoreError) as error:
+            if isinstance(error, StoreError) and error.status != 400:
+                raise
             # A HEAD has no body to say why. The listing either explains, or shows that this is no plain object.
             entry = await probe(client, path)
             if entry and entry.kind == "object":

@@ -16,6 +16,7 @@ class StoreError(OSError, LigateError):
     """The store failed or refused a request. `code` is its own name for the cause, such as "SlowDown"."""
 
     code = ""
+    status = 0
 
 
 class FileChangedError(StoreError):

@@ -106,6 +106,8 @@ def test_a_missing_bucket_and_refused_keys_fail_at_the_start(minio_store):
         Job.start("s3://nowhere/out", "key", minio_store.options)
     with pytest.raises(PermissionError, match="SignatureDoesNotMatch") as caught:
         Job.start(minio_store.url("out"), None, {**minio_store.options, "secret": "hush-hush"})
+    with pytest.raises(PermissionError, match="SignatureDoesNotMatch"):
+        open_source(minio_store.url("in"), {**minio_store.options, "secret": "hush-hush"})
     assert "hush" not in str(pickle.loads(pickle.dumps(caught.value)))
 
 

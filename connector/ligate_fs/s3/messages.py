@@ -75,7 +75,7 @@ class Failure(NamedTuple):
         if self.status in (401, 403) or self.code in _REFUSED_CODES:
             return path_error(errno.EACCES, url, f"the store refused the credentials or denied {operation} ({cause})")
         error = StoreError(errno.EIO, f"{operation} failed{effort} ({cause})", url)
-        error.code = self.code
+        error.code, error.status = self.code, self.status
         return error
 
 
