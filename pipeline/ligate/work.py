@@ -35,7 +35,7 @@ class Work:
         self.engine, self.job, self.storage_options = engine, job, storage_options
         self.stages: list[Stage] = []
         self._progress = progress
-        self._saved = set(job.names(_SAVED))
+        self._saved = set(job.names(_SAVED) if job.resumed else ())
         # Stages cut their work by this number. It is kept, so that saved results fit on a machine of another size.
         self.workers: int = checkpoints.load(job, _WORKERS) if _WORKERS in self._saved else engine.workers
         if _WORKERS not in self._saved:

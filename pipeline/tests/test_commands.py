@@ -144,6 +144,7 @@ def test_a_missing_bucket_and_refused_keys_are_named(sample, minio_store):
         (["-stand-call-conf", "-5"], "at least"),
         (["--conf", "a=b"], "--spark-master"),
         (["--output-bam", "READS"], "is also an input"),
+        (["--output-bam", "reads.cram"], "must end in .bam"),
         (["--workers", "0"], "--workers"),
     ],
 )

@@ -1,5 +1,6 @@
 """The `ligate` command. Command modules import heavy libraries inside their functions, so that help is instant."""
 
+import gc
 import importlib
 import signal
 import sys
@@ -43,6 +44,7 @@ def ligate() -> None:
 def main() -> None:
     """Run a command. This is the one place that turns errors into messages and exit codes."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(20_000)  # Numba loads many lasting objects, which the collector would walk again and again
     try:
         sys.exit(ligate(standalone_mode=False))
     except click.ClickException as error:
@@ -52,6 +54,8 @@ def main() -> None:
         _fail("interrupted", error.__cause__, 130)
     except (LigateError, OSError) as error:
         _fail(_describe(error), error, 1)
+    finally:
+        gc.freeze()  # and once more at exit
 
 
 def _describe(error: Exception) -> str:

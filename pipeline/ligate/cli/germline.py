@@ -27,7 +27,16 @@ _table = click.option("--table", metavar="FILE", help="The recalibration table, 
 _regions = combined(
     click.option("-L", "--intervals", "include", multiple=True, metavar="REGION|FILE", help="Work only here."),
     click.option("-XL", "--exclude-intervals", "exclude", multiple=True, metavar="REGION|FILE", help="Not here."),
-    click.option("-ip", "--interval-padding", "padding", type=int, default=0, help="Bases added to both ends."),
+    click.option("-ip", "--interval-padding", "padding", type=int, default=0, help="Bases added to both ends of -L."),
+    click.option("-ixp", "--interval-exclusion-padding", "exclusion_padding", type=int, default=0, help="And of -XL."),
+    click.option(
+        "-isr",
+        "--interval-set-rule",
+        "set_rule",
+        type=click.Choice(["UNION", "INTERSECTION"], case_sensitive=False),
+        default="UNION",
+        help="How several -L combine.",
+    ),
 )
 
 _settings = combined(

@@ -1,6 +1,7 @@
 """The default engine: this machine's cores, as worker processes."""
 
 import functools
+import gc
 import os
 import signal
 import tempfile
@@ -97,6 +98,7 @@ def _start_worker(driver: int, preload: Callable[[], object] | None) -> None:
     threading.Thread(target=_exit_with, args=(driver,), daemon=True).start()
     if preload is not None:
         preload()
+        gc.freeze()  # what was imported stays, so the collector need not walk it
 
 
 def _exit_with(driver: int) -> None:

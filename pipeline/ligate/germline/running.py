@@ -53,7 +53,7 @@ class Run(contextlib.ExitStack):
             from ligate.report.writing import check_report
 
             check_report(settings.report, settings.prices, self._storage)
-        self._sources = [ligate_fs.open_source(url, self._storage) for url in inputs]
+        self._sources = ligate_fs.open_sources(inputs, self._storage)
 
     def begin(self, kernels: Sequence[str], regions: Regions, *options: object) -> None:
         """Start the engine and the job. `kernels` names the warm-up modules; `options` decide the result."""
@@ -71,7 +71,14 @@ class Run(contextlib.ExitStack):
         self._inputs = open_inputs(self._reads, self._storage)
         header = self.header = self._inputs.header
         self.intervals = read_intervals(
-            regions.include, regions.exclude, regions.padding, header.contigs, header.lengths, self._storage
+            regions.include,
+            regions.exclude,
+            regions.padding,
+            header.contigs,
+            header.lengths,
+            self._storage,
+            exclusion_padding=regions.exclusion_padding,
+            set_rule=regions.set_rule,
         )
         key = checkpoints.job_key(
             self._command,
@@ -125,6 +132,9 @@ class Run(contextlib.ExitStack):
     def bam_output(self, url: Url | None) -> "Output | None":
         if url is None:
             return None
+        if not str(url).lower().endswith(".bam"):
+            hint = "; the recalibration table goes to --table" if self._command == "bqsr" else ""
+            raise InputError(f"{url}: reads are written as BAM, so the name must end in .bam{hint}")
         level = self._settings.compression_level
         return ligate_sink.BamOutput(url, self.header, job=self.work.job, join=self._settings.join, level=level)
 

@@ -9,11 +9,13 @@ from ligate.engines.base import Engine
 
 @dataclass(frozen=True)
 class Regions:
-    """GATK's `-L`, `-XL` and `--interval-padding`. Each entry is a region such as `chr1:100-200`, or a file."""
+    """GATK's `-L`, `-XL`, `-ip`, `-ixp` and `-isr`. Each entry is a region such as `chr1:100-200`, or a file."""
 
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     padding: int = 0
+    exclusion_padding: int = 0
+    set_rule: Literal["UNION", "INTERSECTION"] = "UNION"
 
 
 @dataclass(frozen=True)
