@@ -18,10 +18,11 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from harness import stores
 from harness.agreement import real_sample
 from harness.commands import LIGATE, run_arguments
-from harness.samples import make_sample, random_genome
+from harness.samples import Sample, make_sample, random_genome
+from ligate.simulation import simulate
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
-LENGTHS = {"3mb": 3_000_000, "30mb": 30_000_000}
+SAMPLES = ["na12878", "3mb", "30mb"]
 ONE_CORE = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
 
 CHAIN = """
@@ -48,8 +49,12 @@ def seconds(command, repeats=1, **options):
 
 
 def sample_named(name, folder):
-    if name in LENGTHS:
-        return make_sample(folder / name, random_genome(LENGTHS[name]))
+    if name == "3mb":
+        return make_sample(folder / name, random_genome(3_000_000))
+    if name == "30mb":  # By ligate's own simulator: aligning this many reads would take longer than all the rest.
+        if not (folder / name / "reads.bam.bai").exists():
+            simulate(folder / name, length=30_000_000, contigs=10)
+        return Sample(folder / name)
     sample = real_sample(DATA / "na12878-chr20", folder / name)
     sample.known.write_bytes((DATA / "na12878-chr20" / "known.vcf.gz").read_bytes())
     return sample
@@ -110,7 +115,7 @@ PARTS = {"peers": beside_peers, "scaling": scaling, "store": from_a_slow_store}
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=Path, help="a folder in which to keep the samples for the next run")
-    parser.add_argument("--only", nargs="+", default=["na12878", *LENGTHS], choices=["na12878", *LENGTHS])
+    parser.add_argument("--only", nargs="+", default=SAMPLES, choices=SAMPLES)
     parser.add_argument("--parts", nargs="+", default=[*PARTS, "start"], choices=[*PARTS, "start"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
