@@ -68,7 +68,7 @@ def vcf_lines(count, seed=0, contigs=CONTIGS, samples=1, filler=20):
 def noise(number, size):
     """Lines for a partition that compress to about `size` bytes."""
     rng = random.Random(number)
-    positions = range(number * 10**6 + 1, number * 10**6 + 1 + -(-size // 820) * 50, 50)
+    positions = range(number * 10**6 + 1, number * 10**6 + 1 + -(-size // 820) * 40, 40)
     return [vcf_line("chr2", position, info=f"NOTE={rng.randbytes(800).hex()}") for position in positions]
 
 
