@@ -191,7 +191,8 @@ def join(clients, setup, repeat):
             assert fs.cat_file(f"{target}-{strategy}", size * 33, size * 34) == data
             share = (moved.bytes_read + moved.bytes_written) / (count * size)
             print(
-                f"| {title} | {strategy} | {wall:.2f} | {baseline / wall:.1f}x | {share:.3%} | {moved.requests.total()} |",
+                f"| {title} | {strategy} | {wall:.2f} | {baseline / wall:.1f}x |",
+                f"{share:.3%} | {moved.requests.total()} |",
                 flush=True,
             )
         setup.fs.rm(sources)

@@ -122,7 +122,8 @@ def test_pandas_pyarrow_and_dask(moto_store):
 
 def test_register_takes_over_s3_urls(moto_store):
     moto_store.put("f", b"served")
-    script = "import fsspec, ligate_fs, sys; ligate_fs.register('s3'); f = fsspec.open(sys.argv[1]); print(type(f.fs).__module__, f.open().read())"
+    script = "import fsspec, ligate_fs, sys; ligate_fs.register('s3');"
+    script += "f = fsspec.open(sys.argv[1]); print(type(f.fs).__module__, f.open().read())"
     done = subprocess.run(
         [sys.executable, "-c", script, moto_store.url("f")], env=moto_store.environ, capture_output=True, text=True
     )

@@ -69,7 +69,7 @@ def new_bucket(store):
 
 @contextmanager
 def minio_server(data=None):
-    """A real MinIO on `data`, or a temporary folder. Yields an object with endpoint_url, options, environ and make_bucket."""
+    """A real MinIO on `data`, or a temporary folder. Yields what `embedded_store` does."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     store = EmbeddedStore(f"http://{address}")

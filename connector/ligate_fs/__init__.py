@@ -1,4 +1,4 @@
-"""An object-store filesystem with concat and safe commits. Names are imported on first use, so that start-up is quick."""
+"""An object-store filesystem with concat and safe commits. Names are imported on first use, for a quick start."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

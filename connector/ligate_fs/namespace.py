@@ -60,8 +60,8 @@ async def keep_parent(client: "Client", path: str) -> None:
 async def check_create(client: "Client", path: str, overwrite: bool, make_parents: bool) -> Entry | None:
     """Returns the file that the new one will replace."""
     check_writable(path)
-    old: Entry | None
-    old, has_parent = await together(probe(client, path), check_ancestors(client, path))
+    found, has_parent = await together(probe(client, path), check_ancestors(client, path))
+    old: Entry | None = found
     if old:
         require_file(path, old)
         if not overwrite:

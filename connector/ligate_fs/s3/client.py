@@ -184,7 +184,7 @@ class Client:
     async def pages(
         self, prefix: str, *, shallow: bool = False, after: str | None = None, limit: int | None = None
     ) -> AsyncGenerator[Page, None]:
-        """Objects whose paths start with `prefix`. Without a `limit`, the next page is asked for before this is parsed."""
+        """Objects whose paths start with `prefix`. With no `limit`, the next page is fetched while one is parsed."""
         bucket, _, key_prefix = prefix.partition("/")
         query = {"list-type": "2", "encoding-type": "url", "prefix": key_prefix}
         if shallow:
