@@ -1,6 +1,7 @@
 """Pass one: find the duplicates while reading the input once, and let another stage look at every read meanwhile."""
 
 import dataclasses
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ligate.duplicates.flanks import FLANK, Wanted, visit_wanted
 from ligate.duplicates.judging import Judge
 from ligate.duplicates.marks import Marks
 from ligate.duplicates.metrics import DuplicateMetrics, Libraries, Tally
@@ -28,13 +30,26 @@ _BLOCKS = 64
 @dataclasses.dataclass(frozen=True)
 class Duplicates(PassResult[T]):
     marks: Marks
-    metrics: DuplicateMetrics
+    metrics: DuplicateMetrics  # These and `dropped` cover the flanks of the intervals too.
+    marked: int  # Primary mapped duplicates among `reads`.
 
 
 def find_duplicates(
     reads: SortedReads, options: DuplicateOptions, work: Work, visit: Callable[[ReadBatch], T] | None = None
 ) -> Duplicates[T]:
     """`visit` runs on the workers and sees each read once, with its final flag. What it returns is summed with +."""
+    if reads.intervals is None:
+        return _find(reads, options, work, visit, counting=visit is not None)
+    flanked = dataclasses.replace(reads, padding=reads.padding + FLANK)
+    found = _find(flanked, options, work, functools.partial(visit_wanted, reads.intervals, visit), visit is not None)
+    wanted = found.visited or Wanted()
+    checked = dataclasses.replace(found.reads, padding=reads.padding)
+    return Duplicates(checked, wanted.visited, wanted.count, found.dropped, found.marks, found.metrics, wanted.marked)
+
+
+def _find(
+    reads: SortedReads, options: DuplicateOptions, work: Work, visit: Callable[[ReadBatch], T] | None, counting: bool
+) -> Duplicates[T]:
     judge = Judge(options, Libraries(reads.header))
     folder = f"duplicates/{len(work.stages)}"
     scanner = ShardScanner(reads, judge, visit, work.job, folder)
@@ -55,7 +70,7 @@ def find_duplicates(
             tallies[block].update(tally)
             visits[block] = total((visits[block], visited))
 
-    scan("duplicates and BQSR counts" if visit else "duplicates", dict.fromkeys(range(len(shards)), ALL_ENDS))
+    scan("duplicates and BQSR counts" if counting else "duplicates", dict.fromkeys(range(len(shards)), ALL_ENDS))
     # A read with a very long clip or deletion may have its 5' end deep inside another shard, which then judged wrongly.
     safe = _safe_interiors(list(findings.values()))
     wrong = {block_of[number] for number, found in findings.items() if not _within(found.interior, safe[number])}
@@ -65,13 +80,15 @@ def find_duplicates(
     scanned = list(findings.values())
     late = Settler(judge, reads.decoder, visit, work.job, folder).settle(scanned, work)
     files = [tuple(name for name in (found.marks, late.marks.get(found.number)) if name) for found in scanned]
+    metrics = DuplicateMetrics.from_tally(sum(tallies.values(), late.tally), judge.libraries)
     return Duplicates(
         reads.after_pass([found.surveys for found in scanned]),
         total([*visits.values(), late.visited]),
         sum(found.count for found in scanned),
         sum(found.dropped for found in scanned),
         Marks(work.job, options, np.array([shard.start for shard in shards]), files),
-        DuplicateMetrics.from_tally(sum(tallies.values(), late.tally), judge.libraries),
+        metrics,
+        metrics.duplicates,
     )
 
 

@@ -10,7 +10,9 @@ from ligate.duplicates import scanning, settling
 from ligate.duplicates.marking import find_duplicates
 from ligate.duplicates.optical import parse_locations
 from ligate.duplicates.options import DuplicateOptions
+from ligate.intervals import read_intervals
 from ligate.reads.inputs import open_reads
+from ligate.simulation import simulate
 from ligate_fs.errors import InputError
 
 HEADER = "@HD VN:1.6 SO:coordinate\n@SQ SN:a LN:100000\n@RG ID:g SM:s\n"
@@ -196,6 +198,21 @@ def test_contigs_beyond_65536_are_told_apart(tmp_path):
     found, batch, _ = mark(bam_from_sam(header + reads, tmp_path / "reads.bam"))
     assert duplicates(batch) == {("r3", 0)}
     assert sum(len(shard.spans) for shard in found.reads.shards()) == 100_000
+
+
+@pytest.mark.parametrize("shard_size", [None, 20_000])
+def test_intervals_do_not_hide_duplicates_whose_mates_are_off_target(shard_size, tmp_path):
+    sample = simulate(tmp_path, length=20_000)
+    exons = ["chr1:1-200", "chr1:5001-5150", "chr1:5601-5700", "chr2:9801-10000"]
+    intervals = read_intervals(exons, [], 0, list(sample.contigs), list(sample.contigs.values()))
+    _, everything, _ = mark(sample.reads)
+    on_target = everything.take(intervals.overlaps(everything))
+    with local_work(tmp_path / "out") as work:
+        source = open_reads(sample.reads, work, intervals=intervals, shard_size=shard_size)
+        found = find_duplicates(source, DuplicateOptions(), work, flags_seen)
+        assert found.visited == flags_seen(all_reads(found.reads, found.marks)) == flags_seen(on_target)
+    assert found.count == on_target.count
+    assert found.marked == len(duplicates(on_target)) > 0
 
 
 def test_malformed_reads_are_dropped_before_they_compete(tmp_path):
