@@ -118,3 +118,12 @@ def test_nonsense_gives_spans_inside_the_genome_or_an_error(tmp_path, suffix):
         path.write_text("chr2" + "".join(rng.choices(words, k=rng.randrange(16))))
         with contextlib.suppress(InputError):
             assert all(0 <= start < end <= LENGTHS[contig] for contig, start, end in read(path).spans)
+
+
+def test_a_file_in_the_working_folder_is_not_taken_for_a_contig(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "exome.txt").write_text("chr1\t0\t10\n")
+    (tmp_path / "chr2").touch()
+    with pytest.raises(InputError, match=r"exome\.txt: an interval file must end in"):
+        read("exome.txt")
+    assert list(read("chr2").spans) == [(1, 0, 300)]

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -60,7 +61,8 @@ class _Parser:
     def argument(self, text: str) -> Intervals:
         kind = None if text in self._index else _FILE_KIND.search(text)
         if kind is None:
-            if "/" in text and text.rpartition(":")[0] not in self._index and text not in self._index:
+            is_path = "/" in text or os.path.isfile(text)  # noqa: PTH113 (Path raises on an overlong name)
+            if is_path and text.rpartition(":")[0] not in self._index and text not in self._index:
                 raise InputError(
                     f"{text}: an interval file must end in .bed, .interval_list, .intervals, .list or .vcf"
                 )
