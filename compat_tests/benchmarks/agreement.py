@@ -4,7 +4,6 @@ Needs LIGATE_GATK, ../shared/data, ART, bwa, samtools, bcftools and freebayes. E
 """
 
 import argparse
-import gzip
 import os
 import resource
 import sys
@@ -110,7 +109,7 @@ def truth(names, folder):
             regions = [(contig, int(start), int(end)) for contig, start, end, *_ in map(str.split, lines)]
         f1 = {}
         for caller in callers:
-            called = read_alleles(gzip.decompress(calls_of(caller, sample, flags).read_bytes()), reference, 20)
+            called = read_alleles(calls_of(caller, sample, flags), reference, 20)
             f1[caller] = [score.f1 for score in compare(called, read_alleles(true, reference), regions)]
         met &= all(ours >= theirs for ours, theirs in zip(f1["ligate"], f1["gatk"]))
         row(name, *["{:.4f} / {:.4f}".format(*f1[caller]) for caller in callers])

@@ -60,29 +60,32 @@ def real_sample(source, folder, share=1.0, samples=1, reads="reads.bam"):
 
 
 def read_records(path):
-    """By contig and position. GATK draws a QD of 35 or more at random, so that one is left out."""
+    """The lines, by contig and position."""
     with gzip.open(path, "rt") as lines:
-        records = {
-            (line.split("\t", 1)[0], (record := Record.parse(line)).position): record
-            for line in lines
-            if line[0] != "#"
-        }
-    for record in records.values():
-        carriers = [sample["AD"] for sample in record.samples if "QD" in record.info and set(sample["GT"]) - set("0./")]
+        return {line[: line.index("\t", line.index("\t") + 1)]: line for line in lines if line[0] != "#"}
+
+
+def _without_random_qd(line):
+    """GATK draws a QD of 35 or more at random."""
+    record = Record.parse(line)
+    if "QD" in record.info:
+        carriers = [sample["AD"] for sample in record.samples if set(sample["GT"]) - set("0./")]
         depths = [list(map(int, each.split(","))) for each in carriers]
         depth = sum(sum(each) for each in depths if sum(each[1:]) > 1) or sum(map(sum, depths))
-        if carriers and (not depth or float(record.qual) / depth > 34.99):
+        if depth and float(record.qual) / depth > 34.99:
             del record.info["QD"]
-    return records
+    return record
 
 
 def compare_records(ours, theirs):
-    """How many positions have a record on either side and on both, and how many of those are equal in each way."""
+    """How many positions have a record on either side, and at how many the two are equal in each way."""
     ours, theirs = read_records(ours), read_records(theirs)
-    counts = Counter(either=len(ours.keys() | theirs.keys()))
-    for key in ours.keys() & theirs.keys():
-        one, two = ours[key], theirs[key]
-        counts.update(both=1, whole=one == two, QUAL=one.qual == two.qual)
+    differing = [(line, theirs[key]) for key, line in ours.items() if theirs.get(key, line) != line]
+    counts = Counter(dict.fromkeys(["whole", "QUAL", "PL", "AD"], len(ours.keys() & theirs.keys()) - len(differing)))
+    counts["either"] = len(ours.keys() | theirs.keys())
+    for pair in differing:
+        one, two = map(_without_random_qd, pair)
+        counts.update(whole=one == two, QUAL=one.qual == two.qual)
         for field in "PL", "AD":
             counts[field] += [each.get(field) for each in one.samples] == [each.get(field) for each in two.samples]
     return counts
