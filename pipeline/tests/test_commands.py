@@ -1,6 +1,7 @@
 """The germline commands as a whole: their agreement with each other, their refusals, and their resuming."""
 
 import dataclasses
+import gzip
 import signal
 import subprocess
 import sys
@@ -53,14 +54,14 @@ def test_run_equals_its_stages_one_by_one(sample, expected, tmp_path):
     )
     ligate("markdup", "-I", sample.reads, "-O", "marked.bam", "-M", "b.txt", cwd=tmp_path)
     known = ("-R", sample.reference, "--known-sites", sample.known)
-    ligate("bqsr", "-I", "marked.bam", *known, "--table", "b.table", "-O", "b.bam", cwd=tmp_path)
-    ligate("apply-bqsr", "-I", "marked.bam", "--bqsr-recal-file", "b.table", "-O", "c.bam", cwd=tmp_path)
+    ligate("bqsr", "-I", "marked.bam", *known, "--table", "b.table.gz", "-O", "b.bam", cwd=tmp_path)
+    ligate("apply-bqsr", "-I", "marked.bam", "--bqsr-recal-file", "b.table.gz", "-O", "c.bam", cwd=tmp_path)
     ligate("call", "-I", "c.bam", "-R", sample.reference, "-O", "c.vcf.gz", cwd=tmp_path)
 
     assert vcf_records((tmp_path / "c.vcf.gz").read_bytes()) == expected
     assert (tmp_path / "a.vcf").read_text().splitlines()[-len(expected) :] == expected
     assert reads_of(tmp_path / "a.bam") == reads_of(tmp_path / "b.bam") == reads_of(tmp_path / "c.bam")
-    assert (tmp_path / "a.table").read_text() == (tmp_path / "b.table").read_text()
+    assert (tmp_path / "a.table").read_bytes() == gzip.decompress((tmp_path / "b.table.gz").read_bytes())
     assert (tmp_path / "a.txt").read_text().split("METRICS")[1] == (tmp_path / "b.txt").read_text().split("METRICS")[1]
     flagged = sum(int(line.split("\t")[1]) & 1024 > 0 for line in reads_of(tmp_path / "a.bam"))
     assert (summary.counts["reads"], summary.counts["duplicates"]) == (sample.read_count, flagged)
@@ -145,6 +146,8 @@ def test_a_missing_bucket_and_refused_keys_are_named(sample, minio_store):
         (["--conf", "a=b"], "--spark-master"),
         (["--output-bam", "READS"], "is also an input"),
         (["--output-bam", "reads.cram"], "must end in .bam"),
+        (["-M", "."], "is a folder"),
+        (["--table", "new/"], "is a folder"),
         (["--workers", "0"], "--workers"),
     ],
 )

@@ -21,6 +21,13 @@ _COMMANDS = {
     "spark-conf": "spark_conf",
     "tune": "tune",
 }
+_GATK_TOOLS = {
+    "ReadsPipeline": "run",
+    "MarkDuplicates": "markdup",
+    "BaseRecalibrator": "bqsr",
+    "ApplyBQSR": "apply-bqsr",
+    "HaplotypeCaller": "call",
+}
 
 
 class _Commands(click.Group):
@@ -28,6 +35,8 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if ours := _GATK_TOOLS.get(cmd_name.removesuffix("Spark")):
+            raise click.UsageError(f"GATK's {cmd_name} is `ligate {ours}`", ctx)
         if cmd_name not in _COMMANDS:
             return None
         module = importlib.import_module(f"ligate.cli.{_COMMANDS[cmd_name]}")

@@ -25,7 +25,9 @@ class StageCommand(click.Command):
             if is_value or not word.startswith("-"):
                 is_value = False
             elif (option := options.get(flag)) is None:
-                raise click.NoSuchOption(flag, possibilities=difflib.get_close_matches(flag, options, 2), ctx=ctx)
+                raise click.NoSuchOption(
+                    flag, possibilities=difflib.get_close_matches(flag, options, 2, cutoff=0.85), ctx=ctx
+                )
             elif option.name in given and not option.multiple:
                 raise click.UsageError(f"{flag} is given more than once", ctx)
             else:

@@ -56,7 +56,16 @@ _settings = combined(
     ),
     click.option("--report", metavar="FILE", help="Where time and money went: .html or .json."),
     click.option("--prices", metavar="FILE", help="Your price table for --report."),
-    click.option("--quiet", "--QUIET", is_flag=True, help="No progress bars and no summary."),
+    click.option(
+        "--quiet",
+        "--QUIET",
+        type=bool,
+        default=False,
+        is_flag=False,
+        flag_value=True,
+        metavar="[true|false]",
+        help="No progress bars and no summary.",
+    ),
 )
 
 

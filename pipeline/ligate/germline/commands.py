@@ -47,11 +47,10 @@ def run(
         this.begin(RUN_KERNELS, regions, duplicates, bqsr, caller)
         from ligate.bqsr.applying import Recalibrator
         from ligate.bqsr.table import RecalibrationTable
-        from ligate.caller.calling import Caller
         from ligate.duplicates.marking import find_duplicates
         from ligate.germline.second_pass import SecondPass
 
-        calling = Caller(this.header, this.reference, this.intervals, caller)
+        calling = this.caller(caller)
         vcf, bam = this.vcf_output(output, calling.vcf_header()), this.bam_output(output_bam)
         count = _counter(this, bqsr)
         first = find_duplicates(this.open_reads(analysed=True), duplicates, this.work, count)
@@ -59,7 +58,7 @@ def run(
         recalibrator = Recalibrator(model, this.header, bqsr)
         second = SecondPass(first.reads, None, first.marks, recalibrator, calling, vcf, bam)
         counts = second.run(this.work, "recalibrate and call")
-        counts["duplicates"] = first.metrics.duplicates
+        counts["duplicates"] = first.marked
         this.write_text(metrics, lambda: first.metrics.report(this.command_line))
         this.write_text(table, model.report)
         return this.summarise(counts, duplicate_metrics=first.metrics, table=model)
@@ -84,7 +83,7 @@ def markdup(
         bam = this.bam_output(output)
         first = find_duplicates(this.open_reads(analysed=False), duplicates, this.work)
         counts = SecondPass(first.reads, marks=first.marks, bam=bam).run(this.work, "write reads")
-        counts["duplicates"] = first.metrics.duplicates
+        counts["duplicates"] = first.marked
         this.write_text(metrics, lambda: first.metrics.report(this.command_line))
         return this.summarise(counts, duplicate_metrics=first.metrics)
 
@@ -158,10 +157,9 @@ def call(
     """Call variants on the reads as they are, as HaplotypeCaller does."""
     with Run("call", reads, reference, (), [output], settings) as this:
         this.begin(_CALLER + _READS, regions, caller)
-        from ligate.caller.calling import Caller
         from ligate.germline.second_pass import SecondPass
 
-        calling = Caller(this.header, this.reference, this.intervals, caller)
+        calling = this.caller(caller)
         vcf = this.vcf_output(output, calling.vcf_header())
         source = this.open_reads(analysed=True, padding=caller.assembly_region_padding, random_access=True)
         return this.summarise(SecondPass(source, this.reference, caller=calling, vcf=vcf).run(this.work, "call"))

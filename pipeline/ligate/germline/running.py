@@ -3,9 +3,11 @@
 import contextlib
 import dataclasses
 import functools
+import gzip
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ligate_fs
@@ -22,6 +24,8 @@ from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
 
 if TYPE_CHECKING:
+    from ligate.caller.calling import Caller
+    from ligate.caller.options import CallerOptions
     from ligate.reads.sorted_reads import SortedReads
     from ligate.reference.fasta import Reference
     from ligate_sink.output import Output
@@ -45,6 +49,9 @@ class Run(contextlib.ExitStack):
         self._meter = Meter()
         self._command, self._settings, self._storage = command, settings, settings.storage_options
         self._reads, self._references, self.other_inputs = _listed(reads), _listed([reference]), _listed(other_inputs)
+        for url in map(str, filter(lambda url: url is not None, [*outputs, settings.report])):
+            if url.endswith("/") or Path(url).is_dir():
+                raise InputError(f"{url or 'an empty name'} is a folder, but an output needs a file's name")
         self._outputs = _listed([*outputs, settings.report])
         self._samples: list[ResourceSample] = []
         inputs = self._reads + self._references + self.other_inputs
@@ -126,6 +133,15 @@ class Run(contextlib.ExitStack):
             random_access=random_access,
         )
 
+    def caller(self, options: "CallerOptions") -> "Caller":
+        from ligate.caller.calling import Caller
+
+        reference = self.reference
+        try:
+            return Caller(self.header, reference, self.intervals, options)
+        except InputError as error:  # the caller sees a header, not files
+            raise InputError(f"{', '.join(self._reads)}: {error}") from error
+
     def vcf_output(self, url: Url, header: str) -> "Output":
         return ligate_sink.VcfOutput(url, header, job=self.work.job, join=self._settings.join)
 
@@ -140,7 +156,9 @@ class Run(contextlib.ExitStack):
 
     def write_text(self, url: Url | None, text: Callable[[], str]) -> None:
         if url is not None:
-            ligate_fs.write_bytes(url, text().encode(), self._storage)
+            data = text().encode()
+            packed = gzip.compress(data, mtime=0) if str(url).lower().endswith(".gz") else data
+            ligate_fs.write_bytes(url, packed, self._storage)
 
     def summarise(self, counts: Mapping[str, int], **results: Any) -> RunSummary:
         """End the job, and write the report."""
