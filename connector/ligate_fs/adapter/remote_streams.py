@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
 
 from ligate_fs.adapter.server import Remote, operation
 from ligate_fs.streams import InputStream, OutputStream, ReadAhead
@@ -37,16 +36,13 @@ class Reader(Remote):
 
     @operation
     def check_ranges(self, *numbers: int) -> int:
-        """Hadoop wants bad ranges refused before a vectored read returns. Gives their total length."""
-        ranges, name = sorted(_ranges(numbers)), self._stream.source.url
+        """Hadoop wants these refused before a vectored read returns, and a range past the end only afterwards."""
+        ranges, name = _ranges(numbers), self._stream.source.url
         for position, length in ranges:
             if length < 0:
                 raise ValueError(f"{name}: a range has length {length}")
-            if position < 0 or position + length > self._stream.size:
-                raise EOFError(f"{name}: {length} bytes at {position} are outside its {self._stream.size} bytes")
-        for (position, length), (following, _) in pairwise(ranges):
-            if position + length > following:
-                raise ValueError(f"{name}: the ranges at {position} and {following} overlap")
+            if position < 0:
+                raise EOFError(f"{name}: a range starts at {position}")
         return sum(length for _, length in ranges)
 
     @operation
