@@ -1,5 +1,6 @@
 """The built-in stages give what `ligate run` gives, and a changed threshold repeats only the genotyping."""
 
+import pysam
 import pytest
 
 from harness.commands import vcf_records
@@ -45,6 +46,12 @@ def test_a_full_run_equals_ligate_run_at_any_threshold(tmp_path, sample, monkeyp
         monkeypatch.setattr(Caller, "candidates", None)
         second = tuner.run({"call.stand_call_conf": 400})
         assert records(tuner.read(second)) == strict and 0 < len(strict) < len(usual) and computed(second) == [0, 0, 1]
+        tuner.write(second, tmp_path / "tuned.vcf.gz")
+        assert vcf_records((tmp_path / "tuned.vcf.gz").read_bytes()) == strict
+        with pysam.TabixFile(str(tmp_path / "tuned.vcf.gz")) as indexed:
+            assert list(indexed.fetch("chr2")) == [line for line in strict if line.startswith("chr2")]
+        assert not records(tuner.read(tuner.run({"call.stand_call_conf": 1e6}, output=tmp_path / "empty.vcf.gz")))
+        assert vcf_records((tmp_path / "empty.vcf.gz").read_bytes()) == []
         before, after = (tuner.view(result).figures for result in (first, second))
         assert before["recall"] > 0.95 > after["recall"] and before["precision"] > 0.95 and 1 < before["Ti/Tv"] < 5
         assert tuner.compare(1, 2)["stages"][2]["lost"]["count"] == len(usual) - len(strict)

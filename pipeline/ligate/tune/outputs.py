@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from typing import Any
 
-from ligate.tune.datasets import Blob, Dataset
+from ligate.tune.datasets import Blob, Dataset, Part
 from ligate.tune.store import Store, discard, write_all
 from ligate_fs.errors import InputError
 
@@ -71,6 +71,19 @@ def write(store: Store, data: Dataset, url: str, storage_options: dict[str, Any]
         raise
     finally:
         discard(temporary)
+
+
+def write_indexed_vcf(store: Store, data: Dataset, url: str, storage_options: dict[str, Any] | None) -> None:
+    """The built-in caller's output, as `ligate call` would write it under this name."""
+    import ligate_sink
+
+    assert data.header is not None
+
+    def lines(part: Part) -> list[str]:
+        return store.read(part.body).decode().splitlines()
+
+    header = store.read(data.header).decode()
+    ligate_sink.write_vcf(data.parts, url, header, produce=lines, storage_options=storage_options)
 
 
 def _is_stream(path: str) -> bool:

@@ -199,6 +199,9 @@ class Tuner:
         url, data = "-" if output == "-" else _absolute(output), self.data(result, stage)
         if data.origin:
             raise InputError(f"the input is read in place: it is {data.origin[0]}")
+        writer = None if stage == "input" else result.pipeline.stages[result.pipeline.position(stage) if stage else -1]
+        if writer and writer.builtin == "call" and url.lower().endswith((".gz", ".bgz")):
+            return outputs.write_indexed_vcf(self.store, data, url, self.storage_options)
         if os.path.isfile(url) and self.log.recall(f"output {url}", signature_of(os.stat(url))) == data.digest:
             return
         outputs.write(self.store, data, url, self.storage_options)
