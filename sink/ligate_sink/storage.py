@@ -1,9 +1,11 @@
 """The few things that the sink asks of the connector beyond jobs and sources."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ligate_fs import entries, paths
+from ligate_fs.errors import InputError
 from ligate_fs.loop import each, run
 from ligate_fs.pieces import Piece
 from ligate_fs.settings import Settings
@@ -14,6 +16,13 @@ from ligate_fs.store import client_for, store_for
 def absolute(url: paths.Url) -> str:
     """A URL that means the same in every process."""
     return paths.to_url(paths.from_url(url))
+
+
+def file_url(url: paths.Url) -> str:
+    """As `absolute`, for an output that is one file."""
+    if os.fspath(url) == "-" or os.fspath(url).endswith("/"):
+        raise InputError(f"{url}: the output must be a file's name, not a folder or standard output")
+    return absolute(url)
 
 
 def find_sources(urls: Sequence[str], settings: Settings) -> list[Source | None]:

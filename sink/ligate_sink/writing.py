@@ -10,7 +10,7 @@ from ligate_fs import Job
 from ligate_fs.errors import InputError
 from ligate_fs.settings import Settings
 from ligate_sink import storage
-from ligate_sink.conversion.items import is_table
+from ligate_sink.conversion.items import as_partitions, is_table
 from ligate_sink.executors import as_map, thread_map
 from ligate_sink.formats.bam import BamFormat
 from ligate_sink.formats.base import Format
@@ -36,7 +36,7 @@ def write_vcf(
     """Write partitions, in order, as one VCF: bgzipped and indexed if `url` ends in .gz or .bgz, else plain.
 
     partitions: each holds lines, pysam records, rows or Arrow batches, or is a function that returns those and is
-        called on a worker. A Spark RDD's partitions will do.
+        called on a worker. A Spark RDD's partitions will do. A run of bare records is one partition.
     header: text, a list of lines or a pysam header.
     executor: anything with `map(function, items)`, or a Spark session. Without one, partitions are read one after
         another in this thread.
@@ -100,7 +100,7 @@ def _write(
     storage_options: dict[str, Any] | None,
     options: dict[str, Any],
 ) -> Written:
-    url = storage.absolute(url)
+    url = storage.absolute(url) if options["sharded"] else storage.file_url(url)
     if isinstance(partitions, str | bytes) or is_table(partitions):
         partitions = [partitions]
     with ending(start_job(url, options["sharded"], storage_options)) as job:
@@ -109,6 +109,8 @@ def _write(
         if hasattr(partitions, "mapPartitionsWithIndex"):
             parts = partitions.mapPartitionsWithIndex(lambda number, items: [task((number, items))]).collect()
             return output.commit(parts, map=as_map(executor or partitions.context))
+        if not (produce or options["sharded"]):
+            partitions = as_partitions(partitions, lazy=executor is None)
         if executor is None:
             # Lazy partitions may share one open file, so they must be read in turn.
             return output.commit([task(item) for item in enumerate(partitions)], map=thread_map)

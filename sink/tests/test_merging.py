@@ -7,6 +7,7 @@ from unittest import mock
 
 import pysam
 import pytest
+from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -25,6 +26,7 @@ from harness.sink import (
     vcf_lines,
     write_shard,
 )
+from ligate.cli import ligate
 from ligate_fs.errors import InputError
 from ligate_sink import UnsortedError, bgzf, merge, write_vcf
 from ligate_sink.merging import shards as shard_reading
@@ -256,3 +258,19 @@ def test_damaged_shards(tmp_path, damage, message):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match=rf"a\.vcf\.gz .*({message})"):
         merge(path, tmp_path / "out.vcf.gz")
+
+
+def test_a_shard_is_not_overwritten_under_another_name(tmp_path):
+    shards = scatter(tmp_path, HEADER, [[vcf_line("chr1", 5)], [vcf_line("chr1", 9)]])
+    (tmp_path / "link").symlink_to(tmp_path)
+    with pytest.raises(InputError, match="both the output and a shard"):
+        merge(shards, tmp_path / "link" / ligate_fs.paths.name(str(shards[0])))
+
+
+def test_the_command_takes_a_shell_glob_and_the_flags_of_bcftools(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scatter(tmp_path, HEADER, [[vcf_line("chr1", 5)], [vcf_line("chr1", 9)]])
+    before = sorted(path.name for path in tmp_path.iterdir())
+    for flags, works in {"-Oz": False, "-O -": False, "-O a.vcf -o b.vcf": False, "-o z.vcf.gz -Oz": True}.items():
+        assert (CliRunner().invoke(ligate, ["merge", "--sort", *flags.split(), *before]).exit_code == 0) == works
+    assert sorted(path.name for path in tmp_path.iterdir()) == [*before, "z.vcf.gz", "z.vcf.gz.tbi"]

@@ -35,6 +35,7 @@ from harness.sink import (
 )
 from ligate_fs.errors import InputError
 from ligate_sink import UnsortedError, VcfOutput, bgzf, parts, write_bam, write_vcf
+from ligate_sink.output import Output
 
 HEADER = vcf_header()
 LONG_CONTIGS = {"small": 100_000, "wheat": 900_000_000}
@@ -293,3 +294,31 @@ def test_sharded_output_replaces_an_older_one(tmp_path):
     assert names_in(tmp_path / "out") == ["_SUCCESS", *shards]
     assert text_of(tmp_path / "out" / shards[2]) == HEADER + "".join(lines[50:])
     assert_index_agrees(tmp_path / "out" / shards[2])
+
+
+ROW = ("chr1", 5, None, "A", "C", float("nan"), "", None)
+SITES = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
+SITE = "chr1\t5\t.\tA\tC\t.\t.\t.\n"
+
+
+@pytest.mark.parametrize("record", [SITE, ROW, {"chrom": "chr1", "pos": 5, "ref": "A", "alt": "C"}])
+def test_bare_records_are_one_partition(tmp_path, monkeypatch, record):
+    numbers, write = [], Output.write_records
+    monkeypatch.setattr(Output, "write_records", lambda *given: numbers.append(given[1]) or write(*given))
+    with ThreadPoolExecutor(1) as pool:
+        for executor in (None, pool):
+            write_vcf(iter([record] * 3 + [[SITE], record]), tmp_path / "out.vcf", SITES, executor=executor)
+            assert (tmp_path / "out.vcf").read_text() == SITES + SITE * 5
+    assert numbers == [0, 1, 2] * 2
+
+
+def test_rows_and_names_with_no_meaning_are_refused(tmp_path):
+    site = {"chrom": "chr1", "pos": 5, "ref": "A"}
+    for rows, name, message in [
+        ([(*ROW[:4], ["C", "G"], *ROW[5:])], "out.vcf", "text or numbers"),
+        ([site | {"alt": "C"}, site | {"alt": ["C", "G"]}], "out.vcf", "same type"),
+        ([ROW], "folder/", "not a folder"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            write_vcf([rows], f"{tmp_path}/{name}", SITES)
+    assert not list(tmp_path.iterdir())

@@ -1,6 +1,16 @@
 """`ligate merge`."""
 
+import re
+
 import click
+
+
+def _one_output(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> str:
+    """To bcftools, -O is the type, as in `-Oz -o FILE`. Here the file's name decides that."""
+    names = [value for value in values if not re.fullmatch(r"[vzbu][0-9]?", value)]
+    if len(names) != 1:
+        raise click.BadParameter("name one output file, such as all.vcf.gz")
+    return names[0]
 
 
 @click.command(short_help="Join VCF or BAM shards into one indexed file.")
@@ -8,7 +18,16 @@ import click
 @click.option(
     "-I", "--input", "--INPUT", "inputs", multiple=True, help="A shard, glob, folder or list, as GATK takes them."
 )
-@click.option("-O", "-o", "--output", "--OUTPUT", required=True, help="A .vcf.gz, .vcf or .bam file.")
+@click.option(
+    "-O",
+    "-o",
+    "--output",
+    "--OUTPUT",
+    required=True,
+    multiple=True,
+    callback=_one_output,
+    help="A .vcf.gz, .vcf or .bam file.",
+)
 @click.option("--list", "--file-list", "-f", "lists", multiple=True, help="A file that names one shard a line.")
 @click.option("--sort", is_flag=True, help="Put named shards in genomic order, as those of a glob or folder are.")
 @click.option("--index", help="tbi, bai, csi, sbi or none; several with commas. [default: tbi or bai, csi if needed]")

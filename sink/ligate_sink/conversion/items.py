@@ -2,7 +2,8 @@
 
 import itertools
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from numbers import Integral
 from typing import Any, Literal
 
 from ligate_fs.errors import InputError
@@ -35,9 +36,13 @@ def grouped(partition: Any, name: str) -> Iterator[tuple[Kind, Any]]:
 
             rows = items if isinstance(first, dict) else (row.asDict() for row in items)
             while group := list(itertools.islice(rows, _TABLE_ROWS)):
-                yield "table", pa.RecordBatch.from_struct_array(pa.array(group))
+                try:
+                    columns = pa.array(group)
+                except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+                    raise InputError(f"{name}: a key must have the same type in every row: {error}") from error
+                yield "table", pa.RecordBatch.from_struct_array(columns)
         elif isinstance(first, tuple | list):
-            yield from (("text", group) for group in _groups(map(_line, items)))
+            yield from (("text", group) for group in _groups(_line(row, name) for row in items))
         else:
             raise InputError(f"{name} holds a {item_type.__name__}: give lines, pysam records or Arrow batches")
 
@@ -50,8 +55,31 @@ def joined(group: list[str] | list[bytes]) -> bytes:
     return data.encode(errors="surrogateescape") if kind is str else data  # type: ignore[no-any-return]
 
 
-def _line(fields: Iterable[Any]) -> str:
-    return "\t".join("." if field is None else str(field) for field in fields)
+def _line(fields: Iterable[Any], name: str) -> str:
+    return "\t".join([(field or ".") if isinstance(field, str) else _text(field, name) for field in fields])
+
+
+def _text(field: Any, name: str) -> str:
+    if field is not None and not isinstance(field, int | float) and isinstance(field, Collection):
+        raise InputError(f"{name}: a row's fields must be text or numbers, as in the file, not {field!r:.80}")
+    text = str(field)
+    return "." if text in ("None", "nan", "<NA>") else text
+
+
+def as_partitions(items: Iterable[Any], lazy: bool) -> Iterator[Any]:
+    """A run of bare records is one partition, not one each. A lazy run must be read before the next is asked for."""
+    gather = iter if lazy else list
+    for bare, run in itertools.groupby(items, _is_record):
+        found = gather(run)
+        yield from [found] if bare else found
+
+
+def _is_record(item: Any) -> bool:
+    if isinstance(item, str):
+        return item.find("\n") in (-1, len(item) - 1)
+    if isinstance(item, tuple | list):
+        return len(item) >= 8 and isinstance(item[1], Integral)  # POS or FLAG
+    return isinstance(item, dict) or (type(item).__module__.startswith("pysam.") and not isinstance(item, Iterable))
 
 
 def _groups(items: Iterator[Any]) -> Iterator[list[Any]]:

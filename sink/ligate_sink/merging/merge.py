@@ -58,7 +58,7 @@ def merge_shards(
     storage_options: dict[str, Any] | None = None,
     advance: Callable[[int], object] = int,
 ) -> Written:
-    url = storage.absolute(url)
+    url = storage.file_url(url)
     first = InputFile.open(found.shards[0][0])
     compressed = first.format.is_compressed(url)
     plan = IndexPlan.choose(index, first.format, url, compressed)

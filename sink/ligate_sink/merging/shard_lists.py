@@ -2,6 +2,7 @@
 
 import errno
 import fnmatch
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ MAX_LIST_BYTES = 64 << 20
 _DATA_ENDINGS = (".vcf", ".gvcf", ".gz", ".bgz", ".bgzf", ".bam")
 _SIDE_ENDINGS = (".tbi", ".csi", ".bai", ".sbi", ".idx", ".gzi", ".md5", ".crc", ".stats")
 _LIST_ENDINGS = (".list", ".lst", ".txt", ".args", ".fofn")
+_NO_SHARDS = "no such file, nor a folder with shards directly in it; for deeper ones, quote a glob"
 _GLOB = re.compile(r"[*?\[]")
 
 
@@ -38,7 +40,7 @@ def find_shards(
     words: Sequence[paths.Url], lists: Sequence[str], output: str | None, storage_options: dict[str, Any] | None
 ) -> Found:
     """A glob or a folder leaves out index files, and an older `output`."""
-    output = output and storage.absolute(output)
+    output = output and _real(storage.absolute(output))
     named = []
     for word in map(str, words):
         named += _read_list(word, storage_options) if word.lower().endswith(_LIST_ENDINGS) else [word]
@@ -58,12 +60,14 @@ def find_shards(
         )
         if matches is None:
             urls.append(url)
-        elif matches := sorted((match for match in matches if match != output), key=_natural):
+        elif matches := sorted((match for match in matches if _real(match) != output), key=_natural):
             urls += matches
             unordered = True
         else:
             raise path_error(errno.ENOENT, word, "no shard matches")
-    if output in urls:
+    indexes = {index for url in urls for index in index_urls(url)}  # the shell expands folder/* to these too
+    urls = [url for url in urls if url not in indexes]
+    if output and output in map(_real, urls):
         raise InputError(f"{output} is both the output and a shard")
     if len(set(urls)) < len(urls):
         raise InputError(f"{Counter(urls).most_common(1)[0][0]} is named twice, and so overlaps itself")
@@ -108,7 +112,7 @@ class _Finder:
         shards = []
         for url in urls:
             if (source := found[url]) is None:
-                raise path_error(errno.ENOENT, url)
+                raise path_error(errno.ENOENT, url, None if url.lower().endswith(_DATA_ENDINGS) else _NO_SHARDS)
             shards.append((source, next(filter(None, (found[index] for index in index_urls(url))), None)))
         return shards
 
@@ -138,6 +142,10 @@ def _read_list(url: str, storage_options: dict[str, Any] | None) -> list[str]:
     folder = paths.parent(storage.absolute(url))
     beside = not paths.is_local(folder)
     return [f"{folder}/{word}" if beside and "://" not in word and word[0] != "/" else word for word in words]
+
+
+def _real(url: str) -> str:
+    return os.path.realpath(url) if paths.is_local(url) else url
 
 
 def _is_shard(url: str) -> bool:
