@@ -1,5 +1,7 @@
 """`ligate fs`."""
 
+import os
+
 import pytest
 from click.testing import CliRunner
 
@@ -66,3 +68,27 @@ def test_gc_shows_before_it_clears(run, moto_store, folder):
     assert job.get("part") == b"123"
     run(f"gc --older-than 0 --yes {folder}")
     assert (job.get("part"), run(f"gc {folder}")) == (None, "")
+
+
+def test_local_links_and_pipes_are_not_destroyed(run, moto_store, tmp_path):
+    (tmp_path / "d").mkdir()
+    (tmp_path / "d/f").write_text("mine")
+    (tmp_path / "link").symlink_to("d")
+    os.mkfifo(tmp_path / "d/pipe")
+    moto_store.put("new", b"new")
+    for line in ("mv d/f d/../d/f", "mv d/f link/", "cp -r . @up/", "cp @new -", "cp @new d/pipe"):
+        with pytest.raises((InputError, OSError), match=r"source itself|link to a folder|fs cat|regular file"):
+            run(line)
+    assert (tmp_path / "d/f").read_text() == "mine" and (tmp_path / "d/pipe").is_fifo()
+    assert moto_store.keys() == ["new"]
+
+
+def test_a_download_follows_a_link_and_keeps_permissions(run, moto_store, tmp_path):
+    (tmp_path / "d/e").mkdir(parents=True)
+    (tmp_path / "d/f").touch(0o600)
+    (tmp_path / "link").symlink_to("d/f")
+    moto_store.put("new", b"new")
+    run("cp @new link")
+    assert ((tmp_path / "d/f").read_text(), (tmp_path / "d/f").stat().st_mode & 0o777) == ("new", 0o600)
+    run("cp -r d/e/.. @up/")
+    assert moto_store.keys() == ["new", "up/d/f"]

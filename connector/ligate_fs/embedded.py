@@ -46,7 +46,7 @@ class EmbeddedStore:
 def embedded_store() -> Iterator[EmbeddedStore]:
     """Returns at once: the port is already open, and the first request waits while the server loads."""
     if not all(importlib.util.find_spec(name) for name in ("moto", "flask", "flask_cors")):
-        raise LigateError("the embedded store needs the demo extra: pip install 'ligate[demo]'")
+        raise LigateError("the embedded store needs the demo extra: in ligate's folder, run pip install '.[demo]'")
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         store = EmbeddedStore(f"http://127.0.0.1:{listener.getsockname()[1]}")
         server = subprocess.Popen(

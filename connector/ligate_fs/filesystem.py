@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import mimetypes
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -149,12 +150,24 @@ class LigateFileSystem(AsyncFileSystem):
 
     def sign(self, path: str, expiration: int = 3600, **kwargs: Any) -> str:
         """A URL from which anybody can fetch this plain object, for that many seconds."""
+        if kwargs.get("client_method", "get_object") != "get_object":
+            raise InputError(f"ligate signs only get_object, not {kwargs['client_method']}")
         path = self._strip_protocol(path)
         if require_file(path, run(self._entry(path))).kind != "object":
             raise InputError(f"{paths.to_url(path)}: only ligate can read this file; materialize it first")
         return run(self._client.presign(path, expiration))
 
-    def modified(self, path: str) -> datetime:
+    def url(self, path: str, expires: int = 3600, **kwargs: Any) -> str:
+        return self.sign(path, expires, **kwargs)
+
+    async def set_session(self, **kwargs: Any) -> "_Session":
+        """s3fs's asynchronous callers begin with this, and close its result."""
+        return _Session()
+
+    def checksum(self, path: str, refresh: bool = False) -> int:
+        return int(super().checksum(path))
+
+    def modified(self, path: str, refresh: bool = False) -> datetime:
         path = self._strip_protocol(path)
         return datetime.fromtimestamp(require_file(path, run(self._entry(path))).mtime, UTC)
 
@@ -189,15 +202,30 @@ class LigateFileSystem(AsyncFileSystem):
             if isinstance(value, bytes)
             else bytes(memoryview(value))
         )
+        if os.fspath(path).endswith("/"):  # how users of s3fs make a folder
+            if data:
+                raise path_error(errno.EISDIR, os.fspath(path), "a name that ends with / is a directory")
+            return await namespace.mkdirs(self._client, self._strip_protocol(path))
         writer = await self._writer(self._strip_protocol(path), "x" if mode == "create" else "w", kwargs)
         writer.add(data)
         await writer.finish()
+
+    async def _touch(self, path: str, truncate: bool = True, **kwargs: Any) -> None:
+        if not truncate and await self._exists(path):
+            raise InputError(f"{path}: an object's time cannot be changed without writing it again")
+        await self._pipe_file(path, b"", **kwargs)
+
+    def touch(self, path: str, truncate: bool = True, **kwargs: Any) -> None:
+        run(self._touch(path, truncate, **kwargs))
 
     async def _put_file(
         self, lpath: str, rpath: str, mode: str = "overwrite", callback: Any = DEFAULT_CALLBACK, **kwargs: Any
     ) -> None:
         if not Path(lpath).is_dir():
             callback.set_size(Path(lpath).stat().st_size)
+            kind, encoding = mimetypes.guess_type(lpath)
+            if kind and not encoding and "content-type" not in dict(self.settings.write_headers):
+                kwargs.setdefault("ContentType", kind)
             writer = await self._writer(self._strip_protocol(rpath), "x" if mode == "create" else "w", kwargs)
             await transfers.upload(lpath, writer, callback.relative_update)
 
@@ -227,8 +255,11 @@ class LigateFileSystem(AsyncFileSystem):
         """The copy of a manifest is a plain object, which depends on no source."""
         entry, path = await self._entry(self._strip_protocol(path1)), self._strip_protocol(path2)
         kwargs.get("written", set()).add(path)
+        kwargs.pop("MetadataDirective", None)
         if not entry.is_directory and entry.path != path:
-            await transfers.copy(self._client, entry, path, progress)
+            if path in kwargs.get("moving", ()):
+                raise InputError(f"{paths.to_url(path)} is both a source and a destination of this move")
+            await transfers.copy(self._client, entry, path, progress, _headers(kwargs))
 
     async def _mv_file(self, path1: str, path2: str, progress: Progress = None) -> None:
         source, destination = self._strip_protocol(path1), self._strip_protocol(path2)
@@ -256,7 +287,14 @@ class LigateFileSystem(AsyncFileSystem):
         files = await probe_many(self._client, await self._expand_path(path1, recursive=recursive, maxdepth=maxdepth))
         written: set[str] = set()
         await self._copy(
-            path1, path2, recursive=recursive, maxdepth=maxdepth, on_error="raise", written=written, **kwargs
+            path1,
+            path2,
+            recursive=recursive,
+            maxdepth=maxdepth,
+            on_error="raise",
+            written=written,
+            moving=files,
+            **kwargs,
         )
         moved = [entry for entry in files.values() if entry and not entry.is_directory and entry.path not in written]
         await remove_files(self._client, moved)
@@ -286,6 +324,8 @@ class LigateFileSystem(AsyncFileSystem):
             raise path_error(errno.EISDIR, paths.to_url(trees[0]), "a directory is removed only with recursive=True")
         await remove_files(self._client, [entry for entry in found if not entry.is_directory])
         if recursive:
+            # Some tools mark a folder with an empty object of its name.
+            trees += [entry.path for entry in found if entry.kind == "object" and not entry.size]
             await each(lambda tree: remove_tree(self._client, tree), trees, limit=4)
 
     def rm_literal(self, named: Sequence[str], recursive: bool = False) -> None:
@@ -382,6 +422,11 @@ class LigateS3FileSystem(LigateFileSystem):
     protocol = ("s3", "s3a")
 
 
+class _Session:
+    async def close(self) -> None:
+        """Connections are shared between instances, so none is this caller's to close."""
+
+
 def _refuse_versions(parameters: dict[str, Any]) -> None:
     if parameters.get("version_id"):
         raise InputError("ligate reads only the current version of an object, so it takes no version_id")
@@ -405,6 +450,8 @@ def _describe(entry: Entry) -> Info:
         "name": entry.path,
         "size": entry.size,
         "type": "file",
+        "Key": entry.path,
+        "Size": entry.size,
         "ETag": f'"{entry.etag}"',
         "LastModified": datetime.fromtimestamp(entry.mtime, UTC),
         "mtime": entry.mtime,

@@ -1,6 +1,7 @@
 """Hadoop's FileSystem contract, in snake_case."""
 
 import errno
+import os
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -226,6 +227,7 @@ class HadoopFileSystem:
 
     def concat(self, target: str, sources: Sequence[str], strategy: str | None = None) -> None:
         """Append the sources, which must lie beside the target, and remove them."""
+        sources = [sources] if isinstance(sources, str) else sources
         target, sources = normalize(target), [normalize(source) for source in sources]
         strategy = check_strategy(strategy or self.concat_strategy)
         concat.check_same_directory(target, sources)
@@ -241,6 +243,7 @@ class HadoopFileSystem:
 
 def normalize(path: str) -> str:
     """As Hadoop's Path does: no scheme, no doubled slashes, and no "." or ".."."""
+    path = os.fspath(path)
     scheme, separator, rest = path.partition("://")
     names: list[str] = []
     for name in (rest if separator and "/" not in scheme else path).split("/"):

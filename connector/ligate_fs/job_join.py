@@ -1,6 +1,5 @@
 """A join that a driver plans and completes, and that workers anywhere carry out."""
 
-import errno
 import os
 import secrets
 from abc import ABC, abstractmethod
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 from ligate_fs import cleanup, local, manifests, paths, records, uploads
 from ligate_fs.counters import count
 from ligate_fs.entries import check_writable, probe
-from ligate_fs.errors import InputError, path_error
+from ligate_fs.errors import InputError
 from ligate_fs.joining import check_strategy as check_strategy
 from ligate_fs.joining import join_by_manifest
 from ligate_fs.loop import run, together
@@ -129,8 +128,7 @@ class _DiskJoin(Join):
 
     def __init__(self, staging: str, path: str, pieces: Sequence[Piece], settings: Settings) -> None:
         super().__init__(path, uploads.plan_tasks(pieces, _DISK_RULES), settings)
-        if Path(path).is_dir():
-            raise path_error(errno.EISDIR, path)
+        local.replaceable(path)
         folder = staging if staging.startswith(paths.hidden_beside(path, "")) else paths.parent(path)
         self._temporary = Path(f"{folder}/{paths.HIDDEN}-{secrets.token_hex(8)}")
         with local.naming(path):
@@ -155,7 +153,7 @@ class _DiskJoin(Join):
     def _publish(self, etags: list[str]) -> None:
         with local.naming(self.path), self._temporary.open("r+b") as file:
             os.fsync(file.fileno())
-            self._temporary.replace(self.path)
+            local.replace(self._temporary, self.path)
 
     def abort(self) -> None:
         self._temporary.unlink(missing_ok=True)

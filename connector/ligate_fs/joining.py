@@ -57,14 +57,20 @@ async def token_of(client: "Client", entry: Entry | None) -> str:
 
 
 async def copy_file(
-    client: "Client", source: Entry, path: str, *, token: str = "", expect: str | None = None, progress: Progress = None
+    client: "Client",
+    source: Entry,
+    path: str,
+    *,
+    token: str = "",
+    expect: str | None = None,
+    changes: Mapping[str, str] | None = None,
+    progress: Progress = None,
 ) -> str:
     """Copy on the server, to a plain object: in one request if it is small, and in parallel parts if not."""
     rules = client.rules
     whole = source.kind == "object" and source.size <= (rules.copy_part if rules.part_copy else rules.max_part)
-    headers = (
-        None if whole and not token else await headers_of(client, source) | ({WRITE_TOKEN: token} if token else {})
-    )
+    changes = {**(changes or {}), **({WRITE_TOKEN: token} if token else {})}
+    headers = None if whole and not changes else await headers_of(client, source) | changes
     if not whole:
         pieces = await manifests.pieces_of(client, source)
         return await join_by_copy(client, path, pieces, expect=expect, headers=headers, progress=progress)

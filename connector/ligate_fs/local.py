@@ -65,6 +65,27 @@ def _create(path: Path) -> BinaryIO:
     return path.open("xb")
 
 
+def replaceable(path: str) -> int | None:
+    """The permissions of the file at `path`, if any. A rename would put a plain file in a pipe's or device's place."""
+    try:
+        mode = Path(path).stat().st_mode
+    except FileNotFoundError:
+        return None
+    if stat.S_ISDIR(mode):
+        raise path_error(errno.EISDIR, path)
+    if not stat.S_ISREG(mode) or Path(path).parent == Path("/dev"):
+        raise path_error(errno.ESPIPE, path, "an output must be a regular file, not a pipe or a device")
+    return mode & 0o777
+
+
+def replace(temporary: Path, path: str) -> None:
+    """A private file stays private when it is written again."""
+    if (mode := replaceable(path)) is not None:
+        with suppress(OSError):  # some filesystems have no permissions
+            temporary.chmod(mode)
+    temporary.replace(path)
+
+
 class LocalWriter:
     """Writes under a temporary name, and renames."""
 
@@ -72,6 +93,7 @@ class LocalWriter:
         self.path = path
         self._temporary = Path(path).with_name(f"{HIDDEN}-{secrets.token_hex(8)}")
         with naming(path):
+            replaceable(path)
             self.file = _create(self._temporary)
 
     def write(self, body: Sequence[Buffer]) -> None:
@@ -83,7 +105,7 @@ class LocalWriter:
         with naming(self.path):
             self.file.close()
             version = describe(str(self._temporary)).etag
-            self._temporary.replace(self.path)
+            replace(self._temporary, self.path)
         return version
 
     def discard(self) -> None:

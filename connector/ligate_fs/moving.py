@@ -1,11 +1,12 @@
 """Renaming files and trees. Nothing is removed until all is copied, and a second run knows the first one's work."""
 
 import errno
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ligate_fs import attempts, cleanup, concat, joining, manifests, paths, records
-from ligate_fs.entries import Entry, check_writable, entry_of, files_of, is_hidden, probe
+from ligate_fs.entries import Entry, check_writable, entry_of, files_of, probe
 from ligate_fs.errors import path_error
 from ligate_fs.loop import each, together
 from ligate_fs.pieces import Piece
@@ -15,6 +16,9 @@ from ligate_fs.uploads import Progress
 
 if TYPE_CHECKING:
     from ligate_fs.s3.client import Client
+
+# Whatever else lies in a hidden folder is the user's, and moves with its tree.
+_OWN_WORK = re.compile(rf"/{re.escape(paths.HIDDEN)}/(jobs|pieces|leases)/")
 
 
 async def move_file(
@@ -115,7 +119,7 @@ async def _copy_tree(
     client: "Client", source: str, destination: str, objects: Sequence[Stored], progress: Progress = None
 ) -> list[str]:
     """Returns the keys of the uncommitted files' records, which must be deleted without aborting their uploads."""
-    visible = [stored for stored in objects if not is_hidden(stored.path, source)]
+    visible = [stored for stored in objects if not _OWN_WORK.search(stored.path, len(source))]
     files = files_of(visible).values()
     moved: dict[tuple[str, str], Piece] = {}
     spent: list[str] = []
@@ -136,7 +140,9 @@ async def _copy_tree(
 
     await each(copy, [entry for entry in files if entry.kind in ("object", "pending")])
     await each(copy_manifest, [entry for entry in files if entry.kind in ("manifest", "deferred")], limit=8)
-    markers = [place(stored.path) for stored in visible if stored.path.endswith("/")]
+    markers = [place(stored.path) for stored in visible if stored.path.endswith("/") and not stored.size]
+    filled = [stored for stored in visible if stored.path.endswith("/") and stored.size]
+    await each(lambda stored: client.copy(stored.path, stored.etag, stored.size, place(stored.path)), filled)
     await each(lambda marker: client.put(marker, []), markers if visible else [destination + "/"])
     return spent
 

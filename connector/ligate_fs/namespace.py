@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ligate_fs import attempts, joining, moving, paths, records
 from ligate_fs.entries import Entry, check_writable, has_children, lookup, probe, require_file
-from ligate_fs.errors import InputError, path_error
+from ligate_fs.errors import InputError, NoSuchBucketError, path_error
 from ligate_fs.loop import each, together
 from ligate_fs.manifests import pieces_of
 from ligate_fs.removal import remove_files, remove_tree
@@ -42,6 +42,8 @@ async def mkdirs(client: "Client", path: str) -> None:
     entry, _ = await together(probe(client, path), check_ancestors(client, path))
     if entry and not entry.is_directory:
         raise path_error(errno.EEXIST, paths.to_url(path))
+    if not entry and paths.is_bucket(path):
+        raise NoSuchBucketError(errno.ENOENT, f"the bucket {path} does not exist", paths.to_url(path))
     if not entry:
         await client.put(path + "/", [])
 

@@ -17,7 +17,10 @@ def from_url(url: Url) -> str:
     text = os.fspath(url)
     scheme, separator, rest = text.partition("://")
     if not separator or scheme.lower() == "file":
-        return str(Path(rest if separator else text).expanduser().absolute())
+        path = Path(rest if separator else text).expanduser().absolute()
+        if ".." in path.parts:
+            path = path.resolve() if path.name == ".." else path.parent.resolve() / path.name
+        return str(path)
     if scheme.lower() not in SCHEMES:
         raise InputError(f"{text}: a path must be local, or start with s3:// or ligate://")
     if not rest.strip("/"):

@@ -74,11 +74,14 @@ class Settings:
         if unknown := sorted(name for name in options.keys() - _KNOWN - _IGNORED if options[name] is not False):
             raise InputError(f"unknown storage option {unknown[0]!r}; ligate takes {', '.join(sorted(_KNOWN))}")
         client, config = options.get("client_kwargs", {}), options.get("config_kwargs", {})
+        if config.get("proxies"):
+            raise InputError("ligate takes its proxy from HTTPS_PROXY or HTTP_PROXY, not from config_kwargs")
+        unsigned = type(config.get("signature_version")).__name__ == "UNSIGNED"  # botocore is slow to import
         extra = dict(options.get("s3_additional_kwargs", {}))
         extra.pop("SSECustomerAlgorithm", None)
         customer_key = extra.pop("SSECustomerKey", None)
         endpoint_url = options.get("endpoint_url") or client.get("endpoint_url") or _endpoint_from_environment()
-        retries = config.get("retries", {})
+        retries = config.get("retries") or {}
         settings = cls(
             endpoint_url=endpoint_url,
             region=options.get("region_name") or client.get("region_name") or config.get("region_name"),
@@ -87,11 +90,11 @@ class Settings:
             secret=options.get("secret") or options.get("password") or client.get("aws_secret_access_key"),
             token=options.get("token") or client.get("aws_session_token"),
             customer_key=customer_key.encode() if isinstance(customer_key, str) else customer_key,
-            anonymous=bool(options.get("anon")),
+            anonymous=bool(options.get("anon")) or unsigned,
             requester_pays=bool(options.get("requester_pays") or extra.pop("RequestPayer", None)),
             use_ssl=options.get("use_ssl", client.get("use_ssl", True)),
             verify=client.get("verify"),
-            addressing_style=config.get("s3", {}).get("addressing_style"),
+            addressing_style=(config.get("s3") or {}).get("addressing_style"),
             write_headers=tuple(object_headers(extra).items()),
             connections=int(options.get("max_concurrency") or config.get("max_pool_connections") or cls.connections),
             attempts=int(retries.get("total_max_attempts") or retries.get("max_attempts", cls.attempts - 1) + 1),
@@ -121,7 +124,7 @@ def object_headers(parameters: Mapping[str, Any]) -> dict[str, str]:
     headers = {}
     for name, value in parameters.items():
         if name == "Metadata":
-            headers.update({f"x-amz-meta-{key.lower()}": text for key, text in value.items()})
+            headers.update({f"x-amz-meta-{key.lower()}": str(text) for key, text in value.items()})
         elif name in _HEADERS:
             headers[_HEADERS[name]] = str(value).lower() if isinstance(value, bool) else value
         else:

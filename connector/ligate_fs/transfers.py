@@ -1,14 +1,15 @@
 """Whole files between the local disk and the store."""
 
 import asyncio
+import os
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ligate_fs import joining, manifests, paths
 from ligate_fs.entries import Entry, check_writable, probe_many, require_file
-from ligate_fs.local import LocalWriter
+from ligate_fs.local import LocalWriter, replaceable
 from ligate_fs.loop import cancel, each, run
 from ligate_fs.settings import Settings
 from ligate_fs.sources import Source, open_source, source_of
@@ -38,8 +39,9 @@ async def upload(local_path: str, writer: ObjectWriter, progress: Progress = Non
 
 
 async def download(source: Source, local_path: str, progress: Progress = None) -> None:
-    """The local file appears whole or not at all."""
-    writer = LocalWriter(local_path)
+    """The local file appears whole or not at all. A link is written through, as cp does."""
+    replaceable(local_path)
+    writer = LocalWriter(os.path.realpath(local_path))
     starts = deque(range(0, source.size, _BLOCK))
     fetching: deque[asyncio.Task[bytes]] = deque()
     try:
@@ -58,9 +60,11 @@ async def download(source: Source, local_path: str, progress: Progress = None) -
         raise
 
 
-async def copy(client: "Client", entry: Entry, path: str, progress: Progress = None) -> None:
+async def copy(
+    client: "Client", entry: Entry, path: str, progress: Progress = None, headers: Mapping[str, str] | None = None
+) -> None:
     check_writable(path)
-    await joining.copy_file(client, entry, path, progress=progress)
+    await joining.copy_file(client, entry, path, changes=headers, progress=progress)
     if path in client.manifests_seen:
         await manifests.discard_shadowed(client, path)
 

@@ -2,6 +2,7 @@
 
 import errno
 import glob
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -93,8 +94,14 @@ def cat(urls: Sequence[str]) -> None:
     sys.stdout.buffer.flush()
 
 
+def _real(path: str) -> str:
+    return os.path.realpath(path) if paths.is_local(path) else path
+
+
 def _placements(urls: Sequence[str], destination: str, recursive: bool) -> list[tuple[str, str]]:
     """Each source with the path that it gets, by the rules of cp."""
+    if destination == "-":
+        raise InputError("to write to standard output, use `ligate fs cat`")
     sources = [path for url in urls for path in _expand(url)]
     filesystem, target = ligate_fs.resolve(destination)
     into = destination.endswith("/") or filesystem.isdir(target)
@@ -105,7 +112,7 @@ def _placements(urls: Sequence[str], destination: str, recursive: bool) -> list[
         path = f"{target}/{paths.name(source)}" if into else target
         if not recursive and _filesystem(source).isdir(source):
             raise path_error(errno.EISDIR, paths.to_url(source), "this is a directory; add -r")
-        if paths.is_within(path, source):
+        if paths.is_within(_real(path), _real(source)):
             raise InputError(f"{paths.to_url(source)}: the destination is the source itself, or lies inside it")
         if placed.setdefault(path, source) != source:
             raise InputError(f"{paths.to_url(source)} and {paths.to_url(placed[path])} would get the same name")
@@ -121,7 +128,12 @@ def _copy(placements: Sequence[tuple[str, str]]) -> list[str]:
         for name, info in _filesystem(source).find(source, detail=True).items():
             if {".", ".."} & set(name[len(source) :].split("/")):
                 raise InputError(f"{paths.to_url(name)}: this name would lead out of the destination")
-            pairs.append((name, target + name[len(source) :]))
+            if paths.is_local(name) and Path(name).is_dir():
+                raise InputError(f"{name} is a link to a folder, which is not followed; nothing was copied")
+            path = target + name[len(source) :]
+            if _real(path) == _real(name):
+                raise InputError(f"{name} and {path} are the same file")
+            pairs.append((name, path))
             total += info["size"]
     with _progress("copying", total) as advance:
         transfers.copy_files(pairs, advance)
