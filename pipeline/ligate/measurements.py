@@ -150,7 +150,8 @@ def _sample(samples: list[ResourceSample], done: threading.Event) -> None:
                 memory += process.memory_info().rss
         disk, network = psutil.disk_io_counters(), psutil.net_io_counters()
         disk_bytes = disk.read_bytes + disk.write_bytes if disk else 0
-        return (time.time(), sum(cpu_by_process.values()), disk_bytes, network.bytes_recv + network.bytes_sent), memory
+        network_bytes = network.bytes_recv + network.bytes_sent if network else 0
+        return (time.time(), sum(cpu_by_process.values()), disk_bytes, network_bytes), memory
 
     pause = _SAMPLE_SECONDS
     before, _ = totals()

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from ligate_fs.errors import InputError
 
@@ -28,7 +28,7 @@ def option(
 ) -> T:
     """A field of a `StageOptions` class. `flags` are GATK's spellings; a tuple default makes the flag repeatable."""
     spec = OptionSpec(flags, help, minimum, maximum, choices)
-    return cast(T, dataclasses.field(default=default, metadata={"option": spec}))
+    return dataclasses.field(default=default, metadata={"option": spec})
 
 
 @dataclasses.dataclass(frozen=True)

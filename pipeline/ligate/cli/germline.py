@@ -113,7 +113,7 @@ def call(**flags: Any) -> None:
 def _execute(name: str, flags: dict[str, Any], **option_classes: type) -> None:
     from ligate.germline import commands
 
-    options = {stage: take_options(options_class, flags) for stage, options_class in option_classes.items()}
+    options: dict[str, Any] = {stage: take_options(kind, flags) for stage, kind in option_classes.items()}
     flags["spark_conf"] = _spark_conf(flags.pop("conf"))
     flags["progress"] = not flags.pop("quiet")
     regions, settings = take_options(Regions, flags), take_options(Settings, flags)

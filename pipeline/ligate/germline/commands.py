@@ -18,6 +18,7 @@ from ligate_fs.paths import Url
 
 if TYPE_CHECKING:
     from ligate.bqsr.counts import RecalibrationCounts
+    from ligate.duplicates.marking import Duplicates
     from ligate.reads.batch import ReadBatch
 
 _READS = ("ligate.reads.warm_up", "ligate_sink.warm_up")
@@ -81,7 +82,7 @@ def markdup(
         from ligate.germline.second_pass import SecondPass
 
         bam = this.bam_output(output)
-        first = find_duplicates(this.open_reads(analysed=False), duplicates, this.work)
+        first: Duplicates[None] = find_duplicates(this.open_reads(analysed=False), duplicates, this.work)
         counts = SecondPass(first.reads, marks=first.marks, bam=bam).run(this.work, "write reads")
         counts["duplicates"] = first.marked
         this.write_text(metrics, lambda: first.metrics.report(this.command_line))
