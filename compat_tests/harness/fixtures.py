@@ -10,7 +10,10 @@ from harness import stores
 from ligate_fs.embedded import embedded_store
 
 os.environ.update(
-    AWS_ACCESS_KEY_ID="ligate-test", AWS_SECRET_ACCESS_KEY="ligate-test", AWS_EC2_METADATA_DISABLED="true"
+    AWS_ACCESS_KEY_ID="ligate-test",
+    AWS_SECRET_ACCESS_KEY="ligate-test",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",  # a client that a test forgot to point at a store reaches nothing
 )
 
 SHARED_DATA = Path(__file__).resolve().parents[3] / "shared" / "data"

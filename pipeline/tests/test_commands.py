@@ -1,6 +1,7 @@
 """The germline commands as a whole: their agreement with each other, their refusals, and their resuming."""
 
 import dataclasses
+import functools
 import gzip
 import signal
 import subprocess
@@ -162,7 +163,9 @@ def test_a_stopped_run_publishes_nothing_and_resumes(sample, expected, stop, tmp
     output = tmp_path / "out.vcf.gz"
     output.write_bytes(b"old")
     arguments = [*map(str, run_arguments(sample, output)), "--shard-size", "5000"]
-    with subprocess.Popen([LIGATE, *arguments, "--workers", "2"], stderr=subprocess.PIPE, text=True) as first:
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell ignores it
+    command = [LIGATE, *arguments, "--workers", "2"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as first:
         while first.poll() is None and not any(tmp_path.glob(".ligate/jobs/*/done/*/9-of-*")):
             time.sleep(0.005)
         first.send_signal(stop)
