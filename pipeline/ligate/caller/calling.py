@@ -24,7 +24,7 @@ from ligate_sink.bam_reading.header import BamHeader
 @dataclasses.dataclass
 class CallResult:
     text: bytes  # Whole VCF lines, in order.
-    # snvs, indels, transitions, transversions, regions, filtered_reads, downsampled_reads
+    # variants, snvs, indels, transitions, transversions, regions, filtered_reads, downsampled_reads
     counts: Counter[str]
 
 

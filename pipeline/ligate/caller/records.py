@@ -31,11 +31,14 @@ def _line(contig: str, call: Call, reads: ReadStatistics, options: CallerOptions
 
 
 def count_variants(calls: list[Call], counts: Counter[str]) -> None:
-    """Count each ALT that is in some sample's genotype."""
+    """Count each ALT that is in some sample's genotype, and as "variants" the records that have one."""
     for call in calls:
         ref = call.alleles[0]
         called = {call.alleles[allele] for sample in call.samples for allele in sample.genotype or ()}
-        for alt in called - {ref, SPANNING_DELETION}:
+        alts = called - {ref, SPANNING_DELETION}
+        if alts:
+            counts["variants"] += 1
+        for alt in alts:
             if len(alt) != len(ref):
                 counts["indels"] += 1
                 continue

@@ -69,7 +69,7 @@ class SecondPass:
             if self.caller and self.vcf:
                 called = self.caller.call(shard.spans, view.overlapping)
                 vcf, counts = self.vcf.write_part(number, [called.text]), called.counts
-                counts.update(variants=counts["snvs"] + counts["indels"], snvs=0, indels=0)
+                counts.update(variants=0, snvs=0, indels=0)  # shown even when there are none
             if self.bam:
                 bam = self.bam.write_part(number, (batch.records() for batch in view.owned()))
         # Loading reaches past the shard's edges, so its bases are estimated from the mean length of a read.
