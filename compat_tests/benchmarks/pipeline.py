@@ -84,7 +84,7 @@ def scaling(name, sample, scratch, repeats):
     run, size = json.loads(report.read_text()), sample.reads.stat().st_size
     worker = max(task["peak_memory"] for stage in run["stages"] for task in stage["tasks"])
     print(f"  peak MB: worker {worker / 1e6:.0f} (target 2,000), driver {run['driver']['peak_memory'] / 1e6:.0f}")
-    between = run["traffic"]["bytes_written"] + sum(stage["exchanged_bytes"] for stage in run["stages"])
+    between = run["traffic"]["bytes_written"] + sum(stage["bytes_exchanged"] for stage in run["stages"])
     print(f"  read {run['traffic']['bytes_read'] / size:.2f}x the input (target 2.3x)")
     print(f"  written or exchanged, output included: {between / size:.1%} of the input (target 10%)")
 

@@ -8,7 +8,7 @@ import tempfile
 import time
 import urllib.request
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -58,7 +58,12 @@ class Bucket(EmbeddedStore):
 
     def uploads(self):
         """Keys with unfinished multipart uploads."""
-        return [item["Key"] for item in self.client.list_multipart_uploads(Bucket=self.bucket).get("Uploads", [])]
+        keys = []
+        for item in self.client.list_multipart_uploads(Bucket=self.bucket).get("Uploads", []):
+            with suppress(self.client.exceptions.NoSuchUpload):  # MinIO lists other buckets' uploads too
+                self.client.list_parts(Bucket=self.bucket, Key=item["Key"], UploadId=item["UploadId"], MaxParts=1)
+                keys.append(item["Key"])
+        return keys
 
 
 def new_bucket(store):
