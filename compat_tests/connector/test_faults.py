@@ -1,5 +1,6 @@
 """A store that misbehaves, and a client that is killed at every request."""
 
+import contextlib
 import itertools
 import random
 import sys
@@ -142,6 +143,18 @@ def test_a_killed_concat_is_finished_by_running_it_again(strict, strategy):
         concat()
         assert seen(strict) == {"t": A + B + C + B + C}
         assert_nothing_is_left(strict)
+
+
+def test_an_append_between_a_killed_concat_and_its_rerun_doubles_nothing(strict):
+    def concat():
+        strict.fs.concat(f"{strict.root}/t", [f"{strict.root}/b"])
+
+    for _ in killed_at_every_request(strict, lambda: put(strict, {"t": A, "b": B}), concat):
+        with strict.fs.open(f"{strict.root}/t", "ab") as file:
+            file.write(C)
+        with contextlib.suppress(FileNotFoundError):  # the sources are gone if the first run had appended them
+            concat()
+        assert seen(strict) in ({"t": A + B + C}, {"t": A + C + B})
 
 
 @pytest.mark.parametrize(

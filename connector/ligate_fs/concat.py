@@ -129,6 +129,14 @@ async def settle(client: "Client", journal: str, record: records.Record) -> None
     await _remove_sources(client, journal, record["sources"] if applied else [])
 
 
+async def finish_applied(client: "Client", target: Entry) -> None:
+    """Call before rewriting a file: that drops its token, the only proof that an interrupted concat was applied."""
+    journal = journal_path(target.path)
+    earlier = await records.read(client, journal, "concat")
+    if earlier and await joining.token_of(client, target) == earlier[0]["token"]:
+        await _remove_sources(client, journal, earlier[0]["sources"])
+
+
 async def fulfil(client: "Client", deferred: Entry, destination: str, old: Entry | None) -> None:
     """Carry out a deferred concat straight at its destination, so that its bytes are copied once."""
     plan = await manifests.load(client, deferred)

@@ -4,6 +4,7 @@ import errno
 from typing import TYPE_CHECKING
 
 from ligate_fs import attempts, joining, moving, paths, records
+from ligate_fs.concat import finish_applied
 from ligate_fs.entries import Entry, check_writable, has_children, lookup, probe, require_file
 from ligate_fs.errors import InputError, NoSuchBucketError, path_error
 from ligate_fs.loop import each, together
@@ -80,7 +81,9 @@ def writer_for(client: "Client", path: str, old: Entry | None, overwrite: bool) 
 
 async def appender(client: "Client", old: Entry) -> ObjectWriter:
     """A writer that starts with the file's bytes, and fails at the end if somebody else changed it meanwhile."""
-    pieces, headers = await together(pieces_of(client, old), joining.headers_of(client, old))
+    pieces, headers, _ = await together(
+        pieces_of(client, old), joining.headers_of(client, old), finish_applied(client, old)
+    )
     writer = ObjectWriter(
         client, old.path, expect=joining.unchanged(old), headers=headers, replaces_manifest=bool(old.stand_ins)
     )
@@ -98,6 +101,7 @@ async def truncate(client: "Client", path: str, length: int) -> None:
         raise InputError(f"{paths.to_url(path)}: cannot truncate {old.size} bytes to {length}")
     if length == old.size:
         return
+    await finish_applied(client, old)
     pieces = (await source_of(client, old)).pieces(0, length)
     if old.kind == "manifest":
         await joining.join_by_manifest(client, path, pieces, old)
