@@ -58,6 +58,7 @@ def spark_session(master="local[2]", conf=None, environ=None, java_options=QUICK
 
 def _end_gateway():
     """pyspark keeps one JVM for the whole process, with the jars and environment of its first session."""
+    from py4j import java_gateway, protocol
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
@@ -68,6 +69,7 @@ def _end_gateway():
         gateway.proc.stdin.close()
         gateway.proc.wait(60)
         SparkContext._gateway = SparkContext._jvm = None
+        java_gateway.get_return_value = protocol.get_return_value  # pyspark's replacement needs its own JVM
 
 
 def free_port():

@@ -51,6 +51,18 @@ def test_a_users_error_arrives_as_it_was_raised(engine, error):
     assert str(caught.value) == str(error)
 
 
+def test_a_failed_task_ends_the_work_without_noise(capfd, tmp_path):
+    def task(number):
+        (tmp_path / str(number)).touch()
+        time.sleep(0.5 * number)
+        return 1 / number
+
+    with LocalEngine(2) as engine, pytest.raises(ZeroDivisionError):
+        list(engine.map(task, range(100)))
+    assert len(list(tmp_path.iterdir())) < 10
+    assert "Traceback" not in capfd.readouterr().err
+
+
 def test_a_dead_worker_is_a_clear_error():
     with LocalEngine(2) as engine, pytest.raises(LigateError, match="worker process died"):
         list(engine.map(lambda _: os.kill(os.getpid(), signal.SIGKILL), [1]))

@@ -9,6 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -58,16 +59,21 @@ class LocalEngine:
         from loky import BrokenProcessPool
 
         pickled = cloudpickle.dumps(task)
-        futures: deque[Any] = deque()
+        futures: deque[Future[R]] = deque()
+        unfinished: set[Future[R]] = set()
         try:
-            futures.extend(self._pool.submit(_run_pickled, pickled, item) for item in items)
+            # Few tasks wait in the pool, so a caller that gives up need cancel none: loky mishandles that at shutdown.
+            for item in items:
+                if len(unfinished) >= 3 * self.workers:
+                    unfinished = wait(unfinished, return_when=FIRST_COMPLETED).not_done
+                futures.append(self._pool.submit(_run_pickled, pickled, item))
+                unfinished.add(futures[-1])
+                while futures and futures[0].done():
+                    yield futures.popleft().result()
             while futures:
                 yield futures.popleft().result()
         except BrokenProcessPool as error:
             raise LigateError("a worker process died; if memory ran out, try fewer --workers") from error
-        finally:
-            for future in futures:
-                future.cancel()
 
     def shuffle(
         self,
