@@ -18,10 +18,10 @@ import pysam
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import ligate_fs
+from harness.commands import LIGATE
 from harness.sink_samples import cohort_header, cohort_lines, cohort_text
 from harness.stores import delayed, minio_server, new_bucket, plain_client
-from ligate_fs.settings import Settings
-from ligate_sink import VcfOutput, bgzf, storage, write_bam, write_vcf
+from ligate_sink import VcfOutput, bgzf, write_bam, write_vcf
 from ligate_sink.executors import as_map
 from ligate_sink.inputs import InputFile
 from ligate_sink.splits import plan_splits, read_split
@@ -61,7 +61,7 @@ def reached(store, delay):
 
 
 def empty(bucket):
-    storage.remove(list(map(bucket.url, bucket.keys())), Settings.parse(bucket.options))
+    ligate_fs.remove_files(list(map(bucket.url, bucket.keys())), bucket.options, plain=True)
 
 
 def stage(output, parts, size, number):
@@ -201,7 +201,7 @@ def merge(megabytes, part_counts, delays, folder):
 
             def ligate(delay, bucket=bucket):
                 with reached(minio, delay) as endpoint:
-                    command = [Path(sys.executable).with_name("ligate"), "merge", "-O", bucket.url("out.vcf.gz")]
+                    command = [LIGATE, "merge", "-O", bucket.url("out.vcf.gz")]
                     environment = os.environ | minio.environ | {"AWS_ENDPOINT_URL": endpoint}
                     return timed(lambda: subprocess.run([*command, bucket.url("in/*.gz")], env=environment, check=True))
 

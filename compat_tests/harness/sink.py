@@ -2,12 +2,9 @@
 
 import gzip
 import random
-import shutil
-import subprocess
 from pathlib import Path
 
 import pysam
-import pytest
 
 CONTIGS = {"chr1": 5_000_000, "chr2": 300_000_000, "chr10": 2_000_000, "chrUn": 1000}
 DEFINITIONS = (
@@ -157,15 +154,6 @@ def assert_index_agrees(path, contigs=CONTIGS, ending=None, seed=0, queries=40):
                 if region[0] in theirs.contigs:
                     assert list(ours.fetch(*region)) == list(theirs.fetch(*region)), region
     Path(fresh).unlink()
-
-
-def run_tool(*command):
-    """The output of a program that must succeed. Skips the test without the program."""
-    if not shutil.which(command[0]):
-        pytest.skip(f"needs {command[0]}")
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace", check=False)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 def download(store, key, folder):

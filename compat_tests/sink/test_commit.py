@@ -29,7 +29,7 @@ from harness.sink import (
 )
 from ligate_fs.s3.sender import Sender
 from ligate_sink import VcfOutput, bgzf, merge, write_bam, write_vcf
-from ligate_sink.output import PartError
+from ligate_sink.parts import PartError
 
 HEADER = vcf_header()
 MIB = 1 << 20
@@ -186,6 +186,21 @@ def in_a_child(action):
     return child.exitcode
 
 
+def failing_at(step, failure, action, *arguments, **options):
+    """From its request number `step` on, the process dies or the store is away. With "once", that one alone fails."""
+    send, steps = Sender.send, itertools.count()
+
+    async def send_or_fail(self, request):
+        if (number := next(steps)) == step or (number > step and failure != "once"):
+            if failure != "kill":
+                raise ConnectionError("the store went away")
+            os.kill(os.getpid(), signal.SIGKILL)
+        return await send(self, request)
+
+    Sender.send = send_or_fail
+    action(*arguments, **options)
+
+
 @pytest.mark.parametrize("failure", ["kill", "error"])
 @pytest.mark.parametrize("join", ["copy", pytest.param("manifest", marks=pytest.mark.slow)])
 def test_a_failure_at_any_request_leaves_old_or_new_data_and_no_wrong_index(minio_store, join, failure):
@@ -199,24 +214,11 @@ def test_a_failure_at_any_request_leaves_old_or_new_data_and_no_wrong_index(mini
             "out.vcf.gz.tbi"
         ) else None
 
-    def failing_at(step):
-        send, steps = Sender.send, itertools.count()
-
-        async def send_or_fail(self, request):
-            if next(steps) >= step:
-                if failure == "error":
-                    raise ConnectionError("the store went away")
-                os.kill(os.getpid(), signal.SIGKILL)
-            return await send(self, request)
-
-        Sender.send = send_or_fail
-        write(new, join=join)
-
     (old_data, old_index), (new_data, new_index) = ((write(partitions), state())[1] for partitions in (old, new))
     seen = set()
     for step in itertools.count():
         write(old)
-        if not in_a_child(functools.partial(failing_at, step)):
+        if not in_a_child(functools.partial(failing_at, step, failure, write, new, join=join)):
             break
         seen.add(state())
         write(new)
@@ -226,6 +228,25 @@ def test_a_failure_at_any_request_leaves_old_or_new_data_and_no_wrong_index(mini
     assert len(store.keys()) > 2
     ligate_fs.LigateFileSystem(**store.options).gc(store.bucket, older_than=0)
     assert store.keys() == ["out.vcf.gz", "out.vcf.gz.tbi"]
+
+
+@pytest.mark.parametrize("failure", ["kill", pytest.param("once", marks=pytest.mark.slow)])
+def test_a_failure_at_any_request_leaves_a_folder_wholly_old_or_wholly_new(minio_store, tmp_path, failure):
+    store, url = minio_store, minio_store.url("out")
+    write = functools.partial(write_vcf, url=url, header=HEADER, sharded=True, storage_options=store.options)
+    old, new = ([lines[:10], lines[10:]] for lines in (vcf_lines(20, seed=1), vcf_lines(30)))
+    seen = set()
+    for step in itertools.count():
+        written = write(old)
+        visible = {store.url(key) for key in store.keys() if "/.ligate/" not in key}
+        assert visible == {f"{url}/_SUCCESS", *written.files, *written.indexes}
+        if not in_a_child(functools.partial(failing_at, step, failure, write, new)):
+            break
+        merged = merge(url + ("", "/*.gz")[step % 2], tmp_path / "all.vcf.gz", storage_options=store.options)
+        seen.add(text_of(merged.url))
+        shards = [key for key in store.keys() if key.endswith(".gz")]
+        assert "out/_SUCCESS" not in store.keys() or len({key[-15:] for key in shards}) == len(shards) - 1 == 1
+    assert seen == {HEADER + "".join(itertools.chain(*partitions)) for partitions in (old, new)}
 
 
 @pytest.mark.parametrize("limit", [10_000, 150_000])

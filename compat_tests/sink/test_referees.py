@@ -8,11 +8,11 @@ import pysam
 import pytest
 
 import ligate_fs
+from harness.commands import tool
 from harness.sink import (
     CONTIGS,
     cut,
     random_regions,
-    run_tool,
     sam_header,
     sam_lines,
     sam_of,
@@ -67,19 +67,15 @@ def test_htslib_tools(outputs):
     for path, lines, contigs, peer in outputs:
         regions = ["{}:{}-{}".format(*region) for region in regions_of(contigs)]
         if path.endswith(".bam"):
-            run_tool("samtools", "quickcheck", path)
-            assert run_tool("samtools", "view", path) == "".join(lines)
-            assert run_tool("samtools", "view", path, *regions, "*") == run_tool(
-                "samtools", "view", peer, *regions, "*"
-            )
-            assert run_tool("samtools", "idxstats", path) == run_tool("samtools", "idxstats", peer)
+            tool("samtools", "quickcheck", path)
+            assert tool("samtools", "view", path) == "".join(lines)
+            assert tool("samtools", "view", path, *regions, "*") == tool("samtools", "view", peer, *regions, "*")
+            assert tool("samtools", "idxstats", path) == tool("samtools", "idxstats", peer)
         else:
             for query in [], ["-r", ",".join(regions)]:
-                assert run_tool("bcftools", "view", "-H", *query, path) == run_tool(
-                    "bcftools", "view", "-H", *query, peer
-                )
-            assert run_tool("tabix", path, *regions) == run_tool("tabix", peer, *regions)
-            assert run_tool("bcftools", "index", "-n", path) == f"{len(lines)}\n"
+                assert tool("bcftools", "view", "-H", *query, path) == tool("bcftools", "view", "-H", *query, peer)
+            assert tool("tabix", path, *regions) == tool("tabix", peer, *regions)
+            assert tool("bcftools", "index", "-n", path) == f"{len(lines)}\n"
 
 
 def test_htsjdk(outputs, tmp_path):
@@ -99,7 +95,7 @@ def test_htsjdk(outputs, tmp_path):
             expected[path, contig, first, last] = len(list(found))
     (tmp_path / "queries").write_text("".join("\t".join(map(str, query)) + "\n" for query in expected))
     referee = Path(__file__).with_name("Referee.java")
-    counts = run_tool("java", *QUICK_JVM.split(), "-cp", HTSJDK, referee, tmp_path / "queries").split()
+    counts = tool("java", *QUICK_JVM.split(), "-cp", HTSJDK, referee, tmp_path / "queries").split()
     assert dict(zip(expected, map(int, counts))) == expected
 
 
@@ -152,12 +148,12 @@ def test_invalid_vcfs_pass_or_get_a_message(shared_data):
 def test_real_odd_files(shared_data, tmp_path):
     real = shared_data / "formats/real"
     for name in "HiSeq.10000.vcf.bgz", "CEUTrio.20.21.gatk3.4.g.vcf.bgz", "test.vcf.gz", "testEmpty.vcf":
-        expected = run_tool("bcftools", "view", "--no-version", real / name)
+        expected = tool("bcftools", "view", "--no-version", real / name)
         for path in (
             merge(real / name, tmp_path / "a.vcf.gz").url,
             through_arrow(real / name, write_vcf, tmp_path / "b.vcf.gz"),
         ):
-            assert run_tool("bcftools", "view", "--no-version", path) == expected
+            assert tool("bcftools", "view", "--no-version", path) == expected
     mended = merge(real / "trailing-tab-header.vcf", tmp_path / "a.vcf.gz")
     assert len(variants(mended.url)) == mended.records > 0
     for name in "zero-length-secondary-alignment.bam", "read-consumes-no-reference.bam":

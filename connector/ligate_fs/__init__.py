@@ -4,6 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ligate_fs.batches import find_sources as find_sources
+    from ligate_fs.batches import list_sources as list_sources
+    from ligate_fs.batches import remove_files as remove_files
     from ligate_fs.counters import Traffic as Traffic
     from ligate_fs.counters import traffic as traffic
     from ligate_fs.filesystem import LigateFileSystem as LigateFileSystem
@@ -27,9 +30,12 @@ _HOMES = {
     "Piece": "pieces",
     "Source": "sources",
     "Traffic": "counters",
+    "find_sources": "batches",
+    "list_sources": "batches",
     "open_source": "sources",
     "open_sources": "sources",
     "register": "filesystem",
+    "remove_files": "batches",
     "resolve": "filesystem",
     "spark_conf": "spark",
     "traffic": "counters",

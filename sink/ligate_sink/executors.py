@@ -28,9 +28,9 @@ def as_map(executor: Any) -> Map:
     return run
 
 
-def thread_map(task: Task, items: Sequence[Any]) -> Iterator[Any]:
+def thread_map(task: Task, items: Sequence[Any], threads: int = THREADS) -> Iterator[Any]:
     """Results in order. After a failure no more tasks start, and those under way are waited for."""
-    with ThreadPoolExecutor(THREADS, thread_name_prefix="ligate-sink") as pool:
+    with ThreadPoolExecutor(threads, thread_name_prefix="ligate-sink") as pool:
         yield from pool.map(task, items)
 
 

@@ -52,13 +52,13 @@ class IndexPlan:
             plan._resolve(file_format, max(file_format.lengths.values(), default=0), url)
         return plan
 
-    def encode(self, file_format: Format, parts: Sequence[Part], first: int, size: int, url: str) -> dict[str, bytes]:
-        """Index files by URL, for parts laid end to end from byte `first` of a file of `size` bytes."""
-        positions = np.cumsum([first, *(part.size for part in parts)])[:-1].tolist()
+    def encode(self, file_format: Format, parts: Sequence[Part], first: int, url: str) -> dict[str, bytes]:
+        """Index files by URL, for parts laid end to end from byte `first`."""
+        *positions, end = np.cumsum([first, *(part.size for part in parts)]).tolist()
         files = {}
         if "sbi" in self.kinds:
             splits = [offset + (position << 16) for part, position in zip(parts, positions) for offset in part.splits]
-            files[f"{url}.sbi"] = encode_sbi(np.array(splits, np.int64), sum(part.records or 0 for part in parts), size)
+            files[f"{url}.sbi"] = encode_sbi(np.array(splits, np.int64), sum(part.records or 0 for part in parts), end)
         if not self._in_order(file_format, parts):
             return files
         index = merge_indexes([part.index for part in parts if part.index], positions)

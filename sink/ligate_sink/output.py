@@ -3,30 +3,28 @@
 import contextlib
 import functools
 import itertools
-import re
+import secrets
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from ligate_fs import Job, Piece, paths, resolve
+import ligate_fs
+from ligate_fs import Job, Piece, paths
 from ligate_fs.errors import InputError, LigateError
 from ligate_fs.job_join import check_strategy
-from ligate_sink import bgzf, storage
+from ligate_sink import bgzf, folders, urls
 from ligate_sink.bgzf import Buffer
-from ligate_sink.executors import Map, map_in_batches, thread_map
+from ligate_sink.drafts import Draft, fill
+from ligate_sink.executors import Map, thread_map
 from ligate_sink.formats.bam import BamFormat
 from ligate_sink.formats.base import Format
 from ligate_sink.formats.vcf import VcfFormat
 from ligate_sink.index_plan import IndexChoice, IndexPlan, stale_urls
-from ligate_sink.parts import Part, stage_loose_bytes, stage_part
+from ligate_sink.parts import Part, one_of_each, stage_loose_bytes, stage_part, verify
 
-_JOIN_TASKS_AT_ONCE = 4
-SUCCESS = "_SUCCESS"
-SHARD_NAME = re.compile(r"part-\d{5,}\.(vcf\.gz|vcf|bam)(\.(tbi|bai|csi|sbi))?")
-
-
-class PartError(LigateError):
-    """A partition's committed attempt is missing, short or not the only one. Nothing was published."""
+_BRIEF_JOIN_BYTES = 5 << 20
+_SHARDS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,7 @@ class Written:
     size: int
     records: int | None  # None only after merging shards whose own indexes have no counts
     indexes: tuple[str, ...]
+    files: tuple[str, ...]  # the one file, or a folder's shards in order
 
 
 class Output:
@@ -51,7 +50,7 @@ class Output:
         level: int | None = None,
         sharded: bool = False,
     ) -> None:
-        self.url, self.format, self.job = storage.absolute(url), file_format, job
+        self.url, self.format, self.job = urls.absolute(url), file_format, job
         self._join, self._sharded = check_strategy(join), sharded
         level = file_format.default_level if level is None else level
         if not 0 <= level <= 12:
@@ -70,69 +69,84 @@ class Output:
 
     def commit(self, parts: Iterable[Part], map: Map = thread_map, partitions: int | None = None) -> Written:
         """Publish one attempt of each partition, numbered from 0. `map` carries out the join, on workers."""
-        ordered = _one_of_each(parts, partitions, self.url)
-        return self._publish_folder(ordered, map) if self._sharded else self._publish(self.url, ordered, map)
+        ordered = one_of_each(parts, partitions, self.url)
+        return self._publish_folder(ordered, map) if self._sharded else self._publish_file(ordered, map)
 
-    def _publish(self, url: str, parts: Sequence[Part], run: Map) -> Written:
+    def _publish_file(self, parts: Sequence[Part], run: Map) -> Written:
         """Data and index cannot change together. So old indexes go first, then the data changes, then new ones come."""
-        header, ending = self.format.header_bytes, b""
-        if self._level is not None:
-            header, ending = bgzf.deflate(header, self._level)[0].tobytes(), bgzf.EOF_BLOCK
-        size = len(header) + sum(part.size for part in parts) + len(ending)
-        indexes = self._plan.encode(self.format, parts, len(header), size, url)
-        runs = stage_loose_bytes(self.job, [[header], *(part.pieces for part in parts), [ending]])
-        join = self.job.begin_join(url, _coalesced(itertools.chain(*runs)), self._join)
-        try:
-            with self._blaming(parts, url):
-                receipts = list(map_in_batches(run, join.run, join.tasks, _JOIN_TASKS_AT_ONCE))
-            # A fetch proves its source, but some stores copy a range without checking its version or its length.
-            if not join.tasks or any(task.copied for task in join.tasks):
-                self._verify(parts, url)
-            storage.remove(stale_urls(url), self.job.settings)
-            join.complete(receipts)
-        except BaseException:
-            join.abort()
-            raise
-        for index_url, data in indexes.items():
-            storage.write(index_url, data, self.job.settings)
+        options = self.job.storage_options
+        indexes = self._indexes(self.url, parts)
+
+        def make_way(check: bool) -> None:
+            if check:
+                verify(parts, self.url, options)
+            ligate_fs.remove_files(stale_urls(self.url), options, plain=True)
+
+        with ThreadPoolExecutor(1) as aside:
+            # A brief join is all round trips, so these overlap it. Through a long one the old index stays.
+            brief = not paths.is_local(self.url) and sum(part.size for part in parts) < _BRIEF_JOIN_BYTES
+            early = aside.submit(make_way, True) if brief else None
+            draft = self._draft(self.url, parts, indexes)
+            with self._abandoning([draft], parts):
+                fill([draft], run)
+                if early:
+                    early.result()
+                else:
+                    make_way(not draft.proves_its_sources)
+                draft.publish(options)
         if indexes:
-            (now,) = storage.find_sources([url], self.job.settings)
-            if now is None or now.size != size:
-                storage.remove(list(indexes), self.job.settings)
-                raise LigateError(f"{url} was replaced by another writer just after it was published")
-        return Written(url, size, _total(part.records for part in parts), tuple(indexes))
-
-    @contextlib.contextmanager
-    def _blaming(self, parts: Sequence[Part], url: str) -> Iterator[None]:
-        """Name the part at fault, if one is. Executors wrap errors in their own, so the store is asked."""
-        try:
-            yield
-        except Exception:
-            with contextlib.suppress(OSError):
-                self._verify(parts, url)
-            raise
-
-    def _verify(self, parts: Sequence[Part], url: str) -> None:
-        owned = [(part, piece) for part in parts for piece in part.pieces if isinstance(piece, Piece)]
-        sources = storage.find_sources([piece.url for _, piece in owned], self.job.settings)
-        for (part, piece), source in zip(owned, sources):
-            if problem := storage.damage(piece, source):
-                raise PartError(f"{url} was not written: {part.label} {problem}")
+            (now,) = ligate_fs.find_sources([self.url], options)
+            if now is None or now.size != draft.join.size:
+                ligate_fs.remove_files(list(indexes), options, plain=True)
+                raise LigateError(f"{self.url} was replaced by another writer just after it was published")
+        return _written(self.url, [draft], parts)
 
     def _publish_folder(self, parts: Sequence[Part], run: Map) -> Written:
-        """Many files cannot change together, so the marker is absent from the first change until the last."""
-        self._verify(parts, self.url)
-        storage.remove([f"{self.url}/{SUCCESS}"], self.job.settings)
-        old = [
-            url for url in storage.list_sources(self.url, self.job.settings) if SHARD_NAME.fullmatch(paths.name(url))
-        ]
-        filesystem, _ = resolve(self.url, self.job.storage_options)  # an old shard may be a manifest
-        list(thread_map(filesystem.rm_file, [paths.from_url(url) for url in old]))
+        """All the copying is done before anything in the folder changes."""
+        options = self.job.storage_options
         parts = parts or [self.write_part(0, [])]
-        shards: list[Written] = list(run(functools.partial(_publish_shard, self), parts))
-        storage.write(f"{self.url}/{SUCCESS}", b"", self.job.settings)
-        indexes = tuple(url for shard in shards for url in shard.indexes)
-        return Written(self.url, sum(shard.size for shard in shards), _total(part.records for part in parts), indexes)
+        ending = secrets.token_hex(4) + (".vcf" if self._level is None else self.format.shard_ending)
+        drafts: list[Draft] = []
+
+        def begin(part: Part) -> None:
+            url = f"{self.url}/part-{part.number:05}-{ending}"
+            drafts.append(self._draft(url, [part], self._indexes(url, [part])))
+
+        with self._abandoning(drafts, parts):
+            list(thread_map(begin, parts, _SHARDS_AT_ONCE))
+            drafts.sort(key=lambda draft: (len(draft.url), draft.url))
+            fill(drafts, run)
+            verify(parts, self.url, options)
+            with folders.replacing(self.url, [url for draft in drafts for url in (draft.url, *draft.indexes)], options):
+                list(thread_map(lambda draft: draft.publish(options), drafts, _SHARDS_AT_ONCE))
+        return _written(self.url, drafts, parts)
+
+    @functools.cached_property
+    def _ends(self) -> tuple[bytes, bytes]:
+        """What comes before and after the records, as stored."""
+        if self._level is None:
+            return self.format.header_bytes, b""
+        return bgzf.deflate(self.format.header_bytes, self._level)[0].tobytes(), bgzf.EOF_BLOCK
+
+    def _indexes(self, url: str, parts: Sequence[Part]) -> dict[str, bytes]:
+        return self._plan.encode(self.format, parts, len(self._ends[0]), url)
+
+    def _draft(self, url: str, parts: Sequence[Part], indexes: dict[str, bytes]) -> Draft:
+        header, ending = self._ends
+        runs = stage_loose_bytes(self.job, [[header], *(part.pieces for part in parts), [ending]])
+        return Draft(url, self.job.begin_join(url, _coalesced(itertools.chain(*runs)), self._join), indexes)
+
+    @contextlib.contextmanager
+    def _abandoning(self, drafts: Sequence[Draft], parts: Sequence[Part]) -> Iterator[None]:
+        """On a failure, name the part at fault if one is. Executors wrap errors in their own, so the store is asked."""
+        try:
+            yield
+        except BaseException as error:
+            list(thread_map(lambda draft: draft.join.abort(), drafts, _SHARDS_AT_ONCE))
+            if isinstance(error, Exception):
+                with contextlib.suppress(OSError):
+                    verify(parts, self.url, self.job.storage_options)
+            raise
 
 
 class VcfOutput(Output):
@@ -145,11 +159,6 @@ class BamOutput(Output):
         super().__init__(url, BamFormat.of(header), **options)
 
 
-def _publish_shard(output: Output, part: Part) -> Written:
-    ending = ".vcf" if output._level is None else output.format.shard_ending
-    return output._publish(f"{output.url}/part-{part.number:05}{ending}", [part], map)
-
-
 def _coalesced(pieces: Iterable[Piece]) -> list[Piece]:
     joined: list[Piece] = []
     for piece in pieces:
@@ -160,17 +169,12 @@ def _coalesced(pieces: Iterable[Piece]) -> list[Piece]:
     return joined
 
 
-def _one_of_each(parts: Iterable[Part], partitions: int | None, url: str) -> list[Part]:
-    by_number: dict[int, Part] = {}
-    for part in filter(None, parts):
-        if by_number.setdefault(part.number, part) is not part:
-            raise PartError(f"{url} was not written: partition {part.number} was committed twice")
-    for number in range(max(partitions or 0, len(by_number))):
-        if number not in by_number:
-            raise PartError(f"{url} was not written: partition {number} is missing")
-    return [by_number[number] for number in range(len(by_number))]
-
-
-def _total(counts: Iterable[int | None]) -> int | None:
-    known = list(counts)
-    return None if None in known else sum(count or 0 for count in known)
+def _written(url: str, drafts: Sequence[Draft], parts: Sequence[Part]) -> Written:
+    counts = [part.records for part in parts]
+    return Written(
+        url,
+        sum(draft.join.size for draft in drafts),
+        None if None in counts else sum(filter(None, counts)),
+        tuple(index for draft in drafts for index in draft.indexes),
+        tuple(draft.url for draft in drafts),
+    )

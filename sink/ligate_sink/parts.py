@@ -1,4 +1,4 @@
-"""A worker's share: staging one attempt at one partition, and indexing it on the way."""
+"""Parts: staging one attempt at one partition, indexing it on the way, and checking the receipts."""
 
 import contextlib
 import itertools
@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ligate_fs import Job, Piece
-from ligate_fs.errors import InputError
+from ligate_fs import Job, Piece, find_sources
+from ligate_fs.errors import InputError, LigateError
+from ligate_fs.settings import StorageOptions
 from ligate_sink import bgzf
 from ligate_sink.bgzf import Buffer, Offsets
 from ligate_sink.formats.base import Format
@@ -19,6 +20,10 @@ from ligate_sink.indexes.writing import SBI_GRANULARITY
 from ligate_sink.records import Order, Records, Stretch, UnsortedError
 
 BATCH_BYTES = 2 << 20
+
+
+class PartError(LigateError):
+    """A partition's committed attempt is missing, short or not the only one. Nothing was published."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,33 @@ def stage_loose_bytes(job: Job, runs: Sequence[Sequence[Piece | bytes]]) -> list
         whole = job.put(f"parts/loose-{uuid.uuid4().hex}", b"".join(loose))
         cuts = map(whole.cut, itertools.accumulate(map(len, loose), initial=0), map(len, loose))
     return [tuple(next(cuts) if isinstance(piece, bytes) else piece for piece in run if piece) for run in runs]
+
+
+def one_of_each(parts: Iterable[Part], partitions: int | None, url: str) -> list[Part]:
+    """The parts in numeric order, with none missing and none twice."""
+    by_number: dict[int, Part] = {}
+    for part in filter(None, parts):
+        if by_number.setdefault(part.number, part) is not part:
+            raise PartError(f"{url} was not written: partition {part.number} was committed twice")
+    for number in range(max(partitions or 0, len(by_number))):
+        if number not in by_number:
+            raise PartError(f"{url} was not written: partition {number} is missing")
+    return [by_number[number] for number in range(len(by_number))]
+
+
+def verify(parts: Sequence[Part], url: str, options: StorageOptions) -> None:
+    """Ask the store whether the parts are still as their receipts say."""
+    owned = [(part, piece) for part in parts for piece in part.pieces if isinstance(piece, Piece)]
+    for (part, piece), source in zip(owned, find_sources([piece.url for _, piece in owned], options)):
+        if source is None:
+            problem = "is missing"
+        elif source.size < piece.start + piece.length:
+            problem = f"is short: it has {source.size:,} of {piece.start + piece.length:,} bytes"
+        elif source.version != piece.version:
+            problem = "was changed after it was written"
+        else:
+            continue
+        raise PartError(f"{url} was not written: {part.label} {problem}")
 
 
 def _batches(chunks: Iterable[Buffer]) -> Iterator[Buffer]:

@@ -6,17 +6,17 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ligate_fs import Job
+from ligate_fs import Job, find_sources
 from ligate_fs.errors import InputError
-from ligate_fs.settings import Settings
-from ligate_sink import storage
+from ligate_sink import urls
 from ligate_sink.conversion.items import as_partitions, is_table
 from ligate_sink.executors import as_map, thread_map
+from ligate_sink.folders import SUCCESS
 from ligate_sink.formats.bam import BamFormat
 from ligate_sink.formats.base import Format
 from ligate_sink.formats.vcf import VcfFormat
 from ligate_sink.index_plan import IndexChoice
-from ligate_sink.output import SUCCESS, Output, Written
+from ligate_sink.output import Output, Written
 from ligate_sink.parts import Part
 
 
@@ -74,7 +74,7 @@ def write_bam(
 
 def start_job(url: str, sharded: bool, storage_options: dict[str, Any] | None) -> Job:
     """The staging of a sharded output lies inside its folder, beside the shards."""
-    if sharded and storage.find_sources([url], Settings.parse(storage_options))[0]:
+    if sharded and find_sources([url], storage_options)[0]:
         raise InputError(f"{url} is a file, and a sharded output is a folder")
     return Job.start(f"{url}/{SUCCESS}" if sharded else url, storage_options=storage_options)
 
@@ -100,7 +100,7 @@ def _write(
     storage_options: dict[str, Any] | None,
     options: dict[str, Any],
 ) -> Written:
-    url = storage.absolute(url) if options["sharded"] else storage.file_url(url)
+    url = urls.absolute(url) if options["sharded"] else urls.file_url(url)
     if isinstance(partitions, str | bytes) or is_table(partitions):
         partitions = [partitions]
     with ending(start_job(url, options["sharded"], storage_options)) as job:

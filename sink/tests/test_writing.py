@@ -289,11 +289,10 @@ def test_sharded_output_replaces_an_older_one(tmp_path):
     lines = vcf_lines(90)
     write = functools.partial(write_vcf, url=tmp_path / "out", header=HEADER, sharded=True)
     write(cut(lines, 4))
-    write([lines[:50], lines[50:]])
-    shards = ["part-00000.vcf.gz", "part-00000.vcf.gz.tbi", "part-00001.vcf.gz", "part-00001.vcf.gz.tbi"]
-    assert names_in(tmp_path / "out") == ["_SUCCESS", *shards]
-    assert text_of(tmp_path / "out" / shards[2]) == HEADER + "".join(lines[50:])
-    assert_index_agrees(tmp_path / "out" / shards[2])
+    written = write([lines[:50], lines[50:]])
+    assert names_in(tmp_path / "out") == ["_SUCCESS", *sorted(map(os.path.basename, written.files + written.indexes))]
+    assert (len(written.files), text_of(written.files[1])) == (2, HEADER + "".join(lines[50:]))
+    assert_index_agrees(written.files[1])
 
 
 ROW = ("chr1", 5, None, "A", "C", float("nan"), "", None)

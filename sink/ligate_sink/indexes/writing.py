@@ -44,11 +44,13 @@ def encode_csi(index: Index, longest: int, contigs: int | None) -> bytes:
     return bgzf.compress(head + _contigs(index, count, depth), _LEVEL)
 
 
-def encode_sbi(offsets: Offsets, records: int, file_size: int) -> bytes:
-    """`offsets` are those of some records, the first among them. The format's MD5 and UUID are optional, and zero."""
-    end = file_size - len(bgzf.EOF_BLOCK) << 16
-    head = struct.pack("<4sq32x3q", b"SBI\1", file_size, records, SBI_GRANULARITY, len(offsets) + 1)
-    return head + np.append(offsets, end).astype("<i8").tobytes()
+def encode_sbi(offsets: Offsets, records: int, end: int) -> bytes:
+    """`offsets` are those of some records, the first among them, and `end` is where the end block lies.
+
+    The format's MD5 and UUID are optional, and zero.
+    """
+    head = struct.pack("<4sq32x3q", b"SBI\1", end + len(bgzf.EOF_BLOCK), records, SBI_GRANULARITY, len(offsets) + 1)
+    return head + np.append(offsets, end << 16).astype("<i8").tobytes()
 
 
 def _tabix_header(index: Index) -> bytes:

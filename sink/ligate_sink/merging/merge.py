@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ligate_fs import paths
-from ligate_sink import storage
+from ligate_sink import urls
 from ligate_sink.executors import as_map, map_in_batches, thread_map
 from ligate_sink.formats.base import Format
 from ligate_sink.index_plan import IndexChoice, IndexPlan
@@ -41,7 +41,7 @@ def merge(
     of a glob or a folder are put in it. The other options are those of `write_vcf`.
     """
     words = shards if isinstance(shards, Sequence) and not isinstance(shards, str) else [shards]
-    found = find_shards(words, (), storage.absolute(url), storage_options)
+    found = find_shards(words, (), urls.absolute(url), storage_options)
     return merge_shards(
         found, url, sort=sort, index=index, join=join, executor=executor, storage_options=storage_options
     )
@@ -58,7 +58,7 @@ def merge_shards(
     storage_options: dict[str, Any] | None = None,
     advance: Callable[[int], object] = int,
 ) -> Written:
-    url = storage.file_url(url)
+    url = urls.file_url(url)
     first = InputFile.open(found.shards[0][0])
     compressed = first.format.is_compressed(url)
     plan = IndexPlan.choose(index, first.format, url, compressed)

@@ -12,10 +12,9 @@ from typing import Any
 import ligate_fs
 from ligate_fs import Source, paths
 from ligate_fs.errors import InputError, path_error
-from ligate_fs.settings import Settings
-from ligate_sink import storage
+from ligate_sink.folders import CURRENT, SHARD_NAME, SUCCESS, current_files
 from ligate_sink.indexes.reading import index_urls
-from ligate_sink.output import SHARD_NAME, SUCCESS
+from ligate_sink.urls import absolute
 
 MAX_LIST_BYTES = 64 << 20
 _DATA_ENDINGS = (".vcf", ".gvcf", ".gz", ".bgz", ".bgzf", ".bam")
@@ -40,7 +39,7 @@ def find_shards(
     words: Sequence[paths.Url], lists: Sequence[str], output: str | None, storage_options: dict[str, Any] | None
 ) -> Found:
     """A glob or a folder leaves out index files, and an older `output`."""
-    output = output and _real(storage.absolute(output))
+    output = output and _real(absolute(output))
     named = []
     for word in map(str, words):
         named += _read_list(word, storage_options) if word.lower().endswith(_LIST_ENDINGS) else [word]
@@ -52,7 +51,7 @@ def find_shards(
     urls: list[str] = []
     unordered = False
     for word in named:
-        url = storage.absolute(word)
+        url = absolute(word)
         matches = (
             finder.expand(url)
             if _GLOB.search(word) or not url.lower().endswith(_DATA_ENDINGS) or len(named) == 1
@@ -78,7 +77,7 @@ class _Finder:
     """Lists no folder twice: with thousands of shards, a listing takes seconds."""
 
     def __init__(self, storage_options: dict[str, Any] | None) -> None:
-        self._options, self._settings = storage_options, Settings.parse(storage_options)
+        self._options = storage_options
         self._folders: dict[str, dict[str, Source]] = {}
 
     def expand(self, url: str) -> list[str] | None:
@@ -89,7 +88,12 @@ class _Finder:
         if _GLOB.search(folder) and not self._list(folder):  # a folder's own name may hold such a character
             filesystem, path = ligate_fs.resolve(url, self._options)
             found = filesystem.glob(path, detail=True)
-            matches = (paths.to_url(name) for name, details in found.items() if details["type"] != "directory")
+            matches = [paths.to_url(name) for name, details in found.items() if details["type"] != "directory"]
+            matches = [
+                file
+                for file in matches
+                if not SHARD_NAME.fullmatch(paths.name(file)) or file in self._list(paths.parent(file))
+            ]
             return [file for file in matches if _is_shard(file) and f"/{paths.HIDDEN}/" not in file]
         if _GLOB.search(name):
             return [
@@ -99,8 +103,8 @@ class _Finder:
         shards = [file for file in files if _is_shard(file) and file.lower().endswith(_DATA_ENDINGS)]
         if (
             shards
-            and all(SHARD_NAME.fullmatch(paths.name(file)) for file in shards)
-            and f"{url}/{SUCCESS}" not in files
+            and all(paths.name(file).startswith("part-") for file in shards)
+            and not {f"{url}/{SUCCESS}", f"{url}/{CURRENT}"} & files.keys()
         ):
             raise InputError(
                 f"{url} has no {SUCCESS}, so its writer did not finish; if it did, name the shards by a glob"
@@ -118,12 +122,12 @@ class _Finder:
 
     def _list(self, folder: str) -> dict[str, Source]:
         if folder not in self._folders:
-            self._folders[folder] = storage.list_sources(folder or "/", self._settings)
+            self._folders[folder] = current_files(folder, ligate_fs.list_sources(folder or "/", self._options))
         return self._folders[folder]
 
     def _find(self, urls: list[str]) -> dict[str, Source | None]:
         unknown = [url for url in urls if paths.parent(url) not in self._folders]
-        found = dict(zip(unknown, storage.find_sources(unknown, self._settings)))
+        found = dict(zip(unknown, ligate_fs.find_sources(unknown, self._options)))
         return {url: found[url] if url in found else self._folders[paths.parent(url)].get(url) for url in urls}
 
 
@@ -139,7 +143,7 @@ def _read_list(url: str, storage_options: dict[str, Any] | None) -> list[str]:
     words = [line for line in lines if line and not line.startswith("#")]
     if not words:
         raise InputError(f"{url} names no shards")
-    folder = paths.parent(storage.absolute(url))
+    folder = paths.parent(absolute(url))
     beside = not paths.is_local(folder)
     return [f"{folder}/{word}" if beside and "://" not in word and word[0] != "/" else word for word in words]
 
@@ -150,7 +154,9 @@ def _real(url: str) -> str:
 
 def _is_shard(url: str) -> bool:
     name = paths.name(url).lower()
-    return not (name.endswith(_SIDE_ENDINGS + _LIST_ENDINGS) or name.startswith(".") or name == SUCCESS.lower())
+    return not (
+        name.endswith(_SIDE_ENDINGS + _LIST_ENDINGS) or name.startswith(".") or name.upper() in (SUCCESS, CURRENT)
+    )
 
 
 def _natural(url: str) -> list[str | int]:

@@ -8,9 +8,9 @@ from typing import Any
 from pyspark import TaskContext
 from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 
+from ligate_fs import find_sources, list_sources
 from ligate_fs.errors import path_error
-from ligate_fs.settings import Settings
-from ligate_sink import storage
+from ligate_sink import urls
 from ligate_sink.executors import Map
 from ligate_sink.formats.bam import BamFormat
 from ligate_sink.formats.vcf import VcfFormat
@@ -30,7 +30,7 @@ class Writer(DataSourceArrowWriter):
     """Spark hands `commit` the receipt of exactly one attempt for each partition."""
 
     def __init__(self, kind: str, options: Options, schema: Any, overwrite: bool, driver: Driver) -> None:
-        url = storage.absolute(options.paths[0])
+        url = urls.absolute(options.paths[0])
         header = (BamFormat if kind == "BAM" else VcfFormat).of(options.header_text(schema))
         choices = {
             "index": options.index,
@@ -56,8 +56,7 @@ class Writer(DataSourceArrowWriter):
 def _begin(
     _: Map, url: str, header: VcfFormat | BamFormat, overwrite: bool, storage_options: Any, choices: dict[str, Any]
 ) -> Output:
-    settings = Settings.parse(storage_options)
-    if not overwrite and (storage.find_sources([url], settings)[0] or storage.list_sources(url, settings)):
+    if not overwrite and (find_sources([url], storage_options)[0] or list_sources(url, storage_options)):
         raise path_error(errno.EEXIST, url, 'it already exists, and cannot be appended to: use mode("overwrite")')
     job = start_job(url, choices["sharded"], storage_options)
     try:
