@@ -41,6 +41,9 @@ def sample_named(name, folder):
         start, end, read_length, seed = HARD[name]
         bases = open_reference(str(DATA / "bqsr" / "ref.fa.gz")).fetch("17", start, end).tobytes().decode()
         return make_sample(folder / name, {"17": bases}, read_length=read_length, hard=True, seed=seed), []
+    if name == "amplicons":
+        bases = open_reference(str(DATA / "bqsr" / "ref.fa.gz")).fetch("17", 400_000, 1_000_000).tobytes().decode()
+        return make_sample(folder / name, {"17": bases}, depth=120, hard=True, seed=4, amplicon=240), []
     return make_sample(folder / name, random_genome(3_000_000)), []
 
 
@@ -143,7 +146,7 @@ def speed(names, folder, modes):
 
 
 def main():
-    every_sample = [*REAL, *HARD, "3mb"]
+    every_sample = [*REAL, *HARD, "3mb", "amplicons"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=["agreement", "truth", "speed"], action="append")
     parser.add_argument("--sample", choices=every_sample, action="append")

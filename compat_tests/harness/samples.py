@@ -8,6 +8,7 @@ import numpy as np
 
 BASES = np.frombuffer(b"ACGT", np.uint8)
 DUPLICATED_SHARE = 0.08
+PRIMER = 25
 
 
 @dataclass(frozen=True)
@@ -44,24 +45,31 @@ def random_genome(length, contigs=2, seed=1):
     return genome
 
 
-def make_sample(folder, genome, depth=30, read_length=150, hard=False, seed=1):
-    """Build the sample unless `folder` has it. A hard one has clustered variants and indels of up to 50 bases."""
+def make_sample(folder, genome, depth=30, read_length=150, hard=False, seed=1, amplicon=None):
+    """Build the sample unless `folder` has it. A hard one has clustered variants and indels of up to 50 bases.
+
+    With `amplicon`, a length, only every other stretch of that length is sequenced, and `depth` pairs share its ends.
+    """
     sample = Sample(Path(folder))
     if sample.reads.with_suffix(".bam.bai").exists():
         return sample
     sample.folder.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(seed)
     variants = {name: _draw_variants(bases, hard, rng) for name, bases in genome.items()}
+    if amplicon:
+        variants = {name: [v for v in rows if _amplified(v, amplicon)] for name, rows in variants.items()}
     _write_fasta(sample.reference, genome)
     _write_vcf(sample.truth, genome, variants)
     _write_vcf(sample.known, genome, {name: [v for v in rows if rng.random() < 0.9] for name, rows in variants.items()})
     haplotypes = {f"{name}_{copy}": _mutate(genome[name], variants[name], copy) for name in genome for copy in (0, 1)}
+    library = f"-f {depth / 2 / (1 + DUPLICATED_SHARE)} -m {read_length + 250} -s 60"
+    if amplicon:
+        haplotypes, library = dict(_amplicons(genome, variants, amplicon)), f"-amp -c {depth // 2}"
     _write_fasta(sample.folder / "haplotypes.fa", haplotypes)
     machine = "HS25" if read_length <= 150 else "MSv3"
     _shell(
         sample.folder,
-        f"art_illumina -q -ss {machine} -na -p -l {read_length} -f {depth / 2 / (1 + DUPLICATED_SHARE)} "
-        f"-m {read_length + 250} -s 60 -rs {seed} -i haplotypes.fa -o art",
+        f"art_illumina -q -ss {machine} -na -p -l {read_length} {library} -rs {seed} -i haplotypes.fa -o art",
     )
     _name_and_duplicate(sample.folder, rng)
     _shell(
@@ -94,6 +102,19 @@ def _draw_variants(bases, hard, rng):
             alt = "ACGT"["ACGT".index(ref) ^ rng.choice([2, 1, 3], p=[0.68, 0.16, 0.16])]
         variants.append((at, ref, alt, [(0, 1), (1, 0), (1, 1)][rng.integers(3)]))
         at += len(ref)
+
+
+def _amplified(variant, size):
+    """Whether it lies in an amplicon, between the primers."""
+    at, ref, *_ = variant
+    return PRIMER <= at % (2 * size) <= size - PRIMER - len(ref)
+
+
+def _amplicons(genome, variants, size):
+    for name, bases in genome.items():
+        for start in range(0, len(bases) - size, 2 * size):
+            own = [(at - start, *rest) for at, *rest in variants[name] if start <= at < start + size]
+            yield from ((f"{name}_{start}_{copy}", _mutate(bases[start : start + size], own, copy)) for copy in (0, 1))
 
 
 def _mutate(bases, variants, copy):

@@ -45,6 +45,16 @@ def reads_of(path):
         return [read.to_string() for read in bam]
 
 
+def test_bases_given_as_equals_are_the_references(sample, expected, tmp_path):
+    short = dataclasses.replace(sample, reads=tmp_path / "equals.bam")
+    short.reads.write_bytes(pysam.calmd("-e", "-b", str(sample.reads), str(sample.reference)))
+    assert reads_of(short.reads)[0].count("=") > 100
+    run(short, tmp_path / "out.vcf.gz", table=tmp_path / "table")
+    assert vcf_records((tmp_path / "out.vcf.gz").read_bytes()) == expected
+    with pytest.raises(ligate_fs.errors.InputError, match=r"equals\.bam: read .* needs the reference"):
+        commands.apply_bqsr(short.reads, tmp_path / "table", tmp_path / "out.bam", settings=INLINE)
+
+
 def test_run_equals_its_stages_one_by_one(sample, expected, tmp_path):
     summary = run(
         sample,

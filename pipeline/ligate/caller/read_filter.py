@@ -8,6 +8,7 @@ from ligate.caller.samples import LEFT_OUT, Samples
 from ligate.reads.batch import ReadBatch
 from ligate.reads.cigar import DELETION, HARD_CLIP, INSERTION, MISMATCH, PADDING, SOFT_CLIP, cigar_element, is_aligned
 from ligate.reads.flags import DUPLICATE, QC_FAILED, SECONDARY, UNMAPPED
+from ligate.reads.names import mix, name_hashes
 from ligate.reads.validity import well_formed
 from ligate_sink.bam_reading.header import BamHeader
 from ligate_sink.bam_reading.layout import NAME_AT, NAME_LENGTH_AT, Bytes, load_u8
@@ -30,13 +31,12 @@ def passes_filters(batch: ReadBatch, header: BamHeader, samples: Samples, option
 def downsample(batch: ReadBatch, limit: int) -> NDArray[np.bool_] | None:
     """Which reads to keep so that at most `limit` share a start; None if that is all of them.
 
-    Those whose names hash lowest stay, so the choice depends on nothing but the reads at that start.
+    Those that hash lowest stay, so the choice depends on nothing but the reads at that start. Mates hash apart:
+    as with GATK's random draw, an amplicon's two ends then show different molecules.
     """
     if not limit or not (batch.start[limit:] == batch.start[:-limit]).any():
         return None
-    hashes = np.empty(batch.count, np.int64)
-    _hash_names(batch.data, batch.record_at, hashes)
-    order = np.lexsort((batch.flag, hashes, batch.start))
+    order = np.lexsort((mix(name_hashes(batch), batch.flag), batch.start))
     kept = np.ones(batch.count, np.bool_)
     kept[order[limit:]] = batch.start[limit:] != batch.start[:-limit]
     return kept
@@ -48,12 +48,6 @@ def name_hash(data: Bytes, record_at: int) -> int:
     for at in range(record_at + NAME_AT, record_at + NAME_AT + load_u8(data, record_at + NAME_LENGTH_AT)):
         value = (value ^ (value >> 29) ^ load_u8(data, at)) * _MIXER
     return int(value)
-
-
-@kernel
-def _hash_names(data: Bytes, record_at: NDArray[np.int64], hashes: NDArray[np.int64]) -> None:
-    for read in range(len(hashes)):
-        hashes[read] = name_hash(data, record_at[read])
 
 
 @kernel

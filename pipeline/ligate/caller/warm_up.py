@@ -12,10 +12,13 @@ from ligate.caller.read_likelihoods import ReadScorer
 from ligate.caller.read_preparation import ReadPreparer, cut_reads
 from ligate.caller.read_statistics import read_statistics
 from ligate.caller.realignment import realign
+from ligate.caller.reference_confidence import ConfidenceModel, Pile
+from ligate.caller.row_text import NUMBER, format_rows
 from ligate.caller.samples import find_samples
 from ligate.caller.sites import ScoredRegion, SiteFinder
 from ligate.caller.smith_waterman import Alignments
 from ligate.reads.batch import ReadBatch
+from ligate.reads.names import name_hashes
 from ligate_sink.bam_reading.header import BamHeader
 
 _HAPLOTYPES = [Haplotype(b"A", [16], 0.0), Haplotype(b"C", [16], 0.0)]
@@ -30,6 +33,7 @@ def warm_up_reads() -> None:
     header = BamHeader.from_text("@RG\tID:a\tSM:a\n", "warm-up")
     samples = find_samples(header, options)
     passes_filters(batch, header, samples, options)
+    name_hashes(batch)
     cut_reads(ReadPreparer(batch, samples.of_group, options).prepare(0, 0, 0, 1), 0, 1)
 
 
@@ -43,3 +47,8 @@ def warm_up_sites() -> None:
     (site,) = SiteFinder(1, options).find(region, 0, 1)
     Genotyper(options).call(site)
     read_statistics(site, (0, 1))
+
+
+def warm_up_gvcf() -> None:
+    Pile(ConfidenceModel(CallerOptions()), 0, 1, np.zeros(1, np.uint8), 0).add(_no_reads(), 0, 1, 1)
+    format_rows(NUMBER, [[0]])

@@ -116,11 +116,11 @@ def record_ids(template: NDArray[np.uint64], end: NDArray[np.int64], flag: NDArr
 
 def identify(batch: ReadBatch) -> NDArray[np.uint64]:
     """What `Keys.record_ids` gives for these reads."""
-    return record_ids(_templates(batch), _ends(batch), batch.flag & np.uint16(0xFFFF ^ DUPLICATE))
+    return record_ids(_templates(batch), five_prime_ends(batch), batch.flag & np.uint16(0xFFFF ^ DUPLICATE))
 
 
 def describe(batch: ReadBatch, options: DuplicateOptions) -> Keys:
-    flag, end = batch.flag & np.uint16(0xFFFF ^ DUPLICATE), _ends(batch)
+    flag, end = batch.flag & np.uint16(0xFFFF ^ DUPLICATE), five_prime_ends(batch)
     if options.duplicate_scoring_strategy == "SUM_OF_BASE_QUALITIES":
         score = np.empty(batch.count, np.int32)
         _sum_qualities(batch.data, batch.qual_at, batch.length, score)
@@ -157,7 +157,7 @@ def _templates(batch: ReadBatch) -> NDArray[np.uint64]:
     return mix(name_hashes(batch), batch.group)
 
 
-def _ends(batch: ReadBatch) -> NDArray[np.int64]:
+def five_prime_ends(batch: ReadBatch) -> NDArray[np.int64]:
     ends = np.zeros(batch.count, np.int64)
     _find_ends(batch, ends)
     return ends

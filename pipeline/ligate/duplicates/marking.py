@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ligate.duplicates.flanks import FLANK, Wanted, visit_wanted
+from ligate.duplicates.flanks import Wanted, visit_wanted, with_rivals
 from ligate.duplicates.judging import Judge
 from ligate.duplicates.marks import Marks
 from ligate.duplicates.metrics import DuplicateMetrics, Libraries, Tally
@@ -30,7 +30,7 @@ _BLOCKS = 64
 @dataclasses.dataclass(frozen=True)
 class Duplicates(PassResult[T]):
     marks: Marks
-    metrics: DuplicateMetrics  # These and `dropped` cover the flanks of the intervals too.
+    metrics: DuplicateMetrics  # These and `dropped` cover all the reads that were judged, also beyond the intervals.
     marked: int  # Primary mapped duplicates among `reads`.
 
 
@@ -40,10 +40,10 @@ def find_duplicates(
     """`visit` runs on the workers and sees each read once, with its final flag. What it returns is summed with +."""
     if reads.intervals is None:
         return _find(reads, options, work, visit, counting=visit is not None)
-    flanked = dataclasses.replace(reads, padding=reads.padding + FLANK)
-    found = _find(flanked, options, work, functools.partial(visit_wanted, reads.intervals, visit), visit is not None)
+    judged = with_rivals(reads, reads.intervals.padded(reads.padding), work)
+    found = _find(judged, options, work, functools.partial(visit_wanted, reads.intervals, visit), visit is not None)
     wanted = found.visited or Wanted()
-    checked = dataclasses.replace(found.reads, padding=reads.padding)
+    checked = dataclasses.replace(found.reads, intervals=reads.intervals, padding=reads.padding)
     return Duplicates(checked, wanted.visited, wanted.count, found.dropped, found.marks, found.metrics, wanted.marked)
 
 

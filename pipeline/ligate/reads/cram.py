@@ -10,15 +10,16 @@ import hashlib
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import ligate_fs
 from ligate import contig_names, streams
 from ligate.reads import htslib
-from ligate.reads.batch import ReadBatch
+from ligate.reads.batch import UNPLACED, ReadBatch
 from ligate.reads.cram_containers import (
     END_START,
     FIRST_CONTAINER,
@@ -27,6 +28,7 @@ from ligate.reads.cram_containers import (
     needs_reference,
     parse_container,
 )
+from ligate.reads.shards import Targets
 from ligate.reference.fasta import Reference
 from ligate_fs.errors import InputError
 from ligate_sink.bam_reading.header import BamHeader
@@ -65,14 +67,34 @@ class CramFile:
     def inflated_size(self) -> int:
         return 10 * self.source.size
 
-    def splits(self, workers: int) -> list[tuple[int, int]]:
-        size = min(max(self.source.size // workers, _SMALLEST_SPLIT), _LARGEST_SPLIT)
-        edges, end = [len(self.opening)], self.source.size - len(self.ending)
-        if end - edges[0] > size:
-            for start in self._indexed_starts() or self._walked_starts():
-                if edges[-1] + size <= start < end:
-                    edges.append(start)
-        return list(zip(edges, [*edges[1:], end]))
+    @property
+    def size_of_reads(self) -> int:
+        return self.source.size - len(self.opening) - len(self.ending)
+
+    def splits(
+        self, workers: int, targets: Targets | None = None, converted: Collection[tuple[int, int]] = ()
+    ) -> list[tuple[int, int]]:
+        """Runs of containers that are not `converted` yet. An index lets those far from the targets be left out."""
+        first, end = len(self.opening), len(self.opening) + self.size_of_reads
+        slices = self._indexed_slices() if targets is not None or converted or end > _SMALLEST_SPLIT else None
+        if slices is None:
+            starts = np.array([at for at in self._walked_starts() if at < end] if end > _SMALLEST_SPLIT else [first])
+            wanted = np.ones(len(starts), np.bool_)
+        else:
+            contig, start, span, offset = slices
+            low = np.where(contig < 0, UNPLACED, contig << 32 | start)
+            needed = offset if targets is None else offset[targets.touch(low, low + np.maximum(span, 1))]
+            starts = np.unique(offset)
+            wanted = np.isin(starts, needed)
+        for split in converted:
+            wanted[slice(*starts.searchsorted(split))] = False
+        containers = np.stack([starts, np.append(starts[1:], end)], axis=1)[wanted]
+        size = min(max(int(np.diff(containers).sum()) // workers, _SMALLEST_SPLIT), _LARGEST_SPLIT)
+        runs: list[tuple[int, int]] = []
+        for at, stop in containers.tolist():
+            joins = runs and runs[-1][1] == at and at - runs[-1][0] < size
+            runs.append((runs.pop()[0] if joins else at, stop))
+        return runs
 
     def read(self, split: tuple[int, int]) -> Iterator[ReadBatch]:
         data, at = self.source.read(*split), 0
@@ -105,18 +127,19 @@ class CramFile:
     def _parse(self, data: bytes, at: int) -> Container | None:
         return parse_container(data, at, self.opening[4], self.source.url)
 
-    def _indexed_starts(self) -> list[int]:
-        """Where containers start, by the .crai; none if there is no such index or it is not this file's."""
+    def _indexed_slices(self) -> NDArray[np.int64] | None:
+        """The .crai's contigs, 1-based starts, spans and container offsets; None if it is absent or not this file's."""
         for url in (f"{self.source.url}.crai", f"{self.source.url.removesuffix('.cram')}.crai"):
             try:
                 lines = streams.lines(ligate_fs.open_source(url, self.storage_options))
-                starts = sorted({int(line.split("\t")[3]) for line in lines if line})
-                last = self._parse(self.source.read(starts[-1], starts[-1] + (1 << 16)), 0)
-            except (FileNotFoundError, PermissionError, ValueError, IndexError):
+                slices = np.array([line.split("\t")[:4] for line in lines if line], np.int64).T
+                first, final = int(slices[3].min()), int(slices[3].max())
+                last = self._parse(self.source.read(final, final + (1 << 16)), 0)
+            except (FileNotFoundError, PermissionError, ValueError, IndexError, OverflowError):
                 continue
-            if last and starts[0] == len(self.opening) and starts[-1] + last.end + len(self.ending) == self.source.size:
-                return starts
-        return []
+            if last and first == len(self.opening) and final + last.end + len(self.ending) == self.source.size:
+                return slices
+        return None
 
     def _walked_starts(self) -> Iterator[int]:
         window = 8 << 20 if "://" in self.source.url else 1 << 14

@@ -8,7 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import ligate_fs
-from ligate.reads import cram_containers, seeking, staging
+from ligate.reads import cram_containers, seeking
+from ligate.reads.converting import Converter
 from ligate.reads.cram import CramFile
 from ligate.reads.decoding import Decoder
 from ligate.reads.headers import merge_headers
@@ -83,13 +84,23 @@ def open_reads(
 ) -> SortedReads:
     """A sorted BAM is read where it lies. Anything else is first converted or sorted into the job's staging.
 
-    `reference` serves only to decode CRAM, and `shard_size` is in bytes of BAM. Only reads within `padding` of the
+    `reference` serves only to decode CRAM and "=", and `shard_size` is in bytes of BAM. Only reads within `padding` of the
     `intervals` are loaded. Set `random_access` if views will be asked for overlaps before any pass over the reads.
     """
     if shard_size is not None and shard_size < 1:
         raise InputError(f"the shard size must be at least 1 byte, not {shard_size}")
     inputs = urls if isinstance(urls, Inputs) else open_inputs(urls, work.storage_options)
-    lanes = tuple(_open_lane(file, inputs.header, reference, shard_size, work) for file in inputs.files)
+    targets = None if intervals is None else Targets.of(intervals.spans, intervals.unplaced)
+    loaded = None if targets is None else targets.padded(padding)
+    converters = {
+        number: Converter(file, Decoder(inputs.header, file.source.url), reference, work)
+        for number, file in enumerate(inputs.files)
+        if not isinstance(file, _BamFile)
+    }
+    lanes = tuple(
+        _open_lane(file, inputs.header, shard_size, work) if isinstance(file, _BamFile) else converters[number](loaded)
+        for number, file in enumerate(inputs.files)
+    )
     # An index is too coarse for tiny shards, and probes do not tell how far reads reach.
     needs_survey = shard_size is not None and shard_size < SMALLEST_SHARD
     if random_access or intervals is not None:
@@ -97,7 +108,6 @@ def open_reads(
     reads = SortedReads(inputs.header, lanes, work.workers, shard_size)
     if needs_survey:
         reads = visit_reads(reads, work, "index the reads").reads
-    targets = None if intervals is None else Targets.of(intervals.spans, intervals.unplaced)
     return dataclasses.replace(
         reads,
         intervals=targets,
@@ -105,6 +115,8 @@ def open_reads(
         require_groups=require_groups,
         drop_malformed=drop_malformed,
         order_checked=False,
+        reference=reference,
+        partial={number: converter for number, converter in converters.items() if not converter.done},
     )
 
 
@@ -132,32 +144,11 @@ def _open_bam(source: Source, header: BamHeader, first_record: int, storage_opti
     return _BamFile(source, header, first_record, indexed)
 
 
-def _open_lane(
-    file: _BamFile | CramFile | SamFile,
-    header: BamHeader,
-    reference: "Reference | None",
-    shard_size: int | None,
-    work: Work,
-) -> Lane:
+def _open_lane(file: _BamFile, header: BamHeader, shard_size: int | None, work: Work) -> Lane:
     source, decoder = file.source, Decoder(header, file.source.url)
-    if isinstance(file, CramFile):
-        return _convert(dataclasses.replace(file, reference=reference), decoder, work)
-    if isinstance(file, SamFile):
-        return _convert(file, decoder, work)
     if file.indexed and (landmarks := file.indexed.result()) is not None:
         return Lane(source.url, source, landmarks, claimed=True)
     if file.header.sort_order != "coordinate":
         return sort_reads(source.url, source, decoder, file.first_record, work)
     spacing = min(max(shard_size or smallest_shard(source.size, work.workers), _CLOSEST_PROBES), _FARTHEST_PROBES)
     return Lane(source.url, source, seeking.landmarks_by_probing(source, decoder, file.first_record, spacing, work))
-
-
-def _convert(file: CramFile | SamFile, decoder: Decoder, work: Work) -> Lane:
-    task = functools.partial(_convert_split, file, work.job)
-    parts = [part for part in work.map("convert to BAM", task, file.splits(work.workers)) if part]
-    lane = staging.sorted_lane(work.job, file.source.url, parts)
-    return lane or sort_reads(file.source.url, staging.joined(work.job, parts), decoder, 0, work)
-
-
-def _convert_split(file: CramFile | SamFile, job: "ligate_fs.Job", split: tuple[int, int]) -> staging.Part | None:
-    return staging.stage_reads(job, file.read(split), file.inflated_size)

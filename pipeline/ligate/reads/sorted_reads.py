@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from ligate.reads.lanes import Lane, LaneScan, merge_scans
 from ligate.reads.shards import Shard, Targets, cuts_at, make_shards, plan_cuts, smallest_shard
 from ligate.reads.views import Prepare, ShardView
 from ligate_sink.bam_reading.header import BamHeader
+
+if TYPE_CHECKING:
+    from ligate.reference.fasta import Reference
 
 _LANDMARKS_PICKLED = 256
 _LANDMARKS_A_SHARD = 64
@@ -33,13 +36,17 @@ class SortedReads:
     require_groups: bool = False
     drop_malformed: bool = False
     order_checked: bool = False
+    reference: "Reference | None" = None  # For bases given as "=".
+    # For each lane that holds only a part of its file, by number: what makes one for other targets. The driver's alone.
+    partial: dict[int, Callable[[Targets | None], Lane]] = dataclasses.field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         lanes = []
         for lane in self.lanes:
             step = 1 + len(lane.landmarks.offset) // _LANDMARKS_PICKLED
             lanes.append(dataclasses.replace(lane, landmarks=lane.landmarks.take(slice(None, None, step))))
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)} | {"lanes": tuple(lanes)}
+        state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return state | {"lanes": tuple(lanes), "partial": {}}
 
     @property
     def name(self) -> str:
@@ -56,6 +63,12 @@ class SortedReads:
     @functools.cached_property
     def _targets(self) -> Targets | None:
         return None if self.intervals is None else self.intervals.padded(self.padding)
+
+    def selecting(self, intervals: Targets | None, padding: int = 0) -> "SortedReads":
+        """The same input's reads on other intervals."""
+        targets = None if intervals is None else intervals.padded(padding)
+        lanes = [self.partial[at](targets) if at in self.partial else lane for at, lane in enumerate(self.lanes)]
+        return dataclasses.replace(self, lanes=tuple(lanes), intervals=intervals, padding=padding)
 
     def shards(self, cuts: Sequence[tuple[int, int]] | None = None) -> list[Shard]:
         """Shards that tile the genome, or the intervals, in order. `cuts` are (contig, position) edges of your own."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from ligate.reads.batch import UNPLACED, ReadBatch, place_of
+from ligate.reads.equal_bases import spell_out
 from ligate.reads.landmarks import Surveyor
 from ligate.reads.ordering import order_ties
 from ligate.reads.shards import Shard
@@ -151,6 +152,9 @@ class ShardView:
                 self.count += int(own.sum())
                 self.dropped += int((~own).sum())
                 self._counted_to = max(self._counted_to, frontier)
-            yield batch if sound.all() else batch.take(sound), frontier
+            kept = batch if sound.all() else batch.take(sound)
+            if reads.drop_malformed:
+                spell_out(kept, reads.header, reads.reference, reads.name)
+            yield kept, frontier
         if counting:
             self._counted_to = max(self._counted_to, high)

@@ -6,11 +6,11 @@ import pysam
 import pytest
 
 from harness.reads import all_reads, bam_from_sam, local_work, split_records, tangled_sam
-from ligate.duplicates import scanning, settling
+from ligate.duplicates import flanks, scanning, settling
 from ligate.duplicates.marking import find_duplicates
 from ligate.duplicates.optical import parse_locations
 from ligate.duplicates.options import DuplicateOptions
-from ligate.intervals import read_intervals
+from ligate.intervals import Intervals, read_intervals
 from ligate.reads.inputs import open_reads
 from ligate.simulation import simulate
 from ligate_fs.errors import InputError
@@ -213,6 +213,36 @@ def test_intervals_do_not_hide_duplicates_whose_mates_are_off_target(shard_size,
         assert found.visited == flags_seen(all_reads(found.reads, found.marks)) == flags_seen(on_target)
     assert found.count == on_target.count
     assert found.marked == len(duplicates(on_target)) > 0
+
+
+def marked_on(path, spans, shard_size=None):
+    """The flags of the reads on these spans: marked with them as intervals, and marked in the whole file."""
+    intervals, everything = Intervals.of(spans), mark(path)[1]
+    with local_work(f"{path}.out") as work:
+        source = open_reads(path, work, intervals=intervals, shard_size=shard_size)
+        found = find_duplicates(source, DuplicateOptions(), work)
+        return all_reads(found.reads, found.marks), everything.take(intervals.overlaps(everything))
+
+
+@pytest.mark.parametrize("share, shard_size", [(0, None), (2, None), (2, 3000)], ids=["spread", "few", "small shards"])
+def test_intervals_do_not_hide_duplicates_whose_mates_are_far_away(share, shard_size, tmp_path, monkeypatch):
+    monkeypatch.setattr(flanks, "WHOLE_FILE_SHARE", share)
+    path = bam_from_sam(tangled_sam(11, molecules=1500), tmp_path / "reads.bam", index=True)
+    ours, whole = marked_on(path, [(0, 10_000, 14_000), (0, 30_000, 30_200), (3, 5000, 6000)], shard_size)
+    compared = 0x900 * bool(share)  # The tangle's extra alignments lie anywhere, and have no SA tag.
+    ours, whole = (batch.take(batch.flag & compared == 0) for batch in (ours, whole))
+    assert len(duplicates(whole.take((whole.mate_contig != whole.contig) & (whole.mate_contig >= 0)))) > 5
+    assert flags_seen(ours) == flags_seen(whole)
+
+
+def test_a_supplementary_read_on_the_intervals_follows_its_distant_primary(tmp_path):
+    lines = [
+        f"{name} {flag} a {start} 30 {cigar} * 0 0 ACGT {quality * 4} RG:Z:g SA:Z:a,{other},+,2M2S,30,0;"
+        for name, quality in (("best", "I"), ("worse", "5"))
+        for flag, start, other, cigar in ((0, 90_000, 500, "2M2S"), (2048, 500, 90_000, "2S2M"))
+    ]
+    ours, whole = marked_on(bam_from_sam(HEADER + "\n".join(lines), tmp_path / "reads.bam"), [(0, 400, 600)])
+    assert flags_seen(ours) == flags_seen(whole) == {("best", 2048): 1, ("worse", 3072): 1}
 
 
 def test_malformed_reads_are_dropped_before_they_compete(tmp_path):

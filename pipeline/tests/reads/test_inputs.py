@@ -24,6 +24,7 @@ from ligate.reads import cram, inputs, sam, sorting, views
 from ligate.reads.batch import ReadBatch
 from ligate.reads.decoding import Decoder
 from ligate.reads.inputs import open_inputs, open_reads
+from ligate.reads.shards import Targets
 from ligate.reads.tags import rewrite_tags
 from ligate.reference.fasta import open_reference
 from ligate_fs.errors import InputError
@@ -240,6 +241,28 @@ def test_cram(name, option, index, folder, expected, tmp_path, monkeypatch):
     batch = read_all(path, reference=open_reference(folder / "ref.fa"))
     assert fields(batch) == fields(expected)
     assert (np.diff(batch.places()) >= 0).all()
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_of_an_indexed_cram_only_the_intervals_are_converted(index, folder, expected, tmp_path):
+    path = write_cram(folder, folder / "bai.bam", tmp_path / "reads.cram", "seqs_per_slice=200")
+    if index:
+        pysam.index(str(path))
+    first, second = Intervals.of([(0, 20_000, 20_100)]), Intervals.of([(0, 0, 1), (3, 900, 30_000)], unplaced=True)
+    with local_work(tmp_path / "out") as work:
+        few = open_reads(path, work, open_reference(folder / "ref.fa"), first)
+        more = few.selecting(Targets.of(second.spans, unplaced=True))
+        everything = more.selecting(None)
+        assert fields(all_reads(few)) == fields(expected.take(first.overlaps(expected)))
+        assert fields(all_reads(more)) == fields(expected.take(second.overlaps(expected)))
+        assert fields(all_reads(everything)) == fields(expected)
+        assert (5 * few.size < everything.size) == (more.size < everything.size) == index
+
+
+def test_an_indexed_cram_may_have_no_reads_on_the_intervals(folder, tmp_path):
+    path = write_cram(folder, folder / "bai.bam", tmp_path / "reads.cram", "multi_seq_per_slice=0")
+    pysam.index(str(path))
+    assert not read_all(path, reference=open_reference(folder / "ref.fa"), intervals=Intervals.of([(2, 0, 1000)])).count
 
 
 def test_cram_that_needs_no_reference(folder, expected, tmp_path):
