@@ -5,11 +5,15 @@ import itertools
 import random
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 from harness.stores_committer import Committer
+from harness.stores_strict import SMALL
 from ligate_fs import HadoopFileSystem, Job, LigateFileSystem, records
+from ligate_fs.errors import FileChangedError
 
 A, B, C = (random.Random(size).randbytes(size) for size in (30, 450, 20))
 
@@ -259,3 +263,16 @@ def test_gc_clears_only_recorded_work_whose_lease_has_expired(moto_store, monkey
     assert (live.get("part"), dead.get("part"), sorted(store.uploads())) == (b"12345", None, ["d/live", "not-ours"])
     live.finish()
     assert store.keys() == []
+
+
+@pytest.mark.parametrize(("mode", "old", "size"), [("xb", b"", 10), ("xb", b"", 400), ("ab", A, 10)])
+def test_of_racing_writers_one_wins_where_the_store_takes_no_conditions(strict, mode, old, size):
+    strict.renew(rules=replace(SMALL, conditional_writes=False))
+    put(strict, {"f": old} if old else {})
+    files = [strict.fs.open(f"{strict.root}/f", mode) for _ in range(3)]
+    for number, file in enumerate(files):
+        file.write(bytes([number]) * size)
+    with ThreadPoolExecutor(3) as pool:
+        errors = [closing.exception() for closing in [pool.submit(file.close) for file in files]]
+    assert [type(error) for error in errors if error] == [FileChangedError if old else FileExistsError] * 2
+    assert (strict.files(), strict.plain.uploads()) == ({"f": old + bytes([errors.index(None)]) * size}, [])

@@ -117,6 +117,8 @@ class StrictLayer:
             headers.get("x-amz-content-sha256") in (None, "UNSIGNED-PAYLOAD", hashlib.sha256(call.body).hexdigest()),
             "BadSha",
         )
+        if call.operation in ("Put", "Copy", "Complete") and not rules.conditional_writes:
+            _require("If-Match" not in headers and "If-None-Match" not in headers, "NotImplemented")
         if "uploadId" in query and query["uploadId"] not in self._parts:
             raise Refusal(404, "NoSuchUpload")
         if call.operation == "DeleteObjects":

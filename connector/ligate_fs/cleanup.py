@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -88,12 +88,18 @@ async def kept_in(store: Store, staging: str, objects: Sequence[Stored] | None =
     return {path for manifest in owned for path in manifest.owned if paths.is_within(path, staging)}
 
 
-async def clear_staging(store: Store, staging: str, lease_path: str) -> None:
-    """Remove a staging area and then its lease. What a manifest owns stays, and so does its claim."""
+async def clear_staging(store: Store, staging: str, lease_path: str, completed: Collection[str] = ()) -> None:
+    """Remove a staging area and then its lease. What a manifest owns stays, and so does its claim.
+
+    `completed` names the records of uploads that are known to need no abort.
+    """
     objects = await list_objects(store, staging + "/")
     kept = await kept_in(store, staging, objects)
-    await abort_recorded(store, [stored.path for stored in objects if is_upload_lease(stored.path[len(staging) :])])
-    await store.delete([stored.path for stored in objects if stored.path not in kept])
+    doomed = [stored.path for stored in objects if stored.path not in kept]
+    await abort_recorded(
+        store, [path for path in doomed if is_upload_lease(path[len(staging) :]) and path not in completed]
+    )
+    await store.delete(doomed)
     if paths.is_local(staging):
         local.remove_empty_folders(staging)
         with suppress(OSError):

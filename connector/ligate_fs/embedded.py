@@ -53,7 +53,7 @@ def embedded_store() -> Iterator[EmbeddedStore]:
             [sys.executable, "-m", "ligate_fs.embedded", str(listener.fileno())],
             stdin=subprocess.PIPE,
             pass_fds=[listener.fileno()],
-            env={**os.environ, **store.environ},
+            env={name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | store.environ,
             start_new_session=True,
         )
     with server:

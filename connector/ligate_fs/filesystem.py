@@ -23,7 +23,7 @@ from ligate_fs.loop import each, get_loop, run
 from ligate_fs.pieces import read_object
 from ligate_fs.removal import remove_files, remove_tree
 from ligate_fs.settings import Settings, StorageOptions, object_headers
-from ligate_fs.sources import Source, source_of
+from ligate_fs.sources import Source, pin, source_of
 from ligate_fs.store import ABSENT, client_for
 from ligate_fs.uploads import Progress
 from ligate_fs.writers import ObjectWriter
@@ -72,7 +72,7 @@ class LigateFileSystem(AsyncFileSystem):
         raise path_error(errno.ENOENT, paths.to_url(path))
 
     async def _source(self, path: str) -> Source:
-        return await source_of(self._client, require_file(path, await self._entry(path)))
+        return await pin(self._client, path)
 
     async def _info(self, path: str, **kwargs: Any) -> Info:
         entry = await self._entry(self._strip_protocol(path))

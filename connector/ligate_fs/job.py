@@ -14,7 +14,7 @@ import psutil
 from ligate_fs import cleanup, local, paths, records
 from ligate_fs.entries import check_writable
 from ligate_fs.errors import FileChangedError, InputError
-from ligate_fs.job_join import Join, begin_join
+from ligate_fs.job_join import JobUploads, Join, begin_join
 from ligate_fs.loop import run
 from ligate_fs.pieces import Piece, read_object
 from ligate_fs.settings import Settings, StorageOptions
@@ -22,8 +22,8 @@ from ligate_fs.store import ABSENT, Store, client_for, list_objects, store_for
 from ligate_fs.streams import OutputStream
 from ligate_fs.writers import ObjectWriter
 
-_held: dict[tuple[int, str], records.Lease] = {}
-"""The leases that this process renews, by its id and the job's staging."""
+_held: dict[tuple[int, str], tuple[records.Lease, JobUploads]] = {}
+"""The jobs whose leases this process renews, by its id and the job's staging."""
 
 
 @dataclass(frozen=True)
@@ -55,35 +55,35 @@ class Job:
         store = store_for(output, settings)
         name = records.digest(paths.name(output), secrets.token_hex() if key is None else key)
         path = paths.hidden_beside(output, f"leases/job-{name}")
-        try:
-            earlier = None if key is None else await records.read(store, path, "job")
-        except InputError:
-            return await cls._start(output, None, settings)
-        staging, expect = paths.hidden_beside(output, f"jobs/{secrets.token_hex(8)}"), ABSENT
-        resumed = False
-        if earlier:
-            record, stored = earlier
-            if not records.has_expired(store, record, stored) and _may_be_alive(record["owner"]):
-                return await cls._start(output, None, settings)
-            expect = stored.etag
-            old_staging = cleanup.staging_of(path, record)
-            # Once a manifest owns the staged parts, they must never be written again.
-            resumed = not await cleanup.kept_in(store, old_staging)
-            if resumed:
-                staging = old_staging
-            else:
-                await cleanup.clear_staging(store, old_staging, path)
-                expect = ABSENT
         owner = [_machine(), os.getpid(), psutil.Process().create_time()]
-        lease = records.Lease(store, path, "job", {"path": output, "staging": staging, "owner": owner})
-        try:
+
+        async def take(staging: str | None, expect: str) -> "Job":
+            job = cls(staging or paths.hidden_beside(output, f"jobs/{secrets.token_hex(8)}"), path, settings)
+            lease = records.Lease(store, path, "job", {"path": output, "staging": job.staging, "owner": owner})
             await lease.take(expect)
-        except (FileExistsError, FileChangedError):
-            if key is None:
-                raise
-            return await cls._start(output, None, settings)
-        _held[os.getpid(), staging] = lease
-        return cls(staging, path, settings, resumed=resumed)
+            _held[os.getpid(), job.staging] = lease, JobUploads(job.staging, settings)
+            return replace(job, resumed=bool(staging))
+
+        if key is None:
+            return await take(None, ABSENT)
+        with suppress(FileExistsError):
+            return await take(None, ABSENT)
+        # Whatever stands in the way of resuming, the work can still be done afresh under a name of its own.
+        with suppress(FileExistsError, FileChangedError, InputError):
+            earlier = await records.read(store, path, "job")
+            if earlier and (records.has_expired(store, *earlier) or not _may_be_alive(earlier[0]["owner"])):
+                staging = cleanup.staging_of(path, earlier[0])
+                # Once a manifest owns the staged parts, they must never be written again.
+                if not await cleanup.kept_in(store, staging):
+                    return await take(staging, earlier[1].etag)
+                await cleanup.clear_staging(store, staging, path)
+                return await take(None, ABSENT)
+        return await cls._start(output, None, settings)
+
+    @property
+    def _uploads(self) -> JobUploads:
+        held = _held.get((os.getpid(), self.staging))
+        return held[1] if held else JobUploads(self.staging, self.settings)
 
     @property
     def _store(self) -> Store:
@@ -125,34 +125,43 @@ class Job:
         """Free staged files before the job ends."""
         run(self._store.delete([self._path(name) for name in names]))
 
-    def begin_join(self, output_url: paths.Url, pieces: Sequence[Piece], strategy: str = "copy") -> Join:
-        """Plan the output from these pieces. A local output is always a plain file."""
-        return begin_join(self.staging, paths.from_url(output_url), pieces, strategy, self.settings)
+    def expect_join(self, output_url: paths.Url) -> None:
+        """Returns at once, and starts the upload that a join by copy will need, so that `begin_join` need not wait."""
+        if (os.getpid(), self.staging) in _held:
+            self._uploads.expect(paths.from_url(output_url))
+
+    def begin_join(self, output_url: paths.Url, pieces: Sequence[Piece | bytes], strategy: str = "copy") -> Join:
+        """Plan the output from these pieces and bytes. A local output is always a plain file."""
+        return begin_join(self.staging, self._uploads, paths.from_url(output_url), pieces, strategy, self.settings)
+
+    async def _let_go(self) -> tuple[records.Lease, JobUploads] | None:
+        if held := _held.pop((os.getpid(), self.staging), None):
+            await held[0].stop()
+            await held[1].settle()
+        return held
 
     def finish(self) -> None:
         """Remove everything of the job, except parts that a manifest has come to own."""
 
         async def finish() -> None:
-            if lease := _held.pop((os.getpid(), self.staging), None):
-                await lease.stop()
-            await cleanup.clear_staging(self._store, self.staging, self.lease_path)
+            held = await self._let_go()
+            await cleanup.clear_staging(self._store, self.staging, self.lease_path, held[1].completed if held else ())
 
         run(finish())
 
     def release(self) -> None:
         """Give up, and keep what is staged for a later run or `gc`. A job that staged nothing leaves nothing."""
 
-        async def release(lease: records.Lease) -> None:
-            await lease.stop()
-            if await cleanup.abort_uploads(self._store, self.staging):
-                await lease.write(owner=[])
-            else:
-                await cleanup.clear_staging(self._store, self.staging, self.lease_path)
+        async def release() -> None:
+            if held := await self._let_go():
+                if await cleanup.abort_uploads(self._store, self.staging):
+                    await held[0].write(owner=[])
+                else:
+                    await cleanup.clear_staging(self._store, self.staging, self.lease_path)
 
-        if lease := _held.pop((os.getpid(), self.staging), None):
-            # This runs after a failure, which a second one must not hide.
-            with suppress(OSError):
-                run(cleanup.briefly(release(lease)))
+        # This runs after a failure, which a second one must not hide.
+        with suppress(OSError):
+            run(cleanup.briefly(release()))
 
 
 def _machine() -> str:
@@ -174,13 +183,13 @@ def _may_be_alive(owner: list[Any]) -> bool:
         return False
 
 
-def _create(path: str, settings: Settings) -> OutputStream:
+def _create(path: str, settings: Settings, replaces_manifest: bool = False) -> OutputStream:
     if paths.is_local(path):
         return OutputStream(local.LocalWriter(path))
-    return OutputStream(ObjectWriter(client_for(settings), path))
+    return OutputStream(ObjectWriter(client_for(settings), path, replaces_manifest=replaces_manifest))
 
 
 def write_bytes(url: paths.Url, data: Any, storage_options: StorageOptions = None) -> None:
     """Replace a file with these bytes, all at once or not at all."""
-    with _create(paths.from_url(url), Settings.parse(storage_options)) as stream:
+    with _create(paths.from_url(url), Settings.parse(storage_options), replaces_manifest=True) as stream:
         stream.write(data)

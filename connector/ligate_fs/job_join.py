@@ -1,10 +1,13 @@
 """A join that a driver plans and completes, and that workers anywhere carry out."""
 
+import asyncio
 import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +17,11 @@ from ligate_fs.entries import check_writable, probe
 from ligate_fs.errors import InputError
 from ligate_fs.joining import check_strategy as check_strategy
 from ligate_fs.joining import join_by_manifest
-from ligate_fs.loop import run, together
-from ligate_fs.pieces import READ_CHUNK, Piece, read_pieces
+from ligate_fs.loop import run, submit, together
+from ligate_fs.pieces import READ_CHUNK, Loose, Piece, in_store, read_nearby, read_pieces
 from ligate_fs.planner import Rules
 from ligate_fs.settings import Settings
-from ligate_fs.store import client_for
+from ligate_fs.store import client_for, store_for
 from ligate_fs.uploads import PartTask
 
 _DISK_RULES = Rules(upload_part=64 << 20, part_copy=False)
@@ -41,7 +44,7 @@ class Join(ABC):
         self._task_count = len(tasks)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "tasks": []}
+        return {**self.__dict__, "tasks": [], "_completed": set()}
 
     @abstractmethod
     def run(self, task: PartTask) -> Receipt: ...
@@ -61,30 +64,53 @@ class Join(ABC):
     def abort(self) -> None: ...
 
 
+class JobUploads:
+    """The uploads of a job's joins, as the process that holds the job knows them."""
+
+    def __init__(self, staging: str, settings: Settings) -> None:
+        self._staging, self._settings = staging, settings
+        self._expected: dict[str, Future[tuple[uploads.Upload, list[str]]]] = {}
+        self.completed: set[str] = set()
+        """Records that the job's end removes with the rest, and need not read."""
+
+    async def _begin(self, path: str) -> tuple[uploads.Upload, list[str]]:
+        client = client_for(self._settings)
+        if paths.is_local(self._staging):
+            return await uploads.create(client, path), []
+        # The job's lease covers this record, and the job's end removes it.
+        beside = f"{self._staging}/join"
+        upload, lease = await uploads.begin(client, path, beside=beside, seconds=records.UNRENEWED_SECONDS)
+        await lease.stop()
+        return upload, [lease.path]
+
+    def expect(self, path: str) -> None:
+        if not paths.is_local(path) and not paths.is_local(self._staging) and path not in self._expected:
+            check_writable(path)
+            self._expected[path] = submit(self._begin(path))
+
+    def take(self, path: str) -> tuple[uploads.Upload, list[str]]:
+        """An upload to this path, and the keys that record it."""
+        early = self._expected.pop(path, None)
+        return early.result() if early and not early.exception() else run(self._begin(path))
+
+    async def settle(self) -> None:
+        """Wait until those that were never taken are recorded, so that the job's end finds them."""
+        await asyncio.gather(*map(asyncio.wrap_future, self._expected.values()), return_exceptions=True)
+
+
 class _UploadJoin(Join):
-    def __init__(self, staging: str, path: str, pieces: Sequence[Piece], settings: Settings) -> None:
-        client = client_for(settings)
-        super().__init__(path, uploads.plan_tasks(pieces, client.rules) or [PartTask(1, False, (), 0, 0)], settings)
-
-        async def begin() -> tuple[uploads.Upload, list[str]]:
-            if paths.is_local(staging):
-                return await uploads.create(client, path), []
-            # The job's lease covers this record, and the job's end removes it.
-            upload, lease = await uploads.begin(
-                client, path, beside=f"{staging}/join", seconds=records.UNRENEWED_SECONDS
-            )
-            await lease.stop()
-            return upload, [lease.path]
-
-        self._upload, self._records = run(begin())
+    def __init__(self, known: JobUploads, path: str, pieces: Sequence[Piece | Loose], settings: Settings) -> None:
+        super().__init__(path, uploads.plan_tasks(pieces, settings.rules) or [PartTask(1, False, (), 0, 0)], settings)
+        self._upload, self._records = known.take(path)
+        self._completed = known.completed
 
     def run(self, task: PartTask) -> Receipt:
         return Receipt(task.number, run(self._upload.run(client_for(self._settings), task)))
 
     def _publish(self, etags: list[str]) -> None:
         client = client_for(self._settings)
-        run(self._upload.complete(client, etags))
-        run(together(manifests.discard_shadowed(client, self.path), client.delete(self._records)))
+        run(manifests.replacing(client, self.path, self._upload.complete(client, etags)))
+        self._completed.update(self._records)
 
     def abort(self) -> None:
         with suppress(OSError):
@@ -94,9 +120,10 @@ class _UploadJoin(Join):
 class _ManifestJoin(Join):
     """Staged pieces stay where they are, and pass from the job to the manifest."""
 
-    def __init__(self, staging: str, path: str, pieces: Sequence[Piece], settings: Settings) -> None:
+    def __init__(self, staging: str, path: str, pieces: Sequence[Piece | Loose], settings: Settings) -> None:
         super().__init__(path, [], settings)
-        self._staging, self._pieces = staging, [piece for piece in pieces if piece.length]
+        self._staging = staging
+        self._pieces = _with_loose_staged([piece for piece in pieces if piece.length], staging, settings)
         self.size = sum(piece.length for piece in pieces)
         if outside := next((piece.url for piece in self._pieces if paths.is_local(piece.path)), None):
             raise InputError(f"{outside}: a manifest cannot refer to a local file; join by copy")
@@ -123,10 +150,21 @@ class _ManifestJoin(Join):
         """Nothing is written before `complete`."""
 
 
+def _with_loose_staged(pieces: Sequence[Piece | Loose], staging: str, settings: Settings) -> list[Piece]:
+    """The same bytes, with all that are loose now in one staged object."""
+    path, loose = f"{staging}/loose-{secrets.token_hex(8)}", [one.data for one in pieces if isinstance(one, Loose)]
+    version = run(store_for(path, settings).put(path, loose)) if loose else ""
+    starts = accumulate(map(len, loose), initial=0)
+    return [
+        Piece(paths.to_url(path), version, next(starts), piece.length) if isinstance(piece, Loose) else piece
+        for piece in pieces
+    ]
+
+
 class _DiskJoin(Join):
     """Tasks fill their ranges of one hidden file, which is then renamed."""
 
-    def __init__(self, staging: str, path: str, pieces: Sequence[Piece], settings: Settings) -> None:
+    def __init__(self, staging: str, path: str, pieces: Sequence[Piece | Loose], settings: Settings) -> None:
         super().__init__(path, uploads.plan_tasks(pieces, _DISK_RULES), settings)
         local.replaceable(path)
         folder = staging if staging.startswith(paths.hidden_beside(path, "")) else paths.parent(path)
@@ -137,10 +175,7 @@ class _DiskJoin(Join):
 
     def run(self, task: PartTask) -> Receipt:
         chunks = [chunk for piece in task.pieces for chunk in piece.split(READ_CHUNK)]
-        if all(paths.is_local(chunk.path) for chunk in chunks):
-            blocks: Iterable[bytes] = (local.read_range(chunk.path, *chunk[1:]) for chunk in chunks)
-        else:
-            blocks = [run(read_pieces(self._settings, chunks))]
+        blocks = [run(read_pieces(self._settings, chunks))] if any(map(in_store, chunks)) else map(read_nearby, chunks)
         with self._temporary.open("r+b") as file:
             file.seek(task.offset)
             for block in blocks:
@@ -159,9 +194,14 @@ class _DiskJoin(Join):
         self._temporary.unlink(missing_ok=True)
 
 
-def begin_join(staging: str, path: str, pieces: Sequence[Piece], strategy: str, settings: Settings) -> Join:
+def begin_join(
+    staging: str, known: JobUploads, path: str, given: Sequence[Piece | bytes], strategy: str, settings: Settings
+) -> Join:
     check_strategy(strategy)
+    pieces = [piece if isinstance(piece, Piece) else Loose(bytes(piece)) for piece in given]
     if paths.is_local(path):
         return _DiskJoin(staging, path, pieces, settings)
     check_writable(path)
-    return (_UploadJoin if strategy == "copy" else _ManifestJoin)(staging, path, pieces, settings)
+    if strategy == "manifest":
+        return _ManifestJoin(staging, path, pieces, settings)
+    return _UploadJoin(known, path, pieces, settings)

@@ -1,13 +1,14 @@
 """Files that list their pieces in place of holding their bytes."""
 
 import errno
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Awaitable, Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ligate_fs import paths, records
 from ligate_fs.entries import Entry, Kind, probe, probe_many, stand_in_key
 from ligate_fs.errors import InputError, StoreError, changed, path_error
-from ligate_fs.loop import each
+from ligate_fs.loop import each, together
 from ligate_fs.pieces import Piece
 
 if TYPE_CHECKING:
@@ -54,10 +55,7 @@ def _is_piece(item: Any) -> bool:
 
 async def load(client: "Client", entry: Entry) -> Manifest:
     client.manifests_seen.add(entry.path)
-    try:
-        data = (await client.get_range(entry.key, f"0-{MAX_BYTES}")).body
-    except StoreError as error:
-        raise records.damaged(entry.key) if error.code == "InvalidRange" else error from None
+    data, _ = await client.get(entry.key, MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise InputError(f"{paths.to_url(entry.key)}: a manifest may hold at most {MAX_BYTES >> 20} MiB")
     return parse(data, entry)
@@ -119,15 +117,18 @@ async def discard(client: "Client", stand_ins: Sequence[Entry], spare: Collectio
     await client.delete([entry.key for entry in stand_ins])
 
 
-async def discard_shadowed(client: "Client", path: str) -> None:
-    """After a plain write, remove any manifest that it replaced."""
-    try:
-        entry = await probe(client, path)
-    except PermissionError:
-        return
-    if entry and entry.kind == "object":
-        await discard(client, entry.shadowed)
-        client.manifests_seen.discard(path)
+async def replacing(client: "Client", path: str, write: Awaitable[str]) -> str:
+    """Carry out a plain write, and then remove the manifests that it beat. They are looked for meanwhile."""
+
+    async def look() -> Entry | None:
+        with suppress(PermissionError):
+            return await probe(client, path)
+        return None
+
+    etag, old = await together(write, look())
+    await discard(client, [entry for entry in old.stand_ins if entry.kind != "pending"] if old else [])
+    client.manifests_seen.discard(path)
+    return str(etag)
 
 
 async def check_pieces(client: "Client", pieces: Sequence[Piece]) -> None:

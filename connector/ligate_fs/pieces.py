@@ -43,33 +43,57 @@ class Piece(NamedTuple):
         return [self.cut(at, min(size, self.length - at)) for at in range(0, self.length, size)]
 
 
+class Loose(NamedTuple):
+    """Bytes at hand, such as a header, in the place of a piece."""
+
+    data: bytes
+
+    @property
+    def length(self) -> int:
+        return len(self.data)
+
+    def cut(self, start: int, length: int) -> "Loose":
+        return Loose(self.data[start : start + length])
+
+    def split(self, size: int) -> list["Loose"]:
+        return [self]
+
+
+def in_store(piece: Piece | Loose) -> bool:
+    return isinstance(piece, Piece) and not paths.is_local(piece.path)
+
+
+def read_nearby(piece: Piece | Loose) -> bytes:
+    """The bytes of a piece that is not in a store."""
+    return piece.data if isinstance(piece, Loose) else local.read_range(piece.path, *piece[1:])
+
+
 def _allocate(size: int) -> io.BytesIO:
     """Memory that can be filled in place and then becomes a `bytes` with no copy."""
     return io.BytesIO(bytes(size))
 
 
-async def read_pieces(settings: Settings, pieces: Sequence[Piece]) -> bytes:
+async def read_pieces(settings: Settings, pieces: Sequence[Piece | Loose]) -> bytes:
     chunks = [chunk for piece in pieces for chunk in piece.split(READ_CHUNK)]
     buffer = _allocate(sum(chunk.length for chunk in chunks))
     await _fill(settings, chunks, buffer.getbuffer())
     return buffer.getvalue()
 
 
-async def _fill(settings: Settings, chunks: Sequence[Piece], memory: memoryview) -> None:
+async def _fill(settings: Settings, chunks: Sequence[Piece | Loose], memory: memoryview) -> None:
     places, at = [], 0
     for chunk in chunks:
         places.append((chunk, memory[at : at + chunk.length]))
         at += chunk.length
 
-    async def fetch(place: tuple[Piece, memoryview]) -> None:
+    async def fetch(place: tuple[Piece | Loose, memoryview]) -> None:
         chunk, view = place
-        path = chunk.path
-        if paths.is_local(path):
-            view[:] = await asyncio.to_thread(local.read_range, path, chunk.version, chunk.start, chunk.length)
+        if isinstance(chunk, Loose) or not in_store(chunk):
+            view[:] = await asyncio.to_thread(read_nearby, chunk)
             return
         try:
             byte_range = f"{chunk.start}-{chunk.start + chunk.length - 1}"
-            await client_for(settings).get_range(path, byte_range, chunk.version, lambda _: view)
+            await client_for(settings).get_range(chunk.path, byte_range, chunk.version, lambda _: view)
         except StoreError as error:
             raise changed(chunk.url) if error.code == "InvalidRange" else error from None
 

@@ -33,6 +33,7 @@ _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "job": {"path": str, "staging": str, "owner": list, "seconds": (int, float)},
     "concat": {"path": str, "token": str, "sources": list, "seconds": (int, float)},
     "rename": {"path": str, "source": str, "copied": list, "seconds": (int, float)},
+    "turn": {"path": str, "seconds": (int, float)},
     "pieces": {"path": str, "staging": str, "seconds": (int, float)},
 }
 

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from ligate_fs import local, manifests, paths
-from ligate_fs.entries import Entry, lookup, probe_many, require_file
+from ligate_fs.entries import Entry, probe, probe_many, require_file
 from ligate_fs.errors import FileChangedError, path_error
 from ligate_fs.loop import each, run, submit
 from ligate_fs.pieces import Piece, broken_manifest, read_pieces
@@ -17,6 +17,9 @@ from ligate_fs.store import client_for
 
 if TYPE_CHECKING:
     from ligate_fs.s3.client import Client
+
+_BEGINNING = 64 << 10
+_OPENED_SINGLY = 8
 
 
 class Source:
@@ -27,6 +30,11 @@ class Source:
         self._pieces, self._settings = pieces, settings
         self._starts = [0, *accumulate(piece.length for piece in pieces)]
         self.size = self._starts[-1]
+        self.beginning = b""
+        """The first bytes, if they came with the opening. A pickled copy leaves them behind."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "beginning": b""}
 
     def __repr__(self) -> str:
         return f"Source({self.url!r}, size={self.size})"
@@ -45,6 +53,8 @@ class Source:
         return found
 
     async def fetch(self, start: int, end: int) -> bytes:
+        if 0 <= start <= min(end, self.size) <= len(self.beginning):
+            return self.beginning[start:end]
         try:
             return await read_pieces(self._settings, self.pieces(start, end))
         except (FileNotFoundError, FileChangedError) as error:
@@ -67,6 +77,22 @@ async def source_of(client: "Client", entry: Entry, url: str | None = None) -> S
     return Source(url or paths.to_url(entry.path), entry.etag, entry.mtime, pieces, client.settings)
 
 
+async def pin(client: "Client", path: str, url: str | None = None) -> Source:
+    """Open a file in a store. For a plain object, the one request also brings the first bytes: all of a small file."""
+    if paths.is_bucket(path):
+        raise path_error(errno.EISDIR, paths.to_url(path))
+    try:
+        data, stored = await client.get(path, _BEGINNING)
+    except (FileNotFoundError, PermissionError) as error:
+        entry = await probe(client, path)
+        if isinstance(error, PermissionError) and entry and entry.kind == "object":
+            raise
+        return await source_of(client, require_file(path, entry), url)
+    source = Source(url or paths.to_url(path), stored.etag, stored.mtime, [Piece.whole(stored)], client.settings)
+    source.beginning = data
+    return source
+
+
 def open_source(url: paths.Url, storage_options: StorageOptions = None) -> Source:
     """Pin the file that is at this URL now. Raises FileNotFoundError if there is none."""
     return open_sources([url], storage_options)[0]
@@ -79,13 +105,13 @@ def open_sources(urls: Sequence[paths.Url], storage_options: StorageOptions = No
     if remote := [path for path in named if path not in sources]:
         client = client_for(Settings.parse(storage_options))
 
-        async def pin() -> list[Source]:
-            found = (
-                await probe_many(client, remote) if len(remote) > 1 else {remote[0]: await lookup(client, remote[0])}
-            )
+        async def pin_all() -> list[Source]:
+            if len(remote) <= _OPENED_SINGLY:
+                return await each(lambda path: pin(client, path, named[path]), remote)
+            found = await probe_many(client, remote)
             return await each(lambda path: source_of(client, require_file(path, found[path]), named[path]), remote)
 
-        sources.update(zip(remote, run(pin())))
+        sources.update(zip(remote, run(pin_all())))
     return [sources[paths.from_url(url)] for url in urls]
 
 

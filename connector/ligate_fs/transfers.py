@@ -64,9 +64,8 @@ async def copy(
     client: "Client", entry: Entry, path: str, progress: Progress = None, headers: Mapping[str, str] | None = None
 ) -> None:
     check_writable(path)
-    await joining.copy_file(client, entry, path, changes=headers, progress=progress)
-    if path in client.manifests_seen:
-        await manifests.discard_shadowed(client, path)
+    write = joining.copy_file(client, entry, path, changes=headers, progress=progress)
+    await (manifests.replacing(client, path, write) if path in client.manifests_seen else write)
 
 
 def copy_files(pairs: Sequence[tuple[str, str]], progress: Progress = None) -> None:

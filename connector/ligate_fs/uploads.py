@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ligate_fs import paths, records
 from ligate_fs.loop import each, together
-from ligate_fs.pieces import Piece, read_pieces
+from ligate_fs.pieces import Loose, Piece, in_store, read_pieces
 from ligate_fs.planner import Part, Rules, plan_join
 from ligate_fs.store import WRITE_TOKEN, Buffer
 
@@ -27,17 +27,17 @@ class PartTask(NamedTuple):
 
     number: int
     copied: bool
-    pieces: tuple[Piece, ...]
+    pieces: tuple[Piece | Loose, ...]
     offset: int
     size: int
 
 
-def plan_tasks(pieces: Sequence[Piece], rules: Rules) -> list[PartTask]:
-    parts = plan_join([piece.length for piece in pieces], rules, [not paths.is_local(piece.path) for piece in pieces])
+def plan_tasks(pieces: Sequence[Piece | Loose], rules: Rules) -> list[PartTask]:
+    parts = plan_join([piece.length for piece in pieces], rules, [in_store(piece) for piece in pieces])
     return tasks_of(parts, pieces)
 
 
-def tasks_of(parts: Sequence[Part], pieces: Sequence[Piece]) -> list[PartTask]:
+def tasks_of(parts: Sequence[Part], pieces: Sequence[Piece | Loose]) -> list[PartTask]:
     tasks, offset = [], 0
     for part in parts:
         ranges = tuple(pieces[span.source].cut(span.start, span.length) for span in part.spans)
@@ -55,9 +55,9 @@ class Upload(NamedTuple):
         return await client.upload_part(self.path, self.id, number, body)
 
     async def run(self, client: "Client", task: PartTask) -> str:
-        if not task.copied:
+        piece = task.pieces[0] if task.copied else None
+        if not isinstance(piece, Piece):
             return await self.put_part(client, task.number, [await read_pieces(client.settings, task.pieces)])
-        piece = task.pieces[0]
         return await client.copy_part(
             self.path, self.id, task.number, piece.path, piece.version, piece.start, task.size
         )

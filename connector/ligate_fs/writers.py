@@ -132,16 +132,15 @@ class ObjectWriter:
         await self.drain()
         if self._upload is None:
             body = self._take(self._waiting_size)
-            etag = await client.put(self.path, body, expect=self._expect, headers=self._headers)
-        else:
-            upload, lease = await self._send_rest()
-            etag = await upload.complete(client, self._etags, self._expect)
-            self._upload = None
-            with suppress(PermissionError):
-                await lease.drop()
-        # A short write stays one request. A manifest that it beat unawares is left for `rm` or `gc`.
-        if self._replaces_manifest or self._etags or self.path in client.manifests_seen:
-            await manifests.discard_shadowed(client, self.path)
+            write = client.put(self.path, body, expect=self._expect, headers=self._headers)
+            if self._replaces_manifest or self.path in client.manifests_seen:
+                return await manifests.replacing(client, self.path, write)
+            return await write
+        upload, lease = await self._send_rest()
+        etag = await manifests.replacing(client, self.path, upload.complete(client, self._etags, self._expect))
+        self._upload = None
+        with suppress(PermissionError):
+            await lease.drop()
         return etag
 
     async def abort(self) -> None:

@@ -116,3 +116,32 @@ def test_local_work_imports_no_network_library(tmp_path):
         "import ligate_fs, sys; ligate_fs.Job.start('out').finish(); print({'aiohttp', 'botocore'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=os.environ, text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("strategy", ["copy", "manifest"])
+def test_bytes_at_hand_are_joined_among_the_pieces(place, strategy):
+    job = Job.start(place.url("out"), storage_options=place.options)
+    body = random.Random(1).randbytes(11 * MIB)
+    join_all(job, place.url("out"), [b"head", job.put("body", body), b"", b"end"], strategy)
+    job.finish()
+    assert open_source(place.url("out"), place.options).read(0, 12 * MIB) == b"head" + body + b"end"
+
+
+def test_an_expected_join_is_used_or_cleared(moto_store):
+    job = Job.start(moto_store.url("out"), storage_options=moto_store.options)
+    before = traffic()
+    job.expect_join(moto_store.url("out"))
+    job.expect_join(moto_store.url("never"))
+    join_all(job, moto_store.url("out"), [b"abc"])
+    job.finish()
+    assert (traffic() - before).requests["CreateMultipartUpload"] == 2
+    assert (moto_store.keys(), moto_store.uploads()) == (["out"], [])
+
+
+def test_starting_a_job_and_reading_a_small_file_take_one_request_each(moto_store):
+    moto_store.put("small", b"abc")
+    before = traffic()
+    job = Job.start(moto_store.url("out"), "key", moto_store.options)
+    assert open_source(moto_store.url("small"), moto_store.options).read(1, 9) == b"bc"
+    assert (traffic() - before).requests == {"PutObject": 1, "GetObject": 1}
+    job.finish()

@@ -2,8 +2,11 @@
 
 import base64
 import hashlib
+import os
 import socket
 import ssl
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,6 +15,7 @@ import pytest
 from werkzeug.serving import make_ssl_devcert
 
 from ligate_fs import LigateFileSystem
+from ligate_fs.errors import InputError
 from ligate_fs.s3.signing import Signer
 from ligate_fs.settings import Settings
 
@@ -83,3 +87,44 @@ def test_aws_addresses_are_worked_out_with_no_request(monkeypatch):
     signer = Signer(Settings(region="eu-west-2"))
     assert signer.address("plain").url == "https://plain.s3.eu-west-2.amazonaws.com"
     assert signer.address("with.dots").url == "https://s3.eu-west-2.amazonaws.com/with.dots"
+    assert Signer(Settings(region="cn-north-1")).address("plain").host == "plain.s3.cn-north-1.amazonaws.com.cn"
+    monkeypatch.setenv("AWS_USE_DUALSTACK_ENDPOINT", "true")
+    assert Signer(Settings(region="eu-west-2")).address("plain").host == "plain.s3.dualstack.eu-west-2.amazonaws.com"
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_the_systems_certificates_count_though_they_are_read_late(tmp_path, trusted):
+    own, other = (make_ssl_devcert(str(tmp_path / name), host="localhost") for name in ("own", "other"))
+    with scripted([(200, {}, b"")], own) as (port, heard):
+        environment = {**os.environ, "SSL_CERT_FILE": (own if trusted else other)[0]}
+        environment.pop("AWS_CA_BUNDLE", None)
+        script = (
+            f"import ligate_fs; ligate_fs.LigateFileSystem(endpoint_url='https://localhost:{port}').pipe('b/f', b'x')"
+        )
+        done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, check=False)
+    assert (len(heard), b"CERTIFICATE_VERIFY_FAILED" in done.stderr) == (trusted, not trusted)
+
+
+@pytest.mark.parametrize(
+    ("variables", "config"),
+    [
+        ({"AWS_PROFILE": "missing"}, ""),
+        ({"AWS_DEFAULT_PROFILE": "missing"}, ""),
+        ({"AWS_CA_BUNDLE": "/missing.pem", "HTTP_PROXY": "http://127.0.0.1:9", "no_proxy": "", "NO_PROXY": ""}, ""),
+        ({}, "not a configuration"),
+        ({}, "[default]\ns3 =\n  addressing_style = virtual\n"),
+    ],
+)
+def test_full_options_work_whatever_the_machines_own_settings(variables, config, tmp_path, monkeypatch):
+    (tmp_path / "config").write_text(config)
+    for name, value in {**variables, "AWS_CONFIG_FILE": str(tmp_path / "config")}.items():
+        monkeypatch.setenv(name, value)
+    with scripted([(200, {}, b"")]) as (port, heard):
+        LigateFileSystem(endpoint_url=f"http://127.0.0.1:{port}", key="mine", secret="s").pipe_file("bucket/f", b"x")
+    assert "Credential=mine/" in heard[0]["authorization"]
+
+
+def test_a_missing_profile_is_an_error_where_it_would_be_used(monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "missing")
+    with pytest.raises(InputError, match="missing"):
+        Signer(Settings.parse(None))

@@ -6,18 +6,20 @@ import html
 import re
 import secrets
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import quote, unquote_plus
 
 from ligate_fs.counters import count
-from ligate_fs.errors import FileChangedError, NoSuchBucketError, StoreError, path_error
+from ligate_fs.errors import FileChangedError, NoSuchBucketError, StoreError, changed, path_error
 from ligate_fs.loop import cancel, each
 from ligate_fs.paths import to_url
 from ligate_fs.s3.messages import Failure, Request, Response
 from ligate_fs.s3.sender import Sender, pause
+from ligate_fs.s3.turns import turn_at
 from ligate_fs.settings import Settings
 from ligate_fs.store import ABSENT, WRITE_TOKEN, Buffer, Page, Stored
 
@@ -46,8 +48,14 @@ class Client:
         except FileNotFoundError:
             return None
 
-    async def get(self, path: str) -> tuple[bytes, Stored]:
-        response = await self.get_range(path, None)
+    async def get(self, path: str, limit: int | None = None) -> tuple[bytes, Stored]:
+        """The object, or its first `limit` bytes."""
+        try:
+            response = await self.get_range(path, f"0-{limit - 1}" if limit else None)
+        except StoreError as error:
+            if error.code != "InvalidRange":
+                raise
+            response = await self.get_range(path, None)  # An empty object has no range.
         return response.body, describe(path, response.headers)
 
     async def get_range(
@@ -83,10 +91,10 @@ class Client:
         sent = self._new_object_headers(headers) | self._copy_headers(source, etag)
         if headers is not None:
             sent["x-amz-metadata-directive"] = "REPLACE"
-        if exclusive and self.rules.conditional_writes:
-            sent["if-none-match"] = "*"
+        request = Request("CopyObject", "PUT", path, {}, sent, slow=True)
         try:
-            return await self._send_copy(Request("CopyObject", "PUT", path, {}, sent, slow=True), source, size)
+            async with self._provided(request, ABSENT if exclusive else None):
+                return await self._send_copy(request, source, size)
         except FileChangedError:
             # Either end's condition gives this answer, and so does a repeat of a copy that worked.
             stored = await self.head(path) if exclusive else None
@@ -240,12 +248,26 @@ class Client:
         count(copied=size)
         return _etag(response.xml().findtext("{*}ETag", ""))
 
+    @asynccontextmanager
+    async def _provided(self, request: Request, expect: str | None) -> AsyncIterator[None]:
+        """Make the write, which is sent inside this block, depend on what is at its path."""
+        if expect is None:
+            yield
+        elif self.rules.conditional_writes:
+            request.headers.update({"if-none-match": "*"} if expect == ABSENT else {"if-match": f'"{expect}"'})
+            yield
+        else:
+            async with turn_at(self, request.path):
+                stored = await self.head(request.path)
+                if (stored.etag if stored else ABSENT) != expect:
+                    raise changed(to_url(request.path))
+                yield
+
     async def _publish(self, request: Request, expect: str | None, token: str) -> str:
         """Send a write that fails when repeated, and tell that failure from a real one by the object's token."""
-        if expect is not None and self.rules.conditional_writes:
-            request.headers.update({"if-none-match": "*"} if expect == ABSENT else {"if-match": f'"{expect}"'})
         try:
-            response = await self._send(request)
+            async with self._provided(request, expect):
+                response = await self._send(request)
         except (StoreError, FileNotFoundError) as error:
             if request.repeated or request.slow:
                 stored = await self.head(request.path)

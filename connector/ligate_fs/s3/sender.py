@@ -4,7 +4,6 @@ import asyncio
 import base64
 import hashlib
 import random
-import ssl
 import time
 from collections.abc import AsyncIterator, Sequence
 from urllib.parse import quote
@@ -15,6 +14,7 @@ from yarl import URL
 from ligate_fs.counters import count
 from ligate_fs.errors import InputError, changed
 from ligate_fs.paths import to_url
+from ligate_fs.s3 import tls
 from ligate_fs.s3.messages import EXPIRED_CODES, Failure, Request, Response, failure_of
 from ligate_fs.s3.signing import Address, Signer
 from ligate_fs.settings import Settings
@@ -111,6 +111,7 @@ class Sender:
                 headers=headers,
                 data=body,
                 proxy=address.proxy,
+                ssl=tls.context_for(self._signer.verify) if url.startswith("https") else True,
                 allow_redirects=False,
                 timeout=self._timeouts[request.slow],
             ) as answer:
@@ -126,10 +127,8 @@ class Sender:
         """Connections belong to one event loop, and close when that loop shuts down its generators."""
         loop = asyncio.get_running_loop()
         if loop not in self._pools:
-            verify = self._signer.verify
-            tls = ssl.create_default_context(cafile=verify) if isinstance(verify, str) else verify is not False
             session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, ssl=tls, keepalive_timeout=12),
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=12),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"user-agent": "ligate", "accept-encoding": "identity"},
                 skip_auto_headers=["content-type"],

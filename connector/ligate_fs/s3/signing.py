@@ -8,13 +8,13 @@ import threading
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-import botocore.config
 import botocore.session
 from botocore.auth import S3SigV4Auth, S3SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.configprovider import ConfiguredEndpointProvider
 from botocore.exceptions import BotoCoreError, ClientError
-from botocore.utils import check_dns_name, get_environ_proxies
+from botocore.regions import EndpointResolver
+from botocore.utils import check_dns_name, get_environ_proxies, validate_region_name
 from yarl import URL
 
 from ligate_fs.errors import InputError
@@ -42,17 +42,29 @@ class _Auth(S3SigV4Auth):
         return request.context["chosen"]
 
 
+def _session(settings: Settings) -> Any:
+    session = botocore.session.Session(profile=settings.profile)
+    try:
+        session.get_scoped_config()
+    except BotoCoreError as error:
+        if settings.profile or not (settings.endpoint_url and (settings.key or settings.anonymous)):
+            raise InputError(str(error)) from None
+        # The options say where to go and as whom, so the machine's own AWS settings need not be in order.
+        nothing = {"profile": None, "config_file": os.devnull, "credentials_file": os.devnull}
+        session = botocore.session.Session({name: (None, None, value, None) for name, value in nothing.items()})
+    if settings.key:
+        session.set_credentials(settings.key, settings.secret, settings.token)
+    return session
+
+
 class Signer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._addresses: dict[str, Address] = {}
         self._credentials: Any = None
         self._fetching = threading.Lock()
-        self._session = botocore.session.Session(profile=settings.profile)
-        try:
-            profile = self._session.get_scoped_config()
-        except BotoCoreError as error:
-            raise InputError(str(error)) from None
+        self._session = _session(settings)
+        profile = self._session.get_scoped_config()
         self._endpoint: str | None = settings.endpoint_url
         if not self._endpoint and not self._session.get_config_variable("ignore_configured_endpoint_urls"):
             self._endpoint = ConfiguredEndpointProvider(self._session.full_config, profile, "s3").provide()
@@ -76,24 +88,33 @@ class Signer:
         """Send this bucket's requests to the given region from now on."""
         endpoint = (self._endpoint or self._aws_endpoint(region)).rstrip("/")
         scheme, _, host = endpoint.partition("://")
+        name = URL(endpoint).host or ""
+        numeric = ":" in name or name.replace(".", "").isdigit()
         virtual = self._style == "virtual" or (self._style == "auto" and not self._endpoint)
-        if virtual and check_dns_name(bucket):
+        if virtual and not numeric and check_dns_name(bucket):
             url = f"{scheme}://{bucket}.{host}"
         else:
             url = f"{endpoint}/{quote(bucket, safe='')}".rstrip("/")
-        self._addresses[bucket] = Address(
-            url, region, get_environ_proxies(url).get(scheme), URL(url).host_port_subcomponent or ""
-        )
+        # A proxy's loopback is not this machine's.
+        proxy = None if name in ("localhost", "127.0.0.1", "::1") else get_environ_proxies(url).get(scheme)
+        self._addresses[bucket] = Address(url, region, proxy, URL(url).host_port_subcomponent or "")
         return self._addresses[bucket]
 
     def _aws_endpoint(self, region: str) -> str:
-        unsigned = botocore.config.Config(signature_version=botocore.UNSIGNED)
-        client = self._session.create_client("s3", region, use_ssl=self._settings.use_ssl, config=unsigned)
-        return str(client.meta.endpoint_url)
+        """From botocore's table. Making one of its clients, only to ask it, would take eight times as long."""
+        session = self._session
+        variants = {name: session.get_config_variable(name) for name in ("use_dualstack_endpoint", "use_fips_endpoint")}
+        try:
+            validate_region_name(region)
+            found = EndpointResolver(session.get_data("endpoints")).construct_endpoint("s3", region, **variants)
+        except BotoCoreError as error:
+            raise InputError(str(error)) from None
+        host = found["hostname"] if found else f"s3.{region}.amazonaws.com"
+        return f"{'https' if self._settings.use_ssl else 'http'}://{host}"
 
     def forget_credentials(self) -> None:
         """The store says that they have expired, so ask the chain again."""
-        self._credentials = None
+        self._credentials, self._session = None, _session(self._settings)
 
     async def sign(
         self, method: str, url: str, address: Address, headers: dict[str, str], payload_hash: str
@@ -118,15 +139,9 @@ class Signer:
 
     def _fetch_credentials(self) -> Any:
         """May run a program or call STS, so it blocks. Many requests can arrive here at once; one asks."""
-        settings = self._settings
         try:
             with self._fetching:
-                credentials = self._credentials
-                if credentials is None:
-                    session = botocore.session.Session(profile=settings.profile)
-                    if settings.key:
-                        session.set_credentials(settings.key, settings.secret, settings.token)
-                    credentials = self._credentials = session.get_credentials()
+                credentials = self._credentials = self._credentials or self._session.get_credentials()
             if credentials is not None:
                 return credentials.get_frozen_credentials()
             cause = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or pass anon=True"
