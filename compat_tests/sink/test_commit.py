@@ -230,7 +230,8 @@ def test_a_failure_at_any_request_leaves_old_or_new_data_and_no_wrong_index(mini
     assert store.keys() == ["out.vcf.gz", "out.vcf.gz.tbi"]
 
 
-@pytest.mark.parametrize("failure", ["kill", pytest.param("once", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("failure", ["kill", "once"])
 def test_a_failure_at_any_request_leaves_a_folder_wholly_old_or_wholly_new(minio_store, tmp_path, failure):
     store, url = minio_store, minio_store.url("out")
     write = functools.partial(write_vcf, url=url, header=HEADER, sharded=True, storage_options=store.options)
@@ -247,6 +248,24 @@ def test_a_failure_at_any_request_leaves_a_folder_wholly_old_or_wholly_new(minio
         shards = [key for key in store.keys() if key.endswith(".gz")]
         assert "out/_SUCCESS" not in store.keys() or len({key[-15:] for key in shards}) == len(shards) - 1 == 1
     assert seen == {HEADER + "".join(itertools.chain(*partitions)) for partitions in (old, new)}
+
+
+@pytest.mark.parametrize(("last_write", "survivor"), [(".tbi", 0), ("_SUCCESS", 1)])
+def test_a_kill_while_a_folder_is_replaced_leaves_one_whole_set(tmp_path, last_write, survivor):
+    write = functools.partial(write_vcf, url=tmp_path / "out", header=HEADER, sharded=True)
+    versions = [[lines[:10], lines[10:]] for lines in (vcf_lines(20, seed=1), vcf_lines(30))]
+    write(versions[0])
+
+    def write_until_killed():
+        write_bytes = ligate_fs.write_bytes
+        ligate_fs.write_bytes = lambda url, *rest: os._exit(9) if url.endswith(last_write) else write_bytes(url, *rest)
+        write(versions[1])
+
+    assert in_a_child(write_until_killed) == 9
+    assert "_SUCCESS" not in names_in(tmp_path / "out")
+    for shards in "out", "out/*", "o*/*.gz":
+        merged = merge(tmp_path / shards, tmp_path / "all.vcf.gz")
+        assert text_of(merged.url) == HEADER + "".join(itertools.chain(*versions[survivor]))
 
 
 @pytest.mark.parametrize("limit", [10_000, 150_000])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ligate_fs.errors import InputError
 from ligate_sink.records import UNPLACED, Records
 
-_FAR = 1 << 41
+FAR = 1 << 41
 _SEPARATOR = re.compile(r"[\s;]+|(?<!\d),|,(?!\d{3}(?![\w:.]))")  # a comma that does not group digits
 _RANGE = re.compile(r"(.+):(\d[\d,]*)(-|-(\d[\d,]*))?")
 
@@ -26,13 +26,13 @@ def parse_regions(text: str, contigs: Container[str] | None, name: str) -> list[
     regions = []
     for word in filter(None, _SEPARATOR.split(text)):
         match = None if contigs is not None and word in contigs else _RANGE.fullmatch(word)
-        region = Region(word, 0, _FAR)
+        region = Region(word, 0, FAR)
         if match:
             first = int(match[2].replace(",", ""))
-            last = int(match[4].replace(",", "")) if match[4] else _FAR if match[3] else first
+            last = int(match[4].replace(",", "")) if match[4] else FAR if match[3] else first
             if last < first:
                 raise InputError(f"the region {word} ends before it starts")
-            region = Region(match[1], min(max(first - 1, 0), _FAR), min(last, _FAR))
+            region = Region(match[1], min(max(first - 1, 0), FAR), min(last, FAR))
         if contigs is not None and region.contig not in contigs and word != UNPLACED:
             raise InputError(f"the region {word} names a contig that {name} does not have")
         regions.append(region)

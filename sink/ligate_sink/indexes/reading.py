@@ -46,8 +46,12 @@ def find_index(source: bgzf.Source, storage_options: dict[str, Any] | None = Non
 
 def load_index(file: bgzf.Source, indexed: bgzf.Source) -> Index:
     index = parse_index(file.read(0, file.size), file.url)
-    if (index.unplaced_offset or 0) >> 16 > indexed.size:
+    end = (index.unplaced_offset or 0) >> 16
+    if end > indexed.size:
         raise InputError(f"{file.url} points past the end of {indexed.url}: the index is stale or the file truncated")
+    # Only in a BAM may records follow those that the index holds.
+    if index.names and index.unplaced_offset and end + 2 * bgzf.MAX_BLOCK < indexed.size:
+        raise InputError(f"{file.url} stops short of the end of {indexed.url}: the index is stale")
     return index
 
 

@@ -1,10 +1,7 @@
-"""`spark.read.format("vcf")` and `"bam"`.
-
-Regions come as an option, not from `pushFilters`. Spark keeps what one query pushed into a Python reader and applies it
-to other queries on the same DataFrame, which would lose rows.
-"""
+"""`spark.read.format("vcf")` and `"bam"`."""
 
 import dataclasses
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,8 +16,8 @@ from ligate_sink.indexes.reading import load_index
 from ligate_sink.inputs import InputFile
 from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.merging.shard_lists import find_shards
-from ligate_sink.regions import parse_regions
-from ligate_sink.spark.options import Options, header_metadata
+from ligate_sink.regions import Region, parse_regions
+from ligate_sink.spark.options import WITHIN, Options, header_metadata
 from ligate_sink.splits import SPLIT_BYTES, Split, plan_splits, read_split
 
 
@@ -44,10 +41,12 @@ class Reader(DataSourceReader):
         self._regions = None
         if (regions := options.get("region")) is not None:
             self._regions = parse_regions(regions, self._header.lengths or None, files[0].source.url)
+        elif (within := options.get(WITHIN)) is not None:
+            self._regions = [Region(*region) for region in json.loads(within)]
         size = options.number("splitsize") or SPLIT_BYTES
         self._splits: list[tuple[int, Split]] = []
         for number, (file, (_, beside)) in enumerate(zip(self._files, shards)):
-            index = load_index(beside, file.source) if beside and self._regions else None
+            index = load_index(beside, file.source) if beside and self._regions is not None else None
             self._splits += [(number, split) for split in plan_splits(file, size, self._regions, index)]
 
     def schema(self) -> StructType:
