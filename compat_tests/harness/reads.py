@@ -53,7 +53,7 @@ def local_work(output, workers=1, storage_options=None):
     with LocalEngine(workers) as engine:
         job = ligate_fs.Job.start(str(output), storage_options=storage_options)
         try:
-            yield Work(engine, job, storage_options)
+            yield Work(engine, job)
         finally:
             job.finish()
 

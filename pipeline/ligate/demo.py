@@ -27,11 +27,11 @@ def run_demo(length: int, seed: int, workers: int | None, report: str | None, sa
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ligate-demo-"))
         # The store's process takes a while to load. Meanwhile so do the workers, and the rest of this one.
         from ligate.engines.local import LocalEngine
-        from ligate.germline.commands import RUN_KERNELS, run
-        from ligate.warm_up import import_modules
+        from ligate.germline.commands import run
+        from ligate.warm_up import PIPELINE, import_modules
 
         workers = workers or min(2, loky.cpu_count())  # More would spend longer starting than working.
-        engine = stack.enter_context(LocalEngine(workers, preload=functools.partial(import_modules, RUN_KERNELS)))
+        engine = stack.enter_context(LocalEngine(workers, preload=functools.partial(import_modules, PIPELINE)))
         from ligate.concordance import compare, read_alleles
         from ligate.germline.settings import Settings
         from ligate.reference.fasta import open_reference

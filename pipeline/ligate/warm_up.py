@@ -1,8 +1,6 @@
 """Compiles the kernels that a command needs, once and side by side, before its workers would each do so."""
 
-import hashlib
 import importlib
-import importlib.metadata
 import inspect
 import operator
 import sys
@@ -11,16 +9,18 @@ from collections.abc import Sequence
 from ligate.checkpoints import build_digest
 from ligate.engines.local import LocalEngine
 
+READS = ("ligate.reads.warm_up", "ligate_sink.warm_up")
+DUPLICATES = ("ligate.duplicates.warm_up",)
+BQSR = ("ligate.bqsr.warm_up",)
+CALLER = ("ligate.caller.warm_up", "ligate.caller.assembly.warm_up")
+PIPELINE = CALLER + DUPLICATES + BQSR + READS
+
 
 def compile_kernels(modules: Sequence[str], *, announce: bool) -> None:
     """Run the `warm_up*` functions of `modules`, unless they have run for this build on this kind of machine."""
-    from llvmlite import binding
-
     from ligate_sink.kernels import cache_folder
 
-    kernels = build_digest(mentioning=b"ligate_sink.kernels")
-    build = (kernels, __file__, sys.version, importlib.metadata.version("numba"), binding.get_host_cpu_name())
-    folder = cache_folder() / f"ready-{hashlib.sha256(repr(build).encode()).hexdigest()[:16]}"
+    folder = cache_folder() / f"ready-{build_digest(mentioning=b'ligate_sink.kernel')}"
     cold = [module for module in modules if not (folder / module).exists()]
     if not cold:
         return

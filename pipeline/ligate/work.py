@@ -1,19 +1,16 @@
 """An engine and a job's staging, as the stages use them: with progress, measurements and resuming."""
 
-import contextlib
 import functools
 import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import ligate_fs
 from ligate import checkpoints
 from ligate.engines.base import Engine
 from ligate.measurements import Meter, Stage, Usage, measured
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
+from ligate.progress import Progress, unseen
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -25,14 +22,8 @@ _WORKERS = _SAVED + "workers"
 class Work:
     """Runs stages. In a resumed job they must come in the same order, with the same items, as they did before."""
 
-    def __init__(
-        self,
-        engine: Engine,
-        job: "ligate_fs.Job",
-        storage_options: dict[str, Any] | None = None,
-        progress: "Progress | None" = None,
-    ) -> None:
-        self.engine, self.job, self.storage_options = engine, job, storage_options
+    def __init__(self, engine: Engine, job: "ligate_fs.Job", progress: Progress = unseen) -> None:
+        self.engine, self.job = engine, job
         self.stages: list[Stage] = []
         self._progress = progress
         self._saved = set(job.names(_SAVED) if job.resumed else ())
@@ -85,27 +76,12 @@ class Work:
         return self.stages[-1]
 
     def _follow(self, stage: Stage, outcomes: Iterator[tuple[R, Usage]], total: int) -> Iterator[R]:
-        bar = self._progress.add_task(stage.name, total=total) if self._progress and total else None
+        advance = (self._progress if total else unseen)(stage.name, total)
         for result, usage in outcomes:
             stage.tasks.append(usage)
             stage.end = time.time()
-            if self._progress and bar is not None:
-                self._progress.advance(bar)
+            advance()
             yield result
-
-
-@contextlib.contextmanager
-def progress_bars(shown: bool) -> Iterator["Progress | None"]:
-    """A bar for each stage, on standard error."""
-    if not shown:
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
-
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False) as progress:
-        yield progress
 
 
 def _run_or_load(job: "ligate_fs.Job", task: Callable[[T], R], numbered: tuple[str | None, bool, T]) -> tuple[R, Usage]:

@@ -12,22 +12,17 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 
+from ligate_sink.kernel_cache import KernelCache, toolchain
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OWN_IMPORT = re.compile(rb"^from (ligate(?:_sink)?(?:\.\w+)*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: F) -> F:
-    """Compile a function that Python calls. It compiles on first use and is then kept on disk."""
+    """Compile a function that only Python calls. It compiles on first use and is then kept on disk."""
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    if not numba.config.DISABLE_JIT:
-        # Numba reads this setting when caching is switched on; others' kernels keep their own.
-        previous = numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = str(cache_folder() / _source_digest(function.__module__))
-        try:
-            compiled.enable_caching()
-        finally:
-            numba.config.CACHE_DIR = previous
+    compiled._cache = KernelCache(cache_folder() / _source_digest(function.__module__) / function.__qualname__)
     return cast(F, compiled)
 
 
@@ -44,9 +39,8 @@ def leaf(function: F) -> F:
 
 
 def cache_folder() -> Path:
-    """Where compiled kernels are kept. A warm cache would defeat bounds checking, so that build has its own."""
-    root = Path(os.environ.get("LIGATE_CACHE_DIR") or platformdirs.user_cache_path("ligate"))
-    return root / ("checked-kernels" if numba.config.BOUNDSCHECK else "kernels")
+    """Where the kernels compiled for this kind of machine are kept."""
+    return Path(os.environ.get("LIGATE_CACHE_DIR") or platformdirs.user_cache_path("ligate"), "kernels", toolchain())
 
 
 @functools.cache

@@ -68,7 +68,7 @@ def open_known_sites(
     numbers = {name: number for number, name in enumerate(header.contigs)}
     indexed, scanned = [], []
     for url in dict.fromkeys(map(str, urls)):
-        stored = ligate_fs.open_source(url, work.storage_options)
+        stored = ligate_fs.open_source(url, work.job.storage_options)
         small = stored.size <= _SMALL_FILE
         source: bgzf.Source = streams.InMemory(stored.url, stored.read(0, stored.size)) if small else stored
         kind = text.compression(source)
@@ -80,7 +80,7 @@ def open_known_sites(
                 check_alleles(reference, url, _alleles(first_records))
                 check_alleles(reference, url, _alleles(_middle_records(source, kind)))
         tile_bases = max(_SMALLEST_TILE, sum(header.lengths) * _TILE_BYTES // max(1, source.size))
-        file = _IndexedFile(source.url, stored.version, tile_bases, source, work.storage_options)
+        file = _IndexedFile(source.url, stored.version, tile_bases, source, work.job.storage_options)
         index = _load_index(file) if kind == "bgzf" and not small else None
         if index is None:
             blocks, names = scan_sites(source, numbers, work)

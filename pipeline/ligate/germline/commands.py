@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from ligate import warm_up
 from ligate.bqsr.options import BqsrOptions
 from ligate.caller.options import CallerOptions
 from ligate.duplicates.options import DuplicateOptions
@@ -20,12 +21,6 @@ if TYPE_CHECKING:
     from ligate.bqsr.counts import RecalibrationCounts
     from ligate.duplicates.marking import Duplicates
     from ligate.reads.batch import ReadBatch
-
-_READS = ("ligate.reads.warm_up", "ligate_sink.warm_up")
-_DUPLICATES = ("ligate.duplicates.warm_up",)
-_BQSR = ("ligate.bqsr.warm_up",)
-_CALLER = ("ligate.caller.warm_up", "ligate.caller.assembly.warm_up")
-RUN_KERNELS = _CALLER + _DUPLICATES + _BQSR + _READS
 
 
 def run(
@@ -45,7 +40,7 @@ def run(
 ) -> RunSummary:
     """Mark duplicates, recalibrate and call variants, in two passes over the reads."""
     with Run("run", reads, reference, known_sites, [output, output_bam, metrics, table], settings) as this:
-        this.begin(RUN_KERNELS, regions, duplicates, bqsr, caller)
+        this.begin(warm_up.PIPELINE, regions, duplicates, bqsr, caller)
         from ligate.bqsr.applying import Recalibrator
         from ligate.bqsr.table import RecalibrationTable
         from ligate.duplicates.marking import find_duplicates
@@ -77,7 +72,7 @@ def markdup(
 ) -> RunSummary:
     """Write the reads in coordinate order, with duplicates marked. No record is dropped unless that is asked for."""
     with Run("markdup", reads, reference, (), [output, metrics], settings) as this:
-        this.begin(_DUPLICATES + _READS, regions, duplicates)
+        this.begin(warm_up.DUPLICATES + warm_up.READS, regions, duplicates)
         from ligate.duplicates.marking import find_duplicates
         from ligate.germline.second_pass import SecondPass
 
@@ -104,7 +99,7 @@ def bqsr(
     if output is None and table is None:
         raise InputError("bqsr has nothing to write: give --table for the table, -O for recalibrated reads, or both")
     with Run("bqsr", reads, reference, known_sites, [output, table], settings) as this:
-        this.begin(_BQSR + _READS, regions, bqsr)
+        this.begin(warm_up.BQSR + warm_up.READS, regions, bqsr)
         from ligate.bqsr.table import RecalibrationTable
         from ligate.reads.passes import visit_reads
 
@@ -135,7 +130,7 @@ def apply_bqsr(
 ) -> RunSummary:
     """Recalibrate base qualities by a table that ligate or GATK wrote."""
     with Run("apply-bqsr", reads, reference, table, [output], settings) as this:
-        this.begin(_BQSR + _READS, regions, bqsr)
+        this.begin(warm_up.BQSR + warm_up.READS, regions, bqsr)
         from ligate.bqsr.applying import Recalibrator
         from ligate.bqsr.table import RecalibrationTable
         from ligate.germline.second_pass import SecondPass
@@ -157,7 +152,7 @@ def call(
 ) -> RunSummary:
     """Call variants on the reads as they are, as HaplotypeCaller does."""
     with Run("call", reads, reference, (), [output], settings) as this:
-        this.begin(_CALLER + _READS, regions, caller)
+        this.begin(warm_up.CALLER + warm_up.READS, regions, caller)
         from ligate.germline.second_pass import SecondPass
 
         calling = this.caller(caller)

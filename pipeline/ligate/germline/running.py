@@ -17,8 +17,9 @@ from ligate.engines import start_engine
 from ligate.engines.local import LocalEngine
 from ligate.germline.settings import Regions, Settings
 from ligate.measurements import Meter, ResourceSample, RunSummary, sampling
+from ligate.progress import showing_progress
 from ligate.warm_up import compile_kernels, import_modules
-from ligate.work import Work, progress_bars
+from ligate.work import Work
 from ligate_fs import paths
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
@@ -104,7 +105,7 @@ class Run(contextlib.ExitStack):
         compile_kernels(kernels, announce=settings.progress)
         if settings.report:
             self.enter_context(sampling(self._samples))
-        self.work = Work(engine, job, self._storage, self.enter_context(progress_bars(settings.progress)))
+        self.work = Work(engine, job, self.enter_context(showing_progress(settings.progress)))
 
     @property
     def command_line(self) -> str:

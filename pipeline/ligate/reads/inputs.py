@@ -89,7 +89,7 @@ def open_reads(
     """
     if shard_size is not None and shard_size < 1:
         raise InputError(f"the shard size must be at least 1 byte, not {shard_size}")
-    inputs = urls if isinstance(urls, Inputs) else open_inputs(urls, work.storage_options)
+    inputs = urls if isinstance(urls, Inputs) else open_inputs(urls, work.job.storage_options)
     targets = None if intervals is None else Targets.of(intervals.spans, intervals.unplaced)
     loaded = None if targets is None else targets.padded(padding)
     converters = {
