@@ -74,15 +74,15 @@ def _allocate(size: int) -> io.BytesIO:
 
 
 async def read_pieces(settings: Settings, pieces: Sequence[Piece | Loose]) -> bytes:
-    chunks = [chunk for piece in pieces for chunk in piece.split(READ_CHUNK)]
-    buffer = _allocate(sum(chunk.length for chunk in chunks))
-    await _fill(settings, chunks, buffer.getbuffer())
+    buffer = _allocate(sum(piece.length for piece in pieces))
+    await fill(settings, pieces, buffer.getbuffer())
     return buffer.getvalue()
 
 
-async def _fill(settings: Settings, chunks: Sequence[Piece | Loose], memory: memoryview) -> None:
+async def fill(settings: Settings, pieces: Sequence[Piece | Loose], memory: memoryview) -> None:
+    """Read the pieces into the memory, and release that view of it."""
     places, at = [], 0
-    for chunk in chunks:
+    for chunk in (chunk for piece in pieces for chunk in piece.split(READ_CHUNK)):
         places.append((chunk, memory[at : at + chunk.length]))
         at += chunk.length
 
@@ -124,7 +124,7 @@ async def read_object(client: "Client", path: str, start: int = 0, end: int | No
     rest = Piece(paths.to_url(path), response.headers["etag"].strip('"'), first_end, end - first_end)
     buffer = _allocate(end - start)
     buffer.write(response.body)
-    await _fill(client.settings, rest.split(READ_CHUNK), buffer.getbuffer()[first_end - start :])
+    await fill(client.settings, [rest], buffer.getbuffer()[first_end - start :])
     return buffer.getvalue()
 
 

@@ -2,16 +2,16 @@
 
 import errno
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ligate_fs import local, manifests, paths
 from ligate_fs.entries import Entry, probe, probe_many, require_file
 from ligate_fs.errors import FileChangedError, path_error
 from ligate_fs.loop import each, run, submit
-from ligate_fs.pieces import Piece, broken_manifest, read_pieces
+from ligate_fs.pieces import Piece, broken_manifest, fill, read_pieces
 from ligate_fs.settings import Settings, StorageOptions
 from ligate_fs.store import client_for
 
@@ -24,6 +24,9 @@ _OPENED_SINGLY = 8
 
 class Source:
     """A local file, an object or a manifest. Reads raise FileChangedError once that version is gone."""
+
+    allocate: Callable[[int], memoryview | None] | None = None
+    """May offer memory for a read of this size, which then returns that memory in place of new bytes."""
 
     def __init__(self, url: str, version: str, mtime: float, pieces: Sequence[Piece], settings: Settings) -> None:
         self.url, self.version, self.mtime = url, version, mtime
@@ -55,8 +58,12 @@ class Source:
     async def fetch(self, start: int, end: int) -> bytes:
         if 0 <= start <= min(end, self.size) <= len(self.beginning):
             return self.beginning[start:end]
+        pieces = self.pieces(start, end)
         try:
-            return await read_pieces(self._settings, self.pieces(start, end))
+            if memory := self.allocate and self.allocate(sum(piece.length for piece in pieces)):
+                await fill(self._settings, pieces, memory[:])
+                return cast(bytes, memory)
+            return await read_pieces(self._settings, pieces)
         except (FileNotFoundError, FileChangedError) as error:
             path = paths.from_url(self.url)
             if error.filename == paths.to_url(path):

@@ -12,12 +12,12 @@ from ligate_fs import paths
 from ligate_fs.errors import path_error
 from ligate_fs.local import LocalWriter
 from ligate_fs.loop import each, run, submit
-from ligate_fs.pieces import Piece
+from ligate_fs.pieces import READ_CHUNK, Piece
 from ligate_fs.sources import Source
 from ligate_fs.writers import ObjectWriter
 
-_FIRST_BLOCK, _LARGEST_BLOCK, _BLOCKS_AHEAD = 256 << 10, 8 << 20, 4
-_GAP_WORTH_READING = 128 << 10
+_FIRST_BLOCK, _FURTHEST_AHEAD = 256 << 10, 96 << 20
+_GAP_WORTH_READING, _LARGEST_GROUP = 128 << 10, 8 << 20
 
 
 class OutputStream:
@@ -86,13 +86,17 @@ class OutputStream:
 
 
 class ReadAhead:
-    """Serves ranges of a source. It fetches little after a jump, and more and further ahead while reads follow on."""
+    """Serves ranges of a source. It fetches little after a jump, and more and further ahead while reads follow on.
+
+    What is fetched ahead may be wasted, so it stays in proportion to what has been read, and reaches far only for a
+    reader that has had to wait.
+    """
 
     def __init__(self, source: Source) -> None:
         self._source = source
         self._start, self._block = 0, b""
         self._ahead: deque[tuple[int, Future[bytes]]] = deque()
-        self._block_size = _FIRST_BLOCK
+        self._run_start, self._limit = 0, READ_CHUNK
         self._pid = os.getpid()
 
     def read(self, start: int, end: int) -> bytes:
@@ -124,20 +128,22 @@ class ReadAhead:
         return b"".join(found)
 
     def _advance(self, start: int, end: int) -> None:
-        follows = bool(self._block) and start == self._start + len(self._block)
-        if not follows:
+        if not (self._block and start == self._start + len(self._block)):
             self.drop()
-        self._block_size = min(self._block_size * 4, _LARGEST_BLOCK) if follows else _FIRST_BLOCK
+            self._run_start, self._limit = start, READ_CHUNK
+        elif not (self._ahead and self._ahead[0][1].done()):
+            self._limit = min(2 * self._limit, _FURTHEST_AHEAD)
         if not self._ahead:
-            self._request(start, max(end, start + self._block_size))
-        while self._block_size == _LARGEST_BLOCK and len(self._ahead) <= _BLOCKS_AHEAD:
-            if (reached := self._ahead[-1][0]) >= self._source.size:
-                break
-            self._request(reached, reached + self._block_size)
+            self._request(start, end)
+        goal = min(start + min(8 * (start - self._run_start), self._limit), self._source.size)
+        while (reached := self._ahead[-1][0]) < goal:
+            self._request(reached, reached)
         self._start, self._block = start, b""
         self._block = self._ahead.popleft()[1].result()
 
     def _request(self, start: int, end: int) -> None:
+        """Each block is as long as those before it together, or reaches `end` if that is further."""
+        end = max(end, start + min(_FIRST_BLOCK + start - self._run_start, READ_CHUNK))
         self._ahead.append((end, self._source.read_ahead(start, end)))
 
     def drop(self) -> None:
@@ -199,7 +205,7 @@ class InputStream(io.RawIOBase):
         group_of = {}
         for position, length in sorted(map(tuple, ranges)):
             self._check(position, length, whole=True)
-            if not groups or position > groups[-1][1] + _GAP_WORTH_READING or position > groups[-1][0] + _LARGEST_BLOCK:
+            if not groups or position > groups[-1][1] + _GAP_WORTH_READING or position > groups[-1][0] + _LARGEST_GROUP:
                 groups.append([position, position])
             groups[-1][1] = max(groups[-1][1], position + length)
             group_of[position, length] = len(groups) - 1

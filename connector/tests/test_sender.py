@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import random
 import socket
 import ssl
 import subprocess
@@ -15,7 +16,9 @@ import pytest
 from werkzeug.serving import make_ssl_devcert
 
 from ligate_fs import LigateFileSystem
-from ligate_fs.errors import InputError
+from ligate_fs.errors import FileChangedError, InputError
+from ligate_fs.loop import run, submit
+from ligate_fs.pieces import Piece, read_pieces
 from ligate_fs.s3.signing import Signer
 from ligate_fs.settings import Settings
 
@@ -128,3 +131,33 @@ def test_a_missing_profile_is_an_error_where_it_would_be_used(monkeypatch):
     monkeypatch.setenv("AWS_PROFILE", "missing")
     with pytest.raises(InputError, match="missing"):
         Signer(Settings.parse(None))
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_large_body_that_breaks_off_is_fetched_again(tmp_path, scheme):
+    certificate = make_ssl_devcert(str(tmp_path / "own"), host="localhost") if scheme == "https" else None
+    data = random.Random(1).randbytes(9_000_001)
+    answers = [(206, {"content-length": len(data)}, data[:cut]) for cut in (0, 5_000_000, len(data) - 1, len(data))]
+    with scripted([*answers, (206, {}, data[:-1]), (206, {}, data + b"x")], certificate) as (port, heard):
+        verify = {"verify": certificate[0]} if certificate else {}
+        settings = Settings.parse({"endpoint_url": f"{scheme}://localhost:{port}", "client_kwargs": verify})
+        pieces = [Piece("s3://b/f", "e", 0, len(data))]
+        assert run(read_pieces(settings, pieces)) == data
+        assert len(heard) == 4
+        for _ in "short", "long":
+            with pytest.raises(FileChangedError):
+                run(read_pieces(settings, pieces))
+
+
+def test_a_body_that_stalls_times_out():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        config = {"read_timeout": 0.3, "retries": {"max_attempts": 0}}
+        settings = Settings.parse(
+            {"endpoint_url": f"http://127.0.0.1:{server.getsockname()[1]}", "config_kwargs": config}
+        )
+        reading = submit(read_pieces(settings, [Piece("s3://b/f", "e", 0, 4_000_000)]))
+        with server.accept()[0] as link:
+            link.recv(4096)
+            link.sendall(b"HTTP/1.1 206 OK\r\ncontent-length: 4000000\r\n\r\n" + bytes(3_000_000))
+            with pytest.raises(OSError, match="Timeout"):
+                reading.result(30)

@@ -16,6 +16,7 @@ from ligate_fs.errors import InputError, changed
 from ligate_fs.paths import to_url
 from ligate_fs.s3 import tls
 from ligate_fs.s3.messages import EXPIRED_CODES, Failure, Request, Response, failure_of
+from ligate_fs.s3.receiving import receive
 from ligate_fs.s3.signing import Address, Signer
 from ligate_fs.settings import Settings
 from ligate_fs.store import Buffer
@@ -117,7 +118,10 @@ class Sender:
             ) as answer:
                 self._reached = True
                 if request.destination and answer.status < 300:
-                    await _receive(request, answer, request.destination(answer.headers))
+                    destination = request.destination(answer.headers)
+                    count(read=(length := await receive(answer, destination)))
+                    if length != len(destination):
+                        raise changed(to_url(request.path))
                     return Response(answer.status, answer.headers, b"")
                 content = await answer.read()
                 count(read=len(content))
@@ -177,14 +181,3 @@ async def _slices(body: Sequence[Buffer]) -> AsyncIterator[memoryview]:
     for buffer in body:
         for start in range(0, len(buffer), _SLICE):
             yield memoryview(buffer)[start : start + _SLICE]
-
-
-async def _receive(request: Request, answer: aiohttp.ClientResponse, destination: memoryview) -> None:
-    filled = 0
-    async for chunk, _ in answer.content.iter_chunks():
-        if filled + len(chunk) <= len(destination):
-            destination[filled : filled + len(chunk)] = chunk
-        filled += len(chunk)
-    count(read=filled)
-    if filled != len(destination):
-        raise changed(to_url(request.path))
