@@ -32,21 +32,30 @@ def peers_option(*default):
     return click.option("--peer", "names", multiple=True, default=default, show_default=True)
 
 
-def compare(title, names, delays, measure, baseline="S3A"):
+def rounds_option(default):
+    return click.option("--rounds", default=default, help="The peers take turns, and each one's median run is shown.")
+
+
+def compare(title, measure, names, delays, rounds):
     """Prints a table for each delay. HDFS lives in the cluster, so no delay applies to it."""
     for delay in delays:
-        results = {name: measure(name, delay=delay / 1000) for name in names if name != "HDFS" or not delay}
-        print(f"\n{title}, {delay} ms added\n")
-        print(
-            f"| | seconds | speed beside {baseline} | requests | MB through the client | MB copied |\n"
-            + "|---" * 6
-            + "|"
-        )
-        for name, result in results.items():
-            ratio = f"{results[baseline].seconds / result.seconds:.2f}x" if baseline in results else ""
-            copied = "" if result.copied_bytes is None else f"{result.copied_bytes / 1e6:.0f}"
-            counts = f"{result.requests} | {result.client_bytes / 1e6:.1f}" if name != "HDFS" else " | "
-            print(f"| {name} | {result.seconds:.2f} | {ratio} | {counts} | {copied} |", flush=True)
+        runs = {name: [] for name in names if name != "HDFS" or not delay}
+        for name in [*runs] * rounds:
+            runs[name].append(measure(name, delay=delay / 1000))
+        medians = {name: statistics.median_high(found) for name, found in runs.items()}
+        columns = ["seconds", "range", "speed beside S3A", "requests", "MB through the client", "MB copied"]
+        print(f"\n{title}, {delay} ms added\n\n| |", *(f"{c} |" for c in columns), "CPU s: JVM, Python, MinIO |")
+        print("|---" * 8 + "|")
+        for name, run in medians.items():
+            cells = [
+                f"{run.seconds:.2f}",
+                f"{min(runs[name]).seconds:.2f} to {max(runs[name]).seconds:.2f}",
+                f"{medians['S3A'].seconds / run.seconds:.2f}x" if "S3A" in medians else "",
+                *((run.requests, f"{run.client_bytes / 1e6:.1f}") if name != "HDFS" else ("", "")),
+                "" if run.copied_bytes is None else f"{run.copied_bytes / 1e6:.0f}",
+                f"{run.jvm_cpu:.2f}, {run.python_cpu:.2f}, {run.minio_cpu:.2f}",
+            ]
+            print(f"| {name} |", *(f"{cell} |" for cell in cells), flush=True)
 
 
 @click.group(help=__doc__)
@@ -58,22 +67,24 @@ def main():
 @click.option("--megabytes", default=500)
 @click.option("--parts", "part_counts", multiple=True, default=[60, 2000])
 @delays_option
-@peers_option("ligate", "ligate manifest", "S3A", "HDFS")
-def merge(megabytes, part_counts, delays, names):
+@peers_option("ligate", "ligate manifest", "S3A", "Stocator", "HDFS")
+@rounds_option(3)
+def merge(megabytes, part_counts, **options):
     """Disq's final merge."""
     with hadoop_peers() as peers:
-        for name in names:
+        for name in options["names"]:
             peers.disq_merge(name, 30_000_000, 30)
         for parts in part_counts:
             measure = partial(peers.disq_merge, size=megabytes * 10**6, parts=parts)
-            compare(f"Disq's merge of {megabytes} MB in {parts} parts", names, delays, measure)
+            compare(f"Disq's merge of {megabytes} MB in {parts} parts", measure, **options)
 
 
 @main.command()
 @click.option("--tasks", default=200)
 @delays_option
 @peers_option("ligate", "S3A", "S3A magic", "Stocator", "HDFS")
-def write(tasks, delays, names):
+@rounds_option(3)
+def write(tasks, **options):
     """A Parquet write with 10,000 rows a task."""
     with hadoop_peers() as peers:
         spark = peers.spark
@@ -90,17 +101,19 @@ def write(tasks, delays, names):
             return result
 
         # Spark's own code must be warm too, or the first peer pays for compiling it.
-        for name in [*names, *names]:
+        for name in options["names"] * 2:
             measure(name, 0, tasks=30)
-        compare(f"Parquet write, {tasks} tasks", names, delays, measure)
+        compare(f"Parquet write, {tasks} tasks", measure, **options)
 
 
 @main.command()
 @click.option("--megabytes", default=400)
 @delays_option
 @peers_option("ligate", "S3A", "S3A classic stream", "Stocator", "HDFS")
-def read(megabytes, delays, names):
-    """One file from start to end, and a Parquet table of half that size. Each figure is the median of three."""
+@rounds_option(7)
+def read(megabytes, **options):
+    """One file from start to end, and a Parquet table of half that size."""
+    names = options["names"]
     with hadoop_peers() as peers:
         spark, streams = peers.spark, peers.spark._jvm.Streams
         rows = spark.range(0, megabytes * 10**6 // 2 // 64, 1, 16).selectExpr(*(f"rand({n}) as c{n}" for n in range(8)))
@@ -116,19 +129,16 @@ def read(megabytes, delays, names):
             assert all(spark.read.parquet(f"{url}/table").selectExpr(*(f"sum(c{n})" for n in range(columns))).first())
 
         def measure(work, name, delay):
-            runs = []
-            for _ in range(3):
-                # A new FileSystem each time, or S3A's default stream would answer from its cache.
-                place = homes[name] if name == "HDFS" else peers.place(name, delay, homes["ligate"].bucket)
-                runs.append(peers.measure(place, partial(work, place.url)))
-            return next(run for run in runs if run.seconds == statistics.median(run.seconds for run in runs))
+            # A new FileSystem each time, or S3A's default stream would answer from its cache.
+            place = homes[name] if name == "HDFS" else peers.place(name, delay, homes["ligate"].bucket)
+            return peers.measure(place, partial(work, place.url))
 
         for name in names:
-            scan(homes[name].url if name == "HDFS" else peers.place(name, 0, homes["ligate"].bucket).url, 8)
-        compare(f"Sequential read of {megabytes} MB", names, delays, partial(measure, drain))
+            measure(partial(scan, columns=8), name, 0)
+        compare(f"Sequential read of {megabytes} MB", partial(measure, drain), **options)
         for columns in 8, 1:
             work = partial(scan, columns=columns)
-            compare(f"Parquet scan, {columns} of 8 columns", names, delays, partial(measure, work))
+            compare(f"Parquet scan, {columns} of 8 columns", partial(measure, work), **options)
 
 
 @main.command()

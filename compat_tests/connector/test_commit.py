@@ -1,6 +1,10 @@
 """Commit without rename, under the calls of Hadoop's own committers and of Disq."""
 
+import contextlib
+import hashlib
 import random
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -128,7 +132,55 @@ def test_a_pipelined_job_takes_few_requests_a_task(store, root):
         job.write(task, {f"part-{task}": b"x"})
         job.commit_task(task)
     job.commit_job()
-    assert (traffic() - before).requests.total() <= 10 * 11 + 12
+    assert (traffic() - before).requests.total() <= 10 * 8 + 12
+
+
+def test_a_part_whose_etag_is_not_its_md5_is_committed(store, root, mount, monkeypatch):
+    """As under SSE-KMS. Here it is the guess that is made wrong."""
+    monkeypatch.setattr("ligate_fs.attempts.hashlib", SimpleNamespace(md5=lambda *_, **__: hashlib.sha1()))
+    Committer(mount(), f"{root}/out").write(0, {"part": b"data"})
+    job = Committer(mount(), f"{root}/out")
+    job.commit_task(0)
+    job.commit_job()
+    assert contents(store) == {"part": b"data"}
+
+
+@pytest.mark.parametrize("operation", ["Put", "UploadPart"])
+def test_a_file_whose_close_fails_leaves_nothing(strict, operation):
+    strict.layer.fault = lambda call: (400, "Refused") if call.operation == operation else None
+    with pytest.raises(OSError, match="Refused"):
+        Committer(HadoopFileSystem(strict.options), f"{strict.root}/out").write(0, {"part": b"data"})
+    assert (strict.files(), strict.plain.uploads()) == ({}, [])
+
+
+def test_a_file_lost_during_a_stalled_job_commit_is_not_taken_for_an_absent_destination(store, root, monkeypatch):
+    job = Committer(HadoopFileSystem(store.options, pipelined_commit=True), f"{root}/out")
+    for task in range(2):
+        job.write(task, {f"part-{task}": b"data"})
+        job.commit_task(task)
+    lost = job.fs.list_status(job.fs.list_status(job.folder)[0].path)[0]
+    job.fs._client.records_written.clear()  # In a cluster, executors wrote them.
+    store.client.delete_object(Bucket=root, Key=next(key for key in store.keys() if "part-0" in key))
+    job.fs.rename(lost.path, f"{root}/out/part-0")
+    monkeypatch.setattr("ligate_fs.job_commit._IDLE_SECONDS", -1)
+    with pytest.raises(OSError, match="vanished"):
+        job.fs.exists(f"{root}/out/part-1")
+
+
+def test_of_renames_racing_for_a_log_entry_one_wins(minio_store):
+    hadoop, log = HadoopFileSystem(minio_store.options), f"{minio_store.bucket}/log"
+
+    def commit(writer):
+        with contextlib.suppress(FileExistsError):
+            hadoop.rename_exactly(f"{log}/.{writer}", f"{log}/0")
+            return writer
+
+    for writer in "abcdefgh":
+        minio_store.put(f"log/.{writer}", writer.encode())
+    with ThreadPoolExecutor(8) as threads:
+        [winner] = filter(None, threads.map(commit, "abcdefgh"))
+    assert minio_store.get("log/0") == winner.encode()
+    assert len(minio_store.keys()) == 8
 
 
 @pytest.mark.parametrize("strategy", ["copy", "manifest"])

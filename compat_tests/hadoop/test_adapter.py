@@ -6,6 +6,7 @@ import random
 import signal
 import struct
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures import wait as wait_for
 
@@ -91,6 +92,33 @@ def test_many_threads_share_one_child(jvm, moto_store):
     assert not [link for link in jvm.child().net_connections() if link.status == psutil.CONN_LISTEN]
 
 
+def test_large_reads_are_exact_in_shared_memory_and_when_it_runs_out(jvm, minio_store):
+    data = random.Random(1).randbytes(20_000_001)
+    minio_store.put("file", data)
+    fs = jvm.mount(minio_store, **{"secret.key": minio_store.secret})
+
+    def checksum(stream, length):
+        checked = jvm.gateway.jvm.java.util.zip.CheckedInputStream(stream, jvm.gateway.jvm.java.util.zip.CRC32())
+        checked.skip(length)
+        return checked.getChecksum().getValue()
+
+    piped = jvm.child().io_counters().write_chars
+    stream = fs.open(jvm.path("/file"))
+    assert checksum(stream, len(data)) == zlib.crc32(data)
+    stream.close()
+    assert jvm.child().io_counters().write_chars - piped < len(data) / 10
+
+    # Each stream holds several blocks while the others read on.
+    streams = [fs.open(jvm.path("/file")) for _ in range(8)]
+    for start in range(0, len(data), 7_000_000):
+        for number, stream in enumerate(streams):
+            stream.seek(start + number)
+            assert checksum(stream, 6_999_000) == zlib.crc32(data[start + number :][:6_999_000])
+        streams[0].unbuffer()
+    for stream in streams:
+        stream.close()
+
+
 def test_errors_have_hadoops_types_and_name_the_file(jvm, moto_store):
     fs, path = jvm.mount(moto_store), jvm.path
     moto_store.put("dir/file", b"x")
@@ -173,16 +201,19 @@ def test_a_missing_child_is_explained(jvm, moto_store, tmp_path):
 
 
 def test_garbled_replies_are_errors(jvm, moto_store, tmp_path):
-    """Each child answers the first call with a damaged reply, and ends."""
+    """Each child offers as shared memory a file that is not its own, and then sends a damaged reply."""
     rng = random.Random(1)
-    replies = [struct.pack(">iii", 1, count, length) for count in (-1, 0, 2**31 - 1) for length in (-1, 2**31 - 1)]
-    replies += [b"".join(wire.encode(1, fields)) for fields in ([""], ["", "x", 1], ["Unknown"], ["", 1])]
+    replies = [struct.pack(">iii", 2, count, length) for count in (-1, 0, 2**31 - 1) for length in (-1, 2**31 - 1)]
+    replies += [b"".join(wire.encode(2, fields)) for fields in ([""], ["", "x", 1], ["Unknown"], ["", 1])]
     replies += [rng.randbytes(rng.randrange(30)) for _ in range(10)]
-    replies += [b"".join(wire.encode(1, ["", 1, 1024]))[:cut] for cut in range(0, 25, 3)]
+    replies += [b"".join(wire.encode(2, ["", 1, 1024]))[:cut] for cut in range(0, 25, 3)]
+    (tmp_path / "greeting").write_bytes(wire.GREETING)
+    (tmp_path / "offer").write_bytes(b"".join(wire.encode(1, ["", str(JAR), 7])))
+    first_call = len(b"".join(wire.encode(1, [0, "offer_memory"])))
+    steps = f"cat greeting; head -c {first_call} > /dev/null; cat offer; head -c 1 > /dev/null; cat reply"
     for reply in replies:
-        (tmp_path / "greeting").write_bytes(wire.GREETING)
         (tmp_path / "reply").write_bytes(reply)
-        python = script(tmp_path, f"cd {tmp_path}; cat greeting; head -c 1 > /dev/null; cat reply")
+        python = script(tmp_path, f"cd {tmp_path}; {steps}")
         with raises("IOException", "ligate's connector"):
             jvm.mount(moto_store, python=python)
 

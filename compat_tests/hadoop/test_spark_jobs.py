@@ -6,7 +6,7 @@ import pyarrow.parquet
 import pysam
 import pytest
 
-from harness.hadoop import adapter_conf, adapter_traffic
+from harness.hadoop import adapter_conf, adapter_traffic, hadoop_path
 from harness.java import disq_class_path
 from harness.spark import QUICK_JVM, spark_session
 from ligate.simulation import simulate
@@ -122,6 +122,19 @@ def test_s3a_urls_the_old_api_and_odd_names(spark, moto_store):
     assert moto_store.get("my_temporary data/é+%41/part-00001") == b"b\nc\n"
     assert spark.sparkContext.textFile(url + "/part-*").collect() == ["a", "b", "c"]
     assert_tidy(moto_store)
+
+
+def test_a_stream_resumes_from_its_checkpoint(spark, moto_store):
+    root = f"ligate://{moto_store.bucket}"
+    for batch, text in enumerate([b"a\nb\na\n", b"b\nc\n"]):
+        moto_store.put(f"in/{batch}.txt", text)
+        spark.conf.set("spark.sql.shuffle.partitions", 1)
+        writer = spark.readStream.text(f"{root}/in").dropDuplicates().writeStream.trigger(availableNow=True)
+        writer.start(f"{root}/out", "text", checkpointLocation=f"{root}/checkpoint").awaitTermination()
+    assert sorted(row.value for row in spark.read.text(f"{root}/out").collect()) == ["a", "b", "c"]
+    manager = spark._jvm.org.apache.hadoop.fs.FileContext.getFileContext
+    context = manager(hadoop_path(spark, root).toUri(), spark._jsc.hadoopConfiguration())
+    assert context.util().exists(hadoop_path(spark, f"{root}/checkpoint/commits/1"))
 
 
 @pytest.fixture(scope="module")

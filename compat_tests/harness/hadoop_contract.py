@@ -14,6 +14,7 @@ SUITES = [
     *("Append", "Concat", "ContentSummary", "CopyFromLocal", "Create", "Delete", "Etag", "GetFileStatus", "Mkdir"),
     *("Open", "Rename", "RootDirectory", "Seek", "Unbuffer", "VectoredRead"),
 ]
+FILE_CONTEXT_SUITES = ["FileContextOperations", "FileContextMkdir"]
 _OBJECT_STORE = [
     *("is-blobstore", "create-visibility-delayed", "is-case-sensitive", "test.root-tests-enabled"),
     *("supports-getfilestatus", "supports-seek", "rejects-seek-past-eof", "supports-positioned-readable"),

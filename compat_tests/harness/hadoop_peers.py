@@ -9,7 +9,10 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
+
+import psutil
 
 from harness.hadoop import adapter_conf, adapter_traffic, file_system, hadoop_path
 from harness.java import disq_class_path, jars
@@ -55,14 +58,16 @@ def hdfs_minicluster(spark):
             cluster.shutdown()
 
 
-@dataclass(frozen=True)
-class Measure:
+class Measure(NamedTuple):
     """Requests and bytes are MinIO's counts, so HDFS has none. Copied bytes are the client's own count."""
 
     seconds: float
     requests: int
     client_bytes: int
     copied_bytes: int | None
+    jvm_cpu: float
+    python_cpu: float
+    minio_cpu: float
 
 
 @dataclass(frozen=True)
@@ -140,7 +145,12 @@ class Peers:
             copied = file_system(self.spark, place.url).getIOStatistics().counters().get("files_copied_bytes")
         elif place.peer.startswith("ligate"):
             copied = adapter_traffic(self.spark, place.url).bytes_copied
-        return total("total"), total("traffic_(?:received|sent)_bytes"), copied
+        return total("total"), total("traffic_(?:received|sent)_bytes"), copied, *self._cpu_seconds()
+
+    def _cpu_seconds(self):
+        jvm = psutil.Process(self.spark.sparkContext._gateway.proc.pid)
+        minio = [child for child in psutil.Process().children() if child.name() == "minio"]
+        return [sum(sum(one.cpu_times()[:2]) for one in group) for group in ([jvm], jvm.children(), minio)]
 
     def disq_merge(self, peer, size, parts, delay=0):
         """Disq's final step, from the last task's end to one file, for `size` bytes in `parts` parts."""

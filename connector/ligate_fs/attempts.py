@@ -5,7 +5,9 @@ stand-in at the attempt path holds the upload's id. Renames move the stand-in, a
 key completes the upload. Each attempt has its own upload, so no client ever sees one that was not committed.
 """
 
+import asyncio
 import errno
+import hashlib
 import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -79,25 +81,46 @@ class AttemptWriter(ObjectWriter):
     def __init__(self, client: "Client", path: str, old: Entry | None, on_close: Callable[[Entry], None]) -> None:
         super().__init__(client, path)
         self._old, self._on_close = old, on_close
+        self._final = final_path(path) or path
 
     async def _begin(self) -> tuple[uploads.Upload, records.Lease]:
-        final = final_path(self.path) or self.path
-        return await uploads.begin(self._client, final, beside=self.path, seconds=records.UNRENEWED_SECONDS)
+        return await uploads.begin(self._client, self._final, beside=self.path, seconds=records.UNRENEWED_SECONDS)
 
-    async def _publish(self) -> str:
-        upload, lease = await self._send_rest()
-        await lease.stop()
+    async def _record(self, key: str, upload: uploads.Upload, etags: list[str], leases: list[str]) -> Entry:
         record = {
             "path": upload.path,
             "upload": upload.id,
             "token": upload.token,
-            "etags": self._etags,
+            "etags": etags,
             "attempt": attempt_of(self.path),
-            "leftovers": [lease.path],
+            "leftovers": leases,
             "seconds": records.UNRENEWED_SECONDS,
         }
-        entry = await _store(self._client, stand_in_key(self.path, "pending", self.size, self._old), record)
-        self._upload = None
+        return await _store(self._client, key, record)
+
+    async def _send_as_one_part(self, key: str) -> Entry:
+        """The stand-in goes first and serves as the lease. It can: a part's ETag is nearly always its MD5."""
+        client, body = self._client, b"".join(self._take(self._waiting_size))
+        digest = await asyncio.to_thread(hashlib.md5, body, usedforsecurity=False)
+        upload = await uploads.create(client, self._final)
+        try:
+            entry = await self._record(key, upload, [digest.hexdigest()], [])
+            etag = await upload.put_part(client, 1, [body])
+            return entry if etag == digest.hexdigest() else await self._record(key, upload, [etag], [])
+        except BaseException:
+            await uploads.abandon(client, upload, records.Lease(client, key, "pending", {}))
+            raise
+
+    async def _publish(self) -> str:
+        await self.drain()
+        key = stand_in_key(self.path, "pending", self.size, self._old)
+        if self._upload is None:
+            entry = await self._send_as_one_part(key)
+        else:
+            upload, lease = await self._send_rest()
+            await lease.stop()
+            entry = await self._record(key, upload, self._etags, [lease.path])
+            self._upload = None
         if self._old:
             replaced = [entry for entry in self._old.stand_ins if entry.kind == "pending"]
             await self._client.delete(sorted({self._old.key, *await abandon(self._client, replaced, self.path)}))

@@ -137,9 +137,8 @@ async def finish_applied(client: "Client", target: Entry) -> None:
         await _remove_sources(client, journal, earlier[0]["sources"])
 
 
-async def fulfil(client: "Client", deferred: Entry, destination: str, old: Entry | None) -> None:
+async def fulfil(client: "Client", deferred: Entry, plan: Manifest, destination: str, old: Entry | None) -> None:
     """Carry out a deferred concat straight at its destination, so that its bytes are copied once."""
-    plan = await manifests.load(client, deferred)
     if destination != deferred.path:
         plan = plan._replace(consumes=[*plan.consumes, _identity(deferred)])
     await _carry_out(client, destination, old, plan, {piece.path for piece in plan.pieces})
@@ -148,7 +147,7 @@ async def fulfil(client: "Client", deferred: Entry, destination: str, old: Entry
 async def fulfil_in_place(client: "Client", path: str) -> None:
     entry = await probe(client, path)
     if entry and entry.kind == "deferred":
-        await fulfil(client, entry, path, entry)
+        await fulfil(client, entry, await manifests.load(client, entry), path, entry)
 
 
 def check_same_directory(target: str, sources: Sequence[str]) -> None:

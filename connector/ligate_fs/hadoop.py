@@ -5,11 +5,11 @@ import os
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from ligate_fs import attempts, concat, globs, namespace, paths
+from ligate_fs import attempts, concat, globs, moving, namespace, paths
 from ligate_fs.entries import Entry, descendants, lookup, probe, require_file
 from ligate_fs.errors import InputError, path_error
 from ligate_fs.joining import check_strategy
-from ligate_fs.loop import run
+from ligate_fs.loop import run, together
 from ligate_fs.settings import Settings
 from ligate_fs.shortcuts import Shortcuts
 from ligate_fs.sources import source_of
@@ -216,6 +216,14 @@ class HadoopFileSystem:
         run(rename())
         return True
 
+    def rename_exactly(self, source: str, destination: str, overwrite: bool = False) -> None:
+        """FileContext's rename: the destination is the new name itself, and its parent must exist.
+
+        Logs and checkpoints commit by this. A file is replaced in one step, and of several racing for a name one wins.
+        """
+        source, destination = normalize(source), normalize(destination)
+        self._run(_rename_exactly(self._client, source, destination, overwrite), source, destination)
+
     def delete(self, path: str, recursive: bool = False) -> bool:
         path = normalize(path)
 
@@ -239,6 +247,28 @@ class HadoopFileSystem:
     def close(self) -> None:
         """Finish whatever was put off."""
         run(self._shortcuts.settle(self._client, None))
+
+
+async def _rename_exactly(client: "Client", source: str, destination: str, overwrite: bool) -> None:
+    entry, old, has_parent = await together(
+        probe(client, source), probe(client, destination), namespace.check_ancestors(client, destination)
+    )
+    if not (entry and has_parent):
+        raise path_error(errno.ENOENT, paths.to_url(paths.parent(destination) if entry else source))
+    if old and (source == destination or not overwrite):
+        raise path_error(errno.EEXIST, paths.to_url(destination))
+    if old and old.is_directory != entry.is_directory:
+        raise path_error(errno.EINVAL, paths.to_url(destination), "a file and a directory cannot replace each other")
+    if paths.is_within(destination, source):
+        raise path_error(errno.EINVAL, paths.to_url(source), "a directory cannot be moved into itself")
+    if entry.is_directory:
+        if old:
+            await namespace.delete(client, destination, recursive=False)
+        await namespace.rename(client, source, destination)
+    else:
+        await moving.move_file(client, entry, destination, old, overwrite=overwrite, contested=True)
+    if paths.parent(source) != paths.parent(destination):
+        await namespace.keep_parent(client, source)
 
 
 def normalize(path: str) -> str:

@@ -5,11 +5,13 @@ are answered from one listing, and its renames run side by side. The last rename
 """
 
 import asyncio
+import errno
 import time
 from typing import TYPE_CHECKING
 
 from ligate_fs import attempts, moving, paths
 from ligate_fs.entries import Entry, children, files_of, is_hidden
+from ligate_fs.errors import StoreError
 from ligate_fs.store import Stored
 
 if TYPE_CHECKING:
@@ -111,5 +113,8 @@ class JobCommit:
         outcomes = await asyncio.gather(*moves, return_exceptions=True)
         await self._client.delete([key for outcome in outcomes if isinstance(outcome, list) for key in outcome])
         for outcome in outcomes:
+            # The call that hears of this may be asking about another path, and would take it for that one's absence.
+            if isinstance(outcome, FileNotFoundError):
+                raise StoreError(errno.EIO, "it vanished during the job's commit", outcome.filename)
             if isinstance(outcome, BaseException):
                 raise outcome

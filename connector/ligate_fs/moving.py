@@ -3,6 +3,7 @@
 import errno
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from ligate_fs import attempts, cleanup, concat, joining, manifests, paths, records
@@ -11,8 +12,8 @@ from ligate_fs.errors import path_error
 from ligate_fs.loop import each, together
 from ligate_fs.pieces import Piece
 from ligate_fs.removal import remove_files, remove_objects
-from ligate_fs.store import ABSENT, Stored, list_objects
-from ligate_fs.uploads import Progress
+from ligate_fs.store import ABSENT, WRITE_TOKEN, Stored, list_objects
+from ligate_fs.uploads import Progress, join_by_copy
 
 if TYPE_CHECKING:
     from ligate_fs.s3.client import Client
@@ -22,9 +23,19 @@ _OWN_WORK = re.compile(rf"/{re.escape(paths.HIDDEN)}/(jobs|pieces|leases)/")
 
 
 async def move_file(
-    client: "Client", source: Entry, path: str, old: Entry | None, *, overwrite: bool = False, progress: Progress = None
+    client: "Client",
+    source: Entry,
+    path: str,
+    old: Entry | None,
+    *,
+    overwrite: bool = False,
+    contested: bool = False,
+    progress: Progress = None,
 ) -> None:
-    """Both entries must come from listings. Without `overwrite`, only this very move's own copy may be at `path`."""
+    """Both entries must come from listings. Without `overwrite`, only this very move's own copy may be at `path`.
+
+    Of several `contested` moves to one new path, only one succeeds, even where CopyObject ignores conditions.
+    """
     check_writable(path)
     if old and old.is_directory:
         raise path_error(errno.EEXIST, paths.to_url(path))
@@ -36,23 +47,27 @@ async def move_file(
             raise path_error(errno.EEXIST, paths.to_url(path))
         await client.delete(await attempts.move(client, source, path))
         return
+    plan = earlier = None
     if source.kind == "deferred":
-        token = (await manifests.load(client, source)).token
-    else:
-        token = records.digest(source.key, source.etag, source.mtime)
+        journal = concat.journal_path(path)
+        plan, earlier = await together(manifests.load(client, source), records.read(client, journal, "concat"))
+    token = plan.token if plan else records.digest(source.key, source.etag, source.mtime)
     copied = old is not None and await joining.token_of(client, old) == token
     if old and not copied and not overwrite:
         raise path_error(errno.EEXIST, paths.to_url(path))
-    if source.kind == "deferred":
-        if earlier := await records.read(client, concat.journal_path(path), "concat"):
-            await concat.settle(client, concat.journal_path(path), earlier[0])
+    if plan:
+        if earlier:
+            await concat.settle(client, journal, earlier[0])
         if not copied:
-            await concat.fulfil(client, source, path, old)
+            await concat.fulfil(client, source, plan, path, old)
             return
     elif old and copied:
         await joining.drop_shadowed(client, old)
     elif source.kind == "manifest":
         await _move_manifest(client, source, path, old, {}, token)
+    elif contested and not old:
+        headers = await joining.headers_of(client, source) | {WRITE_TOKEN: token}
+        await join_by_copy(client, path, await manifests.pieces_of(client, source), expect=ABSENT, headers=headers)
     else:
         await joining.copy_file(client, source, path, token=token, expect=None if old else ABSENT, progress=progress)
         await manifests.discard(client, old.stand_ins if old else ())
@@ -147,12 +162,15 @@ async def _copy_tree(
     return spent
 
 
-async def commit_tree(client: "Client", source: str, destination: str) -> bool:
+async def commit_tree(client: "Client", source: str, destination: str, *, is_vacant: bool = False) -> bool:
     """Take a task's folder one step towards its final place. False if the source is no folder.
 
     It needs no journal, since such a step can never mean "into" its destination.
     """
-    objects, present = await together(list_objects(client, source + "/"), _files_of_other_tasks(client, destination))
+    is_shared = attempts.is_task_folder(destination) and not is_vacant
+    folders = [source, destination] if is_shared else [source]
+    objects, *others = await each(lambda folder: list_objects(client, folder + "/"), folders)
+    present = files_of(chain(*others)).values()
     if not objects:
         return False
     mine = {stored.path[len(source) :] for stored in objects}
@@ -160,12 +178,6 @@ async def commit_tree(client: "Client", source: str, destination: str) -> bool:
         raise path_error(errno.EEXIST, paths.to_url(strangers[0].path), "another attempt is already committed there")
     await client.delete(await advance(client, source, destination, objects))
     return True
-
-
-async def _files_of_other_tasks(client: "Client", destination: str) -> list[Entry]:
-    if not attempts.is_task_folder(destination):
-        return []
-    return list(files_of(await list_objects(client, destination + "/")).values())
 
 
 async def advance(client: "Client", source: str, destination: str, objects: Sequence[Stored]) -> list[str]:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ligate_fs import attempts, concat, joining, namespace, paths
+from ligate_fs import attempts, concat, joining, moving, namespace, paths
 from ligate_fs.entries import Entry, children, lookup
 from ligate_fs.job_commit import JobCommit
 from ligate_fs.store import list_objects
@@ -32,6 +32,8 @@ class Shortcuts:
         """By attempt folder, the files that this process closed there. An attempt has one process."""
         self._seen: dict[str, Entry] = {}
         """Uncommitted files that the caller has been shown, by their final paths."""
+        self._vacant: set[str] = set()
+        """Task folders that were just found absent. The committer asks that right before it renames an attempt."""
 
     def __reduce__(self) -> tuple[type, tuple[bool]]:
         return Shortcuts, (self._pipelined,)
@@ -82,7 +84,11 @@ class Shortcuts:
         # Neither a deferred file's own status nor that of a folder above it depends on the work being done.
         if not any(paths.is_within(deferred, path) for deferred in list(self._deferred)):
             await self.settle(client, [path])
-        return await namespace.status(client, path)
+        self._vacant.discard(path)
+        entry = await namespace.status(client, path)
+        if self._pipelined and entry is None and path == folder and not attempts.attempt_of(path + "/file"):
+            self._vacant.add(path)
+        return entry
 
     async def listing(self, client: "Client", path: str) -> list[Entry] | None:
         for commit in self._commits.values():
@@ -101,7 +107,7 @@ class Shortcuts:
         return found
 
     async def rename(self, client: "Client", source: str, destination: str) -> bool:
-        """Take the rename over if it belongs to a job commit. Otherwise prepare for it, and return false."""
+        """Take the rename over if it belongs to a commit. Otherwise prepare for it, and return false."""
         for commit in list(self._commits.values()):
             if commit.knows(source) and await commit.rename(source, destination):
                 return True
@@ -113,7 +119,11 @@ class Shortcuts:
         ):
             del self._deferred[source]
         await self.settle(client, [source, destination])
-        return False
+        if destination not in self._vacant:
+            return False
+        self._vacant.remove(destination)
+        is_attempt = attempts.is_task_folder(source) and attempts.follows_commit(source, destination)
+        return is_attempt and await moving.commit_tree(client, source, destination, is_vacant=True)
 
     async def before_delete(self, client: "Client", path: str, recursive: bool) -> None:
         self._forget(path)

@@ -15,7 +15,10 @@ def spark_conf(settings: Mapping[str, str] | None = None, *, schemes: Iterable[s
 
     `settings` are named with or without `fs.ligate.`: `{"concat.strategy": "manifest"}`.
     """
-    hadoop = {f"fs.{scheme}.impl": "io.ligate.LigateFileSystem" for scheme in ("ligate", *schemes)}
+    hadoop = {}
+    for scheme in "ligate", *schemes:
+        hadoop[f"fs.{scheme}.impl"] = "io.ligate.LigateFileSystem"
+        hadoop[f"fs.AbstractFileSystem.{scheme}.impl"] = "io.ligate.LigateFs"
     return {"spark.jars": str(JAR)} | {
         f"spark.hadoop.{name}": value for name, value in (hadoop | _settings(settings or {})).items()
     }

@@ -125,6 +125,10 @@ class Mount(Remote):
         return True
 
     @operation
+    def rename_exactly(self, source: str, destination: str, overwrite: bool) -> None:
+        self._fs.rename_exactly(self._path(source), self._path(destination), overwrite)
+
+    @operation
     def delete(self, path: str, recursive: bool) -> bool:
         return self._fs.delete(self._path(path), recursive)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ligate_fs.adapter.server import Remote, operation
+from ligate_fs.adapter.shared_memory import shared
 from ligate_fs.streams import InputStream, OutputStream, ReadAhead
 
 _TAIL_BYTES = 64 << 10
@@ -13,13 +14,17 @@ _TAIL_BYTES = 64 << 10
 class Reader(Remote):
     def __init__(self, stream: InputStream) -> None:
         self._stream = stream
+        stream.source.allocate = shared.take
         self._ahead = ReadAhead(stream.source)
         self._lock = threading.Lock()
         self._started = False
 
     @operation
-    def read(self, position: int, wanted: int, room: int) -> memoryview:
-        """Refills a buffer of `room` bytes with what is at hand, which is at least one byte."""
+    def read(self, position: int, wanted: int, room: int) -> memoryview | tuple[bytes, int, int]:
+        """What is at hand, which is at least one byte: either up to `room` bytes, or none and a place in shared memory.
+
+        That place, an offset and a length, holds until the next `read` or `unbuffer`.
+        """
         size = self._stream.size
         if not 0 <= position < size or min(wanted, room) < 1:
             raise EOFError(f"{self._stream.source.url}: cannot read {wanted} bytes at {position} of {size}")
@@ -28,7 +33,9 @@ class Reader(Remote):
             if not self._started and position > size - _TAIL_BYTES:
                 self._ahead.view(max(size - _TAIL_BYTES, 0), size)
             self._started = True
-            return self._ahead.view(position, position + wanted)[:room]
+            data = self._ahead.view(position, position + wanted)
+        offset = shared.offset_of(data)
+        return data[:room] if offset is None else (b"", offset, len(data))
 
     @operation
     def read_at(self, position: int, length: int) -> bytes:

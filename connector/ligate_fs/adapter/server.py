@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, ClassVar, TypeVar
 
 from ligate_fs.adapter import wire
+from ligate_fs.adapter.shared_memory import shared
 from ligate_fs.errors import LigateError
 
 MAX_CONCURRENT_CALLS = 1024
@@ -92,6 +93,14 @@ class Server(Remote):
     @operation
     def mount(self, url: str, *settings: str) -> Any:
         return self._mount(url, dict(setting.partition("=")[::2] for setting in settings))
+
+    @operation
+    def offer_memory(self) -> tuple[str, int] | None:
+        return shared.offer()
+
+    @operation
+    def use_memory(self) -> None:
+        shared.start()
 
     @operation
     def forget(self, handle: int) -> None:

@@ -40,12 +40,14 @@ final class Child {
   private final Map<Integer, Reply> pending = new ConcurrentHashMap<>();
   private final AtomicInteger lastId = new AtomicInteger();
   private volatile String obituary;
+  SharedMemory memory;
 
   static Child start(String python) throws IOException {
     Child child = new Child(python);
     child.spawn("replies", child::readReplies);
     try {
       child.greeted.get(START_SECONDS, TimeUnit.SECONDS);
+      child.memory = new SharedMemory(new Remote(child, 0));
       return child;
     } catch (ExecutionException failure) {
       throw new IOException(child.obituary);

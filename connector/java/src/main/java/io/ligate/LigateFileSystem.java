@@ -3,6 +3,7 @@ package io.ligate;
 import java.io.IOException;
 import java.net.URI;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.Map;
@@ -16,6 +17,7 @@ import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.LocatedFileStatus;
+import org.apache.hadoop.fs.Options;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.RemoteIterator;
 import org.apache.hadoop.fs.impl.OpenFileParameters;
@@ -190,6 +192,13 @@ public class LigateFileSystem extends FileSystem {
   @Override
   public boolean rename(Path source, Path destination) throws IOException {
     return mount().call("rename", absolute(source), absolute(destination)).flag();
+  }
+
+  @Override
+  @SuppressWarnings("deprecation")
+  protected void rename(Path source, Path destination, Options.Rename... options) throws IOException {
+    boolean overwrite = options != null && Arrays.asList(options).contains(Options.Rename.OVERWRITE);
+    mount().call("rename_exactly", absolute(source), absolute(destination), overwrite);
   }
 
   @Override

@@ -17,15 +17,16 @@ import org.apache.hadoop.fs.StreamCapabilities;
 /** A position and a buffer. The connector decides what to fetch, and how much of it each refill gets. */
 final class LigateInputStream extends FSInputStream implements ByteBufferReadable, CanUnbuffer, StreamCapabilities {
   private static final int BUFFER_BYTES = 1 << 20;
-  private static final byte[] NOTHING = {};
+  private static final ByteBuffer NOTHING = ByteBuffer.allocate(0);
 
   private final Remote reader;
   private final long length;
   private final String name;
   private final FileSystem.Statistics statistics;
-  private byte[] buffer = NOTHING;
-  private long bufferStart;
-  private long bufferEnd;
+  private byte[] buffer;
+  /** The bytes at hand, in the buffer or in shared memory. */
+  private ByteBuffer window = NOTHING;
+  private long windowStart;
   private long position;
   private volatile boolean closed;
 
@@ -38,25 +39,29 @@ final class LigateInputStream extends FSInputStream implements ByteBufferReadabl
 
   @Override
   public synchronized int read() throws IOException {
-    return buffered(1) < 0 ? -1 : buffer[advance(1)] & 0xff;
+    return buffered(1) < 0 ? -1 : advance(1).get() & 0xff;
   }
 
   @Override
   public synchronized int read(byte[] into, int offset, int wanted) throws IOException {
     validatePositionedReadArgs(position, into, offset, wanted);
-    return read(ByteBuffer.wrap(into, offset, wanted));
+    int count = buffered(wanted);
+    if (count > 0) {
+      advance(count).get(into, offset, count);
+    }
+    return count;
   }
 
   @Override
   public synchronized int read(ByteBuffer into) throws IOException {
     int count = buffered(into.remaining());
     if (count > 0) {
-      into.put(buffer, advance(count), count);
+      into.put(advance(count));
     }
     return count;
   }
 
-  /** How many of the wanted bytes the buffer holds, after a refill if it held none; -1 at the end of the file. */
+  /** How many of the wanted bytes the window holds, after a refill if it held none; -1 at the end of the file. */
   private int buffered(int wanted) throws IOException {
     checkOpen();
     if (wanted == 0) {
@@ -65,22 +70,31 @@ final class LigateInputStream extends FSInputStream implements ByteBufferReadabl
     if (position >= length) {
       return -1;
     }
-    if (position < bufferStart || position >= bufferEnd) {
-      if (buffer == NOTHING) {
-        buffer = new byte[(int) Math.min(length, BUFFER_BYTES)];
-      }
-      bufferStart = bufferEnd = position;
-      bufferEnd += fetch(ByteBuffer.wrap(buffer), "read", position, wanted, buffer.length);
+    if (position < windowStart || position >= windowStart + window.capacity()) {
+      refill(wanted);
     }
-    return (int) Math.min(wanted, bufferEnd - position);
+    return (int) Math.min(wanted, windowStart + window.capacity() - position);
   }
 
-  /** Moves on by count bytes, and gives their place in the buffer. */
-  private int advance(int count) {
-    int at = (int) (position - bufferStart);
+  private void refill(int wanted) throws IOException {
+    window = NOTHING;
+    if (buffer == null) {
+      buffer = new byte[(int) Math.min(length, BUFFER_BYTES)];
+    }
+    ByteBuffer piped = ByteBuffer.wrap(buffer);
+    Reply reply = fetch(piped, "read", position, wanted, buffer.length);
+    piped.flip();
+    window = piped.hasRemaining() ? piped.slice() : reader.child.memory.take(reply);
+    windowStart = position;
+  }
+
+  /** Moves on by count bytes, and gives them. */
+  private ByteBuffer advance(int count) {
+    int at = (int) (position - windowStart);
+    window.limit(at + count).position(at);
     position += count;
     statistics.incrementBytesRead(count);
-    return at;
+    return window;
   }
 
   @Override
@@ -93,18 +107,18 @@ final class LigateInputStream extends FSInputStream implements ByteBufferReadabl
     if (at >= length) {
       return -1;
     }
-    int count = fetch(ByteBuffer.wrap(into, offset, wanted), "read_at", at, wanted);
+    ByteBuffer target = ByteBuffer.wrap(into, offset, wanted);
+    fetch(target, "read_at", at, wanted);
+    int count = target.position() - offset;
     statistics.incrementBytesRead(count);
     return count;
   }
 
-  private int fetch(ByteBuffer into, String operation, Object... arguments) throws IOException {
+  private Reply fetch(ByteBuffer into, String operation, Object... arguments) throws IOException {
     if (Thread.currentThread().isInterrupted()) {
       throw new InterruptedIOException(name + ": interrupted");
     }
-    int start = into.position();
-    reader.send(new Reply(into), operation, arguments).await();
-    return into.position() - start;
+    return reader.send(new Reply(into), operation, arguments).await();
   }
 
   @Override
@@ -147,10 +161,11 @@ final class LigateInputStream extends FSInputStream implements ByteBufferReadabl
 
   @Override
   public synchronized void unbuffer() {
-    buffer = NOTHING;
-    bufferEnd = bufferStart;
+    buffer = null;
+    window = NOTHING;
     if (!closed) {
-      reader.send(new Reply(), "unbuffer");
+      // It must be done before the next refill, whose memory it would otherwise give away.
+      reader.send(new Reply(), "unbuffer").arrived.join();
     }
   }
 
