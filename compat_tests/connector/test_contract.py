@@ -118,7 +118,7 @@ def test_seeks_and_positioned_reads(hadoop, write):
         stream.seek(10)
         assert stream.read(2) == data[10:12]
         assert stream.pread(len(data) - 1, 9) == data[-1:]
-        ranges = [(MIB, 10), (0, 4), (2, 100), (len(data), 0)]
+        ranges = [(MIB, 10), (99_000, 4), (99_002, 100), (len(data), 0)]
         before = traffic()
         assert stream.read_vectored(ranges) == [data[start : start + length] for start, length in ranges]
         assert (traffic() - before).requests.total() == 2

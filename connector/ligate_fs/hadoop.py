@@ -6,13 +6,13 @@ from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ligate_fs import attempts, concat, globs, moving, namespace, paths
-from ligate_fs.entries import Entry, descendants, lookup, probe, require_file
+from ligate_fs.entries import Entry, descendants, probe, require_file
 from ligate_fs.errors import InputError, path_error
 from ligate_fs.joining import check_strategy
 from ligate_fs.loop import run, together
 from ligate_fs.settings import Settings
 from ligate_fs.shortcuts import Shortcuts
-from ligate_fs.sources import source_of
+from ligate_fs.sources import pin, source_of
 from ligate_fs.store import client_for
 from ligate_fs.streams import InputStream, OutputStream
 from ligate_fs.writers import ObjectWriter
@@ -196,9 +196,8 @@ class HadoopFileSystem:
         path = normalize(path)
         if status and status.is_file and status.etag and not status.etag.startswith(_STAND_IN_ETAG):
             entry = Entry(path, status.length, status.etag, status.modification_time / 1000, "object", path)
-        else:
-            entry = require_file(path, self._run(lookup(self._client, path), path))
-        return InputStream(run(source_of(self._client, entry)))
+            return InputStream(run(source_of(self._client, entry)))
+        return InputStream(self._run(pin(self._client, path), path))
 
     def truncate(self, path: str, length: int) -> bool:
         path = normalize(path)

@@ -94,7 +94,7 @@ class ReadAhead:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._start, self._block = 0, b""
+        self._start, self._block = 0, source.beginning
         self._ahead: deque[tuple[int, Future[bytes]]] = deque()
         self._run_start, self._limit = 0, READ_CHUNK
         self._pid = os.getpid()
