@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import resource
 import signal
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -59,7 +60,7 @@ def test_no_record_passes_through_the_driver(store, pool, tmp_path, sizes):
     assert written.size == out.stat().st_size > sum(sizes)
     # Beyond the index: the header, the end block, the lease, and the upload's record and list of parts.
     assert driver.bytes_written - len(store.get("out.vcf.gz.tbi")) < 4000
-    assert driver.requests["UploadPart"] == driver.requests["UploadPartCopy"] == 0
+    assert driver.requests["UploadPart"] == 0
     assert driver.requests["GetObject"] <= 1
 
 
@@ -78,17 +79,53 @@ def test_merge_copies_inside_the_store(minio_store, tmp_path):
     assert len(minio_store.keys()) == 6
 
 
-def test_small_shards_are_fetched_once_and_copied_together(minio_store, tmp_path):
+@pytest.mark.parametrize("surprise", [None, "order", "header", "crlf", "large"])
+def test_small_shards_are_fetched_once_unless_there_is_a_surprise(minio_store, tmp_path, surprise):
     partitions = [noise(number, 400_000) for number in range(45)]
+    if surprise == "large":
+        partitions.append(noise(45, 11 * MIB))
+    header = HEADER.replace("#CHROM", '##FILTER=<ID=late,Description="">\n#CHROM') if surprise == "header" else HEADER
     for number, lines in enumerate(partitions):
-        minio_store.put(f"in/shard{number}.vcf.gz", bgzf.compress((HEADER + "".join(lines)).encode(), 1))
+        text = (header if number == 40 else HEADER) + "".join(lines)
+        text = text.replace("\n", "\r\n") if (number, surprise) == (40, "crlf") else text
+        name = 99 if (number, surprise) == (7, "order") else number
+        minio_store.put(f"in/shard{name}.vcf.gz", bgzf.compress(text.encode(), 1))
     before = ligate_fs.traffic()
-    merge(minio_store.url("in"), minio_store.url("out.vcf.gz"), storage_options=minio_store.options)
+    written = merge(minio_store.url("in"), minio_store.url("out.vcf.gz"), storage_options=minio_store.options)
     traffic = ligate_fs.traffic() - before
-    assert traffic.requests["GetObject"] < len(partitions) + 10 and traffic.bytes_copied > 10 * MIB
+    if surprise is None:
+        assert traffic.bytes_read < 1.1 * written.size and traffic.bytes_written < 1.1 * written.size
+    elif surprise == "large":
+        assert traffic.requests["GetObject"] < len(partitions) + 30 and traffic.bytes_copied > 10 * MIB
     out = download(minio_store, "out.vcf.gz", tmp_path)
-    assert text_of(out) == HEADER + "".join(itertools.chain(*partitions))
+    assert text_of(out) == header + "".join(itertools.chain(*partitions))
     assert_index_agrees(out, {"chr2": 45_000_000}, queries=10)
+    assert minio_store.uploads() == []
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_large_parts_are_copied_while_later_ones_are_written(minio_store, tmp_path, damaged):
+    partitions = [noise(number, 3 * MIB) for number in range(4)]
+    before = ligate_fs.traffic()
+
+    def produce(number):
+        deadline = time.monotonic() + 60
+        while number == 3 and not (ligate_fs.traffic() - before).bytes_copied:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        if number == 3 and damaged:
+            minio_store.put(next(key for key in minio_store.keys() if "/parts/00001" in key), b"")
+        return partitions[number]
+
+    url, options = minio_store.url("out.vcf.gz"), minio_store.options
+    write = functools.partial(write_vcf, range(4), url, HEADER, produce=produce, level=0, storage_options=options)
+    if damaged:
+        with pytest.raises(PartError, match="partition 1 is short"):
+            write()
+        assert (minio_store.keys(), minio_store.uploads()) == ([], [])
+    else:
+        assert write().size > (ligate_fs.traffic() - before).bytes_copied > 11 * MIB
+        assert text_of(download(minio_store, "out.vcf.gz", tmp_path)) == HEADER + "".join(itertools.chain(*partitions))
 
 
 def test_the_merge_command(minio_store, tmp_path):

@@ -14,7 +14,7 @@ import psutil
 from ligate_fs import cleanup, local, paths, records
 from ligate_fs.entries import check_writable
 from ligate_fs.errors import FileChangedError, InputError
-from ligate_fs.job_join import JobUploads, Join, begin_join
+from ligate_fs.job_join import JobUploads, Join, OpenJoin, begin_join
 from ligate_fs.loop import run
 from ligate_fs.pieces import Piece, read_object
 from ligate_fs.settings import Settings, StorageOptions
@@ -133,6 +133,14 @@ class Job:
     def begin_join(self, output_url: paths.Url, pieces: Sequence[Piece | bytes], strategy: str = "copy") -> Join:
         """Plan the output from these pieces and bytes. A local output is always a plain file."""
         return begin_join(self.staging, self._uploads, paths.from_url(output_url), pieces, strategy, self.settings)
+
+    def open_join(self, output_url: paths.Url) -> OpenJoin | None:
+        """A join by copy with no plan yet. None on disk, and in a store whose parts must all have one size."""
+        path = paths.from_url(output_url)
+        if paths.is_local(path) or self.settings.rules.equal_parts:
+            return None
+        check_writable(path)
+        return OpenJoin(self._uploads, path, [], self.settings)
 
     async def _let_go(self) -> tuple[records.Lease, JobUploads] | None:
         if held := _held.pop((os.getpid(), self.staging), None):

@@ -21,7 +21,7 @@ from ligate_fs.loop import run, submit, together
 from ligate_fs.pieces import READ_CHUNK, Loose, Piece, in_store, read_nearby, read_pieces
 from ligate_fs.planner import Rules
 from ligate_fs.settings import Settings
-from ligate_fs.store import client_for, store_for
+from ligate_fs.store import Buffer, client_for, store_for
 from ligate_fs.uploads import PartTask
 
 _DISK_RULES = Rules(upload_part=64 << 20, part_copy=False)
@@ -117,6 +117,22 @@ class _UploadJoin(Join):
             run(cleanup.briefly(client_for(self._settings).abort_upload(self.path, self._upload.id)))
 
 
+class OpenJoin(_UploadJoin):
+    """A join by copy that begins before all its pieces are known."""
+
+    def plan(self, given: Sequence[Piece | bytes]) -> None:
+        """Plan again. The receipt of a task that is the same as before stays valid."""
+        Join.__init__(self, self.path, uploads.plan_tasks(_as_pieces(given), self._settings.rules), self._settings)
+
+    def plan_nothing(self, parts: int) -> None:
+        """This many parts come by `send`."""
+        self.tasks, self._task_count = [], parts
+
+    def send(self, number: int, body: Sequence[Buffer]) -> Receipt:
+        """Upload a part, from any process. Every attempt at one number must send the same bytes."""
+        return Receipt(number, run(self._upload.put_part(client_for(self._settings), number, body)))
+
+
 class _ManifestJoin(Join):
     """Staged pieces stay where they are, and pass from the job to the manifest."""
 
@@ -194,11 +210,15 @@ class _DiskJoin(Join):
         self._temporary.unlink(missing_ok=True)
 
 
+def _as_pieces(given: Sequence[Piece | bytes]) -> list[Piece | Loose]:
+    return [piece if isinstance(piece, Piece) else Loose(bytes(piece)) for piece in given]
+
+
 def begin_join(
     staging: str, known: JobUploads, path: str, given: Sequence[Piece | bytes], strategy: str, settings: Settings
 ) -> Join:
     check_strategy(strategy)
-    pieces = [piece if isinstance(piece, Piece) else Loose(bytes(piece)) for piece in given]
+    pieces = _as_pieces(given)
     if paths.is_local(path):
         return _DiskJoin(staging, path, pieces, settings)
     check_writable(path)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ligate_fs
-from ligate_fs import Job, Piece, paths
+from ligate_fs import Job, paths
 from ligate_fs.errors import InputError, LigateError
 from ligate_fs.job_join import check_strategy
 from ligate_sink import bgzf, folders, urls
@@ -21,7 +21,7 @@ from ligate_sink.formats.bam import BamFormat
 from ligate_sink.formats.base import Format
 from ligate_sink.formats.vcf import VcfFormat
 from ligate_sink.index_plan import IndexChoice, IndexPlan, stale_urls
-from ligate_sink.parts import Part, one_of_each, stage_loose_bytes, stage_part, verify
+from ligate_sink.parts import Part, one_of_each, stage_part, verify
 
 _BRIEF_JOIN_BYTES = 5 << 20
 _SHARDS_AT_ONCE = 32
@@ -58,6 +58,8 @@ class Output:
         compressed = file_format.is_compressed(self.url) or (sharded and not self.url.lower().endswith(".vcf"))
         self._level = level if compressed else None
         self._plan = IndexPlan.choose(index, file_format, self.url, compressed)
+        if join == "copy" and not sharded:
+            job.expect_join(self.url)
 
     def write_part(self, number: int, chunks: Iterable[Buffer]) -> Part:
         """Stage an attempt at partition `number`, from buffers of whole VCF lines or whole raw BAM records."""
@@ -68,58 +70,66 @@ class Output:
         return self.write_part(number, self.format.encode(records, f"partition {number}"))
 
     def commit(self, parts: Iterable[Part], map: Map = thread_map, partitions: int | None = None) -> Written:
-        """Publish one attempt of each partition, numbered from 0. `map` carries out the join, on workers."""
-        ordered = one_of_each(parts, partitions, self.url)
-        return self._publish_folder(ordered, map) if self._sharded else self._publish_file(ordered, map)
+        """Publish one attempt of each partition, numbered from 0. `map` carries out the join, on workers.
 
-    def _publish_file(self, parts: Sequence[Part], run: Map) -> Written:
+        Given an iterator of parts as they are written, it has the store copy the large ones meanwhile.
+        """
+        if self._sharded:
+            return self._publish_folder(one_of_each(parts, partitions, self.url), map)
+        draft = self.draft()
+        with self._abandoning([draft], []):
+            ordered = one_of_each(draft.copying_ahead(parts), partitions, self.url)
+        return self.publish(draft, ordered, map)
+
+    def draft(self, url: str | None = None) -> Draft:
+        return Draft(self.job, url or self.url, self._join, self._ends)
+
+    def publish(self, draft: Draft, parts: Sequence[Part], run: Map) -> Written:
         """Data and index cannot change together. So old indexes go first, then the data changes, then new ones come."""
-        options = self.job.storage_options
-        indexes = self._indexes(self.url, parts)
+        options, size = self.job.storage_options, self._size(parts)
 
         def make_way(check: bool) -> None:
             if check:
                 verify(parts, self.url, options)
             ligate_fs.remove_files(stale_urls(self.url), options, plain=True)
 
-        with ThreadPoolExecutor(1) as aside:
+        with self._abandoning([draft], parts), ThreadPoolExecutor(1) as aside:
+            indexes = self._indexes(self.url, parts)
             # A brief join is all round trips, so these overlap it. Through a long one the old index stays.
-            brief = not paths.is_local(self.url) and sum(part.size for part in parts) < _BRIEF_JOIN_BYTES
+            brief = size < _BRIEF_JOIN_BYTES and not paths.is_local(self.url)
             early = aside.submit(make_way, True) if brief else None
-            draft = self._draft(self.url, parts, indexes)
-            with self._abandoning([draft], parts):
-                fill([draft], run)
-                if early:
-                    early.result()
-                else:
-                    make_way(not draft.proves_its_sources)
-                draft.publish(options)
+            draft.plan(parts)
+            fill([draft], run)
+            if early:
+                early.result()
+            else:
+                make_way(not draft.proves_its_sources)
+            draft.publish(indexes)
         if indexes:
             (now,) = ligate_fs.find_sources([self.url], options)
-            if now is None or now.size != draft.join.size:
+            if now is None or now.size != size:
                 ligate_fs.remove_files(list(indexes), options, plain=True)
                 raise LigateError(f"{self.url} was replaced by another writer just after it was published")
-        return _written(self.url, [draft], parts)
+        return Written(self.url, size, _records(parts), tuple(indexes), (self.url,))
 
     def _publish_folder(self, parts: Sequence[Part], run: Map) -> Written:
         """All the copying is done before anything in the folder changes."""
         options = self.job.storage_options
         parts = parts or [self.write_part(0, [])]
         ending = secrets.token_hex(4) + (".vcf" if self._level is None else self.format.shard_ending)
-        drafts: list[Draft] = []
-
-        def begin(part: Part) -> None:
-            url = f"{self.url}/part-{part.number:05}-{ending}"
-            drafts.append(self._draft(url, [part], self._indexes(url, [part])))
-
+        drafts = [self.draft(f"{self.url}/part-{part.number:05}-{ending}") for part in parts]
+        indexes = [self._indexes(draft.url, [part]) for draft, part in zip(drafts, parts)]
+        files, index_files = tuple(draft.url for draft in drafts), tuple(itertools.chain(*indexes))
         with self._abandoning(drafts, parts):
-            list(thread_map(begin, parts, _SHARDS_AT_ONCE))
-            drafts.sort(key=lambda draft: (len(draft.url), draft.url))
+            list(thread_map(lambda part: drafts[part.number].plan([part]), parts, _SHARDS_AT_ONCE))
             fill(drafts, run)
             verify(parts, self.url, options)
-            with folders.replacing(self.url, [url for draft in drafts for url in (draft.url, *draft.indexes)], options):
-                list(thread_map(lambda draft: draft.publish(options), drafts, _SHARDS_AT_ONCE))
-        return _written(self.url, drafts, parts)
+            with folders.replacing(self.url, files + index_files, options):
+                list(thread_map(lambda at: drafts[at].publish(indexes[at]), range(len(parts)), _SHARDS_AT_ONCE))
+        return Written(self.url, sum(self._size([part]) for part in parts), _records(parts), index_files, files)
+
+    def _size(self, parts: Sequence[Part]) -> int:
+        return sum(map(len, self._ends)) + sum(part.size for part in parts)
 
     @functools.cached_property
     def _ends(self) -> tuple[bytes, bytes]:
@@ -131,18 +141,13 @@ class Output:
     def _indexes(self, url: str, parts: Sequence[Part]) -> dict[str, bytes]:
         return self._plan.encode(self.format, parts, len(self._ends[0]), url)
 
-    def _draft(self, url: str, parts: Sequence[Part], indexes: dict[str, bytes]) -> Draft:
-        header, ending = self._ends
-        runs = stage_loose_bytes(self.job, [[header], *(part.pieces for part in parts), [ending]])
-        return Draft(url, self.job.begin_join(url, _coalesced(itertools.chain(*runs)), self._join), indexes)
-
     @contextlib.contextmanager
     def _abandoning(self, drafts: Sequence[Draft], parts: Sequence[Part]) -> Iterator[None]:
         """On a failure, name the part at fault if one is. Executors wrap errors in their own, so the store is asked."""
         try:
             yield
         except BaseException as error:
-            list(thread_map(lambda draft: draft.join.abort(), drafts, _SHARDS_AT_ONCE))
+            list(thread_map(Draft.abort, drafts, _SHARDS_AT_ONCE))
             if isinstance(error, Exception):
                 with contextlib.suppress(OSError):
                     verify(parts, self.url, self.job.storage_options)
@@ -159,22 +164,6 @@ class BamOutput(Output):
         super().__init__(url, BamFormat.of(header), **options)
 
 
-def _coalesced(pieces: Iterable[Piece]) -> list[Piece]:
-    joined: list[Piece] = []
-    for piece in pieces:
-        if joined and (last := joined[-1]).cut(last.length, piece.length) == piece:
-            joined[-1] = last.cut(0, last.length + piece.length)
-        else:
-            joined.append(piece)
-    return joined
-
-
-def _written(url: str, drafts: Sequence[Draft], parts: Sequence[Part]) -> Written:
+def _records(parts: Sequence[Part]) -> int | None:
     counts = [part.records for part in parts]
-    return Written(
-        url,
-        sum(draft.join.size for draft in drafts),
-        None if None in counts else sum(filter(None, counts)),
-        tuple(index for draft in drafts for index in draft.indexes),
-        tuple(draft.url for draft in drafts),
-    )
+    return None if None in counts else sum(filter(None, counts))

@@ -1,7 +1,6 @@
 """Parts: staging one attempt at one partition, indexing it on the way, and checking the receipts."""
 
 import contextlib
-import itertools
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,7 +31,7 @@ class Part:
 
     number: int
     label: str  # for messages: "partition 3", or a shard's URL
-    pieces: tuple[Piece | bytes, ...]
+    pieces: tuple[Piece, ...]
     records: int | None  # unknown only for a shard whose own index has no counts
     stretch: Stretch | None  # None if it is empty or has no index
     index: Index | None
@@ -40,7 +39,7 @@ class Part:
 
     @property
     def size(self) -> int:
-        return sum(len(piece) if isinstance(piece, bytes) else piece.length for piece in self.pieces)
+        return sum(piece.length for piece in self.pieces)
 
 
 class Ledger:
@@ -74,7 +73,7 @@ class Ledger:
         names = records.names if self._is_vcf else ()
         self._indexes.append(build_index(records.contig, records.start, records.end, records.mapped, offsets, names))
 
-    def part(self, number: int, pieces: tuple[Piece | bytes, ...]) -> Part:
+    def part(self, number: int = 0, pieces: tuple[Piece, ...] = ()) -> Part:
         stretch = self._order.stretch if self._order else None
         index = merge_indexes(self._indexes) if self._order else None
         return Part(number, self._label, pieces, self._count, stretch, index, tuple(self._splits))
@@ -114,16 +113,6 @@ def stage_part(
     return ledger.part(number, (writer.piece,) if writer else ())
 
 
-def stage_loose_bytes(job: Job, runs: Sequence[Sequence[Piece | bytes]]) -> list[tuple[Piece, ...]]:
-    """The same runs, with all their `bytes` moved to one staged file."""
-    loose = [piece for run in runs for piece in run if isinstance(piece, bytes) and piece]
-    cuts: Iterator[Piece] = iter(())
-    if loose:
-        whole = job.put(f"parts/loose-{uuid.uuid4().hex}", b"".join(loose))
-        cuts = map(whole.cut, itertools.accumulate(map(len, loose), initial=0), map(len, loose))
-    return [tuple(next(cuts) if isinstance(piece, bytes) else piece for piece in run if piece) for run in runs]
-
-
 def one_of_each(parts: Iterable[Part], partitions: int | None, url: str) -> list[Part]:
     """The parts in numeric order, with none missing and none twice."""
     by_number: dict[int, Part] = {}
@@ -138,7 +127,7 @@ def one_of_each(parts: Iterable[Part], partitions: int | None, url: str) -> list
 
 def verify(parts: Sequence[Part], url: str, options: StorageOptions) -> None:
     """Ask the store whether the parts are still as their receipts say."""
-    owned = [(part, piece) for part in parts for piece in part.pieces if isinstance(piece, Piece)]
+    owned = [(part, piece) for part in parts for piece in part.pieces]
     for (part, piece), source in zip(owned, find_sources([piece.url for _, piece in owned], options)):
         if source is None:
             problem = "is missing"

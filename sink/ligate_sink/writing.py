@@ -113,9 +113,9 @@ def _write(
             partitions = as_partitions(partitions, lazy=executor is None)
         if executor is None:
             # Lazy partitions may share one open file, so they must be read in turn.
-            return output.commit([task(item) for item in enumerate(partitions)], map=thread_map)
+            return output.commit(map(task, enumerate(partitions)), map=thread_map)
         run, items = as_map(executor), list(enumerate(partitions))
-        return output.commit(list(run(task, items)), map=run, partitions=len(items))
+        return output.commit(run(task, items), map=run, partitions=len(items))
 
 
 def _write_partition(output: Output, produce: Callable[[Any], Any] | None, item: tuple[int, Any]) -> Part:

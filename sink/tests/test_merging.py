@@ -39,7 +39,7 @@ def no_shard_is_small():
     """Small shards are scanned whatever lies beside them, and these tests are also about merging indexes."""
     with (
         mock.patch.object(shard_reading, "SMALL_SHARD", 0),
-        mock.patch.object(shard_reading, "_Edges", lambda whole: whole),
+        mock.patch.object(shard_reading, "_Edges", lambda source, whole: source),
     ):
         yield
 

@@ -1,17 +1,19 @@
 """Reading the shards, checking that they belong together, and joining them."""
 
 import contextlib
-import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ligate_fs import paths
+from ligate_fs.planner import Rules
 from ligate_sink import urls
 from ligate_sink.executors import as_map, map_in_batches, thread_map
 from ligate_sink.formats.base import Format
 from ligate_sink.index_plan import IndexChoice, IndexPlan
 from ligate_sink.inputs import InputFile
+from ligate_sink.merging.direct import Direct
 from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.merging.shard_lists import Found, find_shards
 from ligate_sink.merging.shards import Seam, ShardReader, Stored
@@ -21,7 +23,7 @@ from ligate_sink.records import UNPLACED, Order, UnsortedError
 from ligate_sink.writing import ending, start_job
 
 _GROUP_BYTES = 12 << 20
-_GROUP_SHARDS = 128
+_GROUP_SHARDS = 256
 _GROUPS_AT_ONCE = 3
 
 
@@ -61,23 +63,44 @@ def merge_shards(
     url = urls.file_url(url)
     first = InputFile.open(found.shards[0][0])
     compressed = first.format.is_compressed(url)
-    plan = IndexPlan.choose(index, first.format, url, compressed)
-    headers = HeaderUnion(first.format, first.source.url)
+    needs_scan = "sbi" in IndexPlan.choose(index, first.format, url, compressed).kinds
+    headers, groups = HeaderUnion(first.format, first.source.url), _groups(found.shards)
+    run = thread_map if executor is None else as_map(executor)
     with ending(start_job(url, False, storage_options)) as job:
-        reader = ShardReader(job, compressed, needs_scan="sbi" in plan.kinds, packs=join == "copy")
-        run = thread_map if executor is None else as_map(executor)
-        results = map_in_batches(run, reader.read, _groups(found.shards), _GROUPS_AT_ONCE)
-        read: list[tuple[Part, Seam]] = []
+        output = Output(url, first.format, job=job, join=join, index=index)
+        draft = output.draft()
+        reader = ShardReader(job, compressed, needs_scan, packs=join == "copy")
+        if compressed and _suit_direct(groups, reader, job.settings.rules) and (upload := draft.open()):
+            reader = replace(reader, packs=False, direct=Direct(upload, job.settings.rules, draft.ends, len(groups)))
+        results = map_in_batches(run, reader.read, list(enumerate(groups)), _GROUPS_AT_ONCE)
+        given: list[tuple[Part, Seam]] = []
+        receipts = []
         with contextlib.closing(results):  # a refusal must stop the readers before their staging is removed
-            for shard in itertools.chain.from_iterable(results):
-                headers.add(shard.header, shard.part.label)
-                read.append((shard.part, shard.seam))
-                advance(1)
+            for shards, receipt in results:
+                receipts.append(receipt)
+                for shard in shards:
+                    headers.add(shard.header, shard.part.label)
+                    given.append((replace(shard.part, number=len(given)), shard.seam))
+                advance(len(shards))
         header = headers.merged()
-        if header.claims_order is not False:
-            read = _in_order(read, header, sort or found.unordered)
-        parts = [dataclasses.replace(part, number=number) for number, (part, _) in enumerate(read)]
-        return Output(url, header, job=job, join=join, index=index).commit(parts, map=run)
+        ordered = given if header.claims_order is False else _in_order(given, header, sort or found.unordered)
+        parts = [part for part, _ in ordered]
+        as_given = all(one.number < after.number for one, after in itertools.pairwise(parts))
+        if as_given and header == first.format and all(receipts):
+            draft.adopt(receipts)
+        else:
+            draft.abort()  # a late reader may still send to it
+            output = Output(url, header, job=job, join=join, index=index)
+            draft = output.draft()
+        return output.publish(draft, parts, run)
+
+
+def _suit_direct(groups: Sequence[Sequence[Stored]], reader: ShardReader, rules: Rules) -> bool:
+    return (
+        len(groups) <= rules.max_parts
+        and all(map(reader.takes_whole, itertools.chain(*groups)))
+        and all(sum(source.size for source, _ in group) > rules.min_part for group in groups[:-1])
+    )
 
 
 def _groups(shards: Sequence[Stored]) -> list[list[Stored]]:

@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import itertools
+import uuid
 import zlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -12,6 +14,7 @@ import numpy as np
 
 import ligate_fs
 from ligate_fs.errors import InputError
+from ligate_fs.job_join import Receipt
 from ligate_sink import bgzf
 from ligate_sink.bgzf import Buffer, Offsets, Source
 from ligate_sink.formats.bam import BamFormat
@@ -19,7 +22,8 @@ from ligate_sink.formats.vcf import VcfFormat
 from ligate_sink.indexes import Index, parse_index
 from ligate_sink.indexes.model import WINDOW_SHIFT
 from ligate_sink.inputs import CutRecordError, InputFile
-from ligate_sink.parts import Ledger, Part, stage_loose_bytes, stage_part
+from ligate_sink.merging.direct import Direct
+from ligate_sink.parts import Ledger, Part, stage_part
 from ligate_sink.records import UNPLACED, Records, Stretch
 
 _EDGE = 1 << 18  # how much of each end of a shard is fetched at once
@@ -63,39 +67,59 @@ class ShardReader:
     compressed: bool  # whether the output is
     needs_scan: bool  # an sbi cannot be made from other indexes
     packs: bool  # whether to stage small shards end to end, so that the store can copy many at once
+    direct: Direct | None = None
 
-    def read(self, group: Sequence[Stored]) -> list[Shard]:
+    def takes_whole(self, shard: Stored) -> bool:
+        """Whether it is fetched in one request. Scanning a small shard then costs less than fetching its index."""
+        source, index = shard
+        # After its neighbour has borrowed a part's minimum, a shard of twice that has a part left to copy.
+        limit = SMALL_SHARD if index and not self.needs_scan else 2 * self.job.settings.rules.min_part
+        return source.size <= limit
+
+    def read(self, numbered: tuple[int, Sequence[Stored]]) -> tuple[list[Shard], Receipt | None]:
         """Read neighbouring shards, whose first requests all go out together, and stage their new bytes as one file."""
+        number, group = numbered
         fetched = []
         for source, index in group:
-            # A small shard is fetched whole, and scanning it then costs less than fetching its index.
-            wanted = index and self.compressed and not self.needs_scan and source.size > SMALL_SHARD
-            fetched.append((source, _Edges(source), index.read_ahead(0, index.size) if index and wanted else None))
-        shards = [self._read(*one) for one in fetched]
-        staged = stage_loose_bytes(self.job, [shard.part.pieces for shard in shards])
-        headers = {shard.header: shard.header for shard in shards}  # equal ones are sent back once
+            whole = self.takes_whole((source, index))
+            wanted = self.compressed and not self.needs_scan and not whole
+            fetched.append(
+                (source, _Edges(source, whole), index.read_ahead(0, index.size) if index and wanted else None)
+            )
+        read = [self._read(*one) for one in fetched]
+        bodies = [body for _, body in read if body]
+        with ThreadPoolExecutor(1) as aside:
+            runs = [body.pieces(self.packs) if body else shard.part.pieces for shard, body in read]
+            staged = aside.submit(_stage_loose_bytes, self.job, runs)
+            receipt = None
+            if self.direct and len(bodies) == len(read):
+                receipt = self.direct.send(number, [block for body in bodies for block in (body.fresh, body.kept())])
+        headers = {shard.header: shard.header for shard, _ in read}  # equal ones are sent back once
         return [
             Shard(headers[shard.header], dataclasses.replace(shard.part, pieces=pieces), shard.seam)
-            for shard, pieces in zip(shards, staged)
-        ]
+            for (shard, _), pieces in zip(read, staged.result())
+        ], receipt
 
-    def _read(self, source: ligate_fs.Source, edges: Source, index: Future[bytes] | None) -> Shard:
+    def _read(
+        self, source: ligate_fs.Source, edges: Source, index: Future[bytes] | None
+    ) -> "tuple[Shard, _Body | None]":
+        """Where a shard's blocks can be kept, its part has no pieces yet: they are those of the body."""
         file = InputFile.open(edges)
         if file.compression == "bgzf":
             bgzf.require_end_block(edges)
         if file.compression == "bgzf" and self.compressed:
             from ligate_sink.vcf_lines import UntidyError
 
-            body = _Body(file, None if self.packs and source.size <= SMALL_SHARD else source)
+            body = _Body(file, source)
             if index:
                 with contextlib.suppress(InputError):  # a stale or damaged index costs only the scan below
-                    return _by_index(file, body, parse_index(index.result(), source.url))
+                    return _by_index(file, body, parse_index(index.result(), source.url)), body
             try:
-                return _by_scan(file, body)
+                return _by_scan(file, body), body
             except (UntidyError, CutRecordError):
                 if isinstance(file.format, BamFormat):
                     raise
-        return self._rewrite(file, file.format.default_level)
+        return self._rewrite(file, file.format.default_level), None
 
     def _rewrite(self, file: InputFile, level: int) -> Shard:
         """For VCF text whose blocks cannot be kept: plain or gzipped, or with CRLF, blank lines or no last newline."""
@@ -114,9 +138,9 @@ class ShardReader:
 class _Body:
     """A shard's records as pieces. Only a block that they share with the header is compressed again."""
 
-    def __init__(self, file: InputFile, stored: ligate_fs.Source | None) -> None:
-        """The other blocks are pieces of `stored` or, without it, bytes."""
-        source = file.source
+    def __init__(self, file: InputFile, stored: ligate_fs.Source) -> None:
+        source = self._source = file.source
+        self._stored = stored
         self.begin, stop = file.body, source.size
         while stop > self.begin >> 16 and source.read(max(stop - len(bgzf.EOF_BLOCK), 0), stop) == bgzf.EOF_BLOCK:
             stop -= len(bgzf.EOF_BLOCK)
@@ -128,10 +152,15 @@ class _Body:
             shared = bgzf.inflate(data[: blocks.end - self._copied_from], source.url, self._copied_from)
             self._copied_from = blocks.end
         packed, self._fresh = bgzf.deflate(shared[self.begin & 0xFFFF :], _SHARED_BLOCK_LEVEL)
-        self.pieces: tuple[ligate_fs.Piece | bytes, ...] = (
-            *([packed.tobytes()] if len(packed) else []),
-            *(stored.pieces(self._copied_from, stop) if stored else [source.read(self._copied_from, stop)]),
-        )
+        self.fresh, self._stop = packed.tobytes(), max(stop, self._copied_from)
+
+    def kept(self) -> bytes:
+        return self._source.read(self._copied_from, self._stop)
+
+    def pieces(self, packs: bool) -> Sequence[ligate_fs.Piece | bytes]:
+        if packs and self._stored.size <= SMALL_SHARD:
+            return [self.fresh, self.kept()]
+        return [self.fresh, *self._stored.pieces(self._copied_from, self._stop)]
 
     def moved(self, offsets: Offsets) -> Offsets:
         """The shard's virtual offsets as the part's."""
@@ -147,7 +176,7 @@ def _by_scan(file: InputFile, body: _Body) -> Shard:
     for data, records, offsets in file.scan(file.body):
         ledger.add(records, body.moved(offsets))
         seam.see(data, records)
-    return Shard(file.format, ledger.part(0, body.pieces), seam)
+    return Shard(file.format, ledger.part(), seam)
 
 
 def _by_index(file: InputFile, body: _Body, index: Index) -> Shard:
@@ -191,7 +220,7 @@ def _by_index(file: InputFile, body: _Body, index: Index) -> Shard:
     count = int(counts.sum()) + index.unplaced if counts.all() else None
     moved = dataclasses.replace(index, bins=bins, reach=reach, totals=totals)
     stretch = Stretch(contigs, int(first[1].start[0]), last)
-    return Shard(file.format, Part(0, file.source.url, body.pieces, count, stretch, moved, ()), seam)
+    return Shard(file.format, Part(0, file.source.url, (), count, stretch, moved, ()), seam)
 
 
 def _is_indexed(index: Index, records: Records, offsets: Offsets, record: int) -> bool:
@@ -201,13 +230,25 @@ def _is_indexed(index: Index, records: Records, offsets: Offsets, record: int) -
     return bool(((chunks[:, 0] <= offsets[record]) & (offsets[record] < chunks[:, 1])).any())
 
 
-class _Edges:
-    """A source whose two ends, or all of it if it is small, are fetched once and side by side."""
+def _stage_loose_bytes(
+    job: ligate_fs.Job, runs: Sequence[Sequence[ligate_fs.Piece | bytes]]
+) -> list[tuple[ligate_fs.Piece, ...]]:
+    """The same runs, with all their `bytes` moved to one staged file."""
+    loose = [piece for run in runs for piece in run if isinstance(piece, bytes) and piece]
+    cuts: Iterator[ligate_fs.Piece] = iter(())
+    if loose:
+        whole = job.put(f"parts/loose-{uuid.uuid4().hex}", b"".join(loose))
+        cuts = map(whole.cut, itertools.accumulate(map(len, loose), initial=0), map(len, loose))
+    return [tuple(next(cuts) if isinstance(piece, bytes) else piece for piece in run if piece) for run in runs]
 
-    def __init__(self, source: Source) -> None:
+
+class _Edges:
+    """A source whose two ends, or all of it, are fetched once and side by side."""
+
+    def __init__(self, source: Source, whole: bool) -> None:
         self._source = source
         self.url, self.size = source.url, source.size
-        ranges = [(0, self.size)] if self.size <= SMALL_SHARD else [(0, _EDGE), (self.size - _EDGE, self.size)]
+        ranges = [(0, self.size)] if whole else [(0, _EDGE), (self.size - _EDGE, self.size)]
         self._fetched = [(start, end, source.read_ahead(start, end)) for start, end in ranges]
 
     def read(self, start: int, end: int) -> bytes:
