@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import multiprocessing
 import os
 import subprocess
@@ -65,30 +66,41 @@ def empty(bucket):
 
 
 def stage(output, parts, size, number):
-    return output.write_part(number, [cohort_text(SAMPLES, parts, size // parts, number)])
+    return output.write_part(number, [cohort_text(SAMPLES, parts, size // parts, number)]), time.time()
+
+
+@contextlib.contextmanager
+def writing(pool, minio, size, parts, delay=0):
+    """A maker of outputs, by key, and an iterator of (part, when its task ended) for the key "out.vcf.gz"."""
+    bucket = new_bucket(minio)
+    with reached(minio, delay) as endpoint:
+        job = ligate_fs.Job.start(bucket.url("out.vcf.gz"), storage_options=minio.options | {"endpoint_url": endpoint})
+
+        @functools.cache
+        def output(key, join="copy"):
+            return VcfOutput(bucket.url(key), cohort_header(SAMPLES), job=job, level=0, join=join)
+
+        task = functools.partial(stage, output("out.vcf.gz"), parts, size)
+        yield output, pool.map(task, range(parts), chunksize=-(-parts // 400))
+        job.finish()
+    empty(bucket)
 
 
 def ligate_finish(pool, minio, size, parts, delay):
-    """Seconds and the driver's traffic for each join of one set of parts, and its peak of allocated memory."""
-    bucket, results = new_bucket(minio), {}
-    with reached(minio, delay) as endpoint:
-        job = ligate_fs.Job.start(bucket.url("copy.vcf.gz"), storage_options=minio.options | {"endpoint_url": endpoint})
-        output = functools.partial(VcfOutput, header=cohort_header(SAMPLES), job=job, level=0)
-        task = functools.partial(stage, output(bucket.url("copy.vcf.gz")), parts, size)
-        staged = list(pool.map(task, range(parts), chunksize=10))
-        for join in "copy", "manifest":
-            before = ligate_fs.traffic()
-            seconds = timed(
-                functools.partial(output(bucket.url(f"{join}.vcf.gz"), join=join).commit, staged, as_map(pool))
-            )
-            results[join] = seconds, ligate_fs.traffic() - before
-        tracemalloc.start()
-        output(bucket.url("memory.vcf.gz"), join="manifest").commit(staged)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        job.finish()
-    empty(bucket)
-    return results, peak
+    """Seconds for three joins of one set of parts, and the bytes that the driver moves in the first.
+
+    The first is handed each part as its task ends, as by `write_vcf`. The others get all at the end, as from Spark.
+    """
+    with writing(pool, minio, size, parts, delay) as (output, results):
+        before, (first, again) = ligate_fs.traffic(), itertools.tee(results)
+        output("out.vcf.gz").commit((part for part, _ in first), as_map(pool))
+        published, traffic = time.time(), ligate_fs.traffic() - before
+        staged, ends = zip(*again)
+        later = [
+            timed(lambda join=join: output(f"{join}.vcf.gz", join).commit(staged, as_map(pool)))
+            for join in ("copy", "manifest")
+        ]
+    return [published - max(ends), *later], traffic.bytes_read + traffic.bytes_written
 
 
 def disq_finish(peers, source, parts, delay):
@@ -129,28 +141,32 @@ def finish(megabytes, part_counts, delays, disq, workers):
             with source.open("wb") as file:
                 file.write(cohort_header(SAMPLES).encode())
                 file.writelines(pool.map(functools.partial(cohort_text, SAMPLES, 100, size // 100), range(100)))
-        heading(
-            "parts",
-            "ms added",
-            "Disq, s",
-            "copy, s",
-            "ratio",
-            "manifest, s",
-            "ratio",
-            "driver, MB moved",
-            "driver, MB peak",
-        )
+        joins = "copy as tasks end, s", "ratio", "copy afterwards, s", "ratio", "manifest, s", "ratio"
+        heading("parts", "ms added", "Disq, s", *joins, "driver, MB moved")
         for parts in part_counts:
             for delay in delays:
-                ours, peak = ligate_finish(pool, minio, size, parts, delay)
+                ours, moved = ligate_finish(pool, minio, size, parts, delay)
                 theirs = float("nan")
                 if disq == "whole":
                     theirs = disq_finish(peers, source, parts, delay)
                 elif disq == "merge":
                     theirs = peers.disq_merge("S3A", size, parts, delay / 1000).seconds
-                (copy, traffic), (manifest, _) = ours["copy"], ours["manifest"]
-                moved = (traffic.bytes_read + traffic.bytes_written) / 1e6
-                row(parts, delay, theirs, copy, theirs / copy, manifest, theirs / manifest, moved, peak / 1e6)
+                row(parts, delay, theirs, *(cell for one in ours for cell in (one, theirs / one)), moved / 1e6)
+
+
+@main.command()
+@click.option("--megabytes", "sizes", multiple=True, default=[200, 1000, 2000])
+@parts_option
+def memory(sizes, part_counts):
+    """The peak of the driver's allocations through a whole write by copy, with the receipts that it holds."""
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool, minio_server() as minio:
+        heading("parts", "output, MB", "driver's peak, MB")
+        for parts, megabytes in itertools.product(part_counts, sizes):
+            with writing(pool, minio, megabytes * 10**6, parts) as (output, results):
+                tracemalloc.start()
+                written = output("out.vcf.gz").commit((part for part, _ in results), as_map(pool))
+                row(parts, written.size // 10**6, tracemalloc.get_traced_memory()[1] / 1e6)
+                tracemalloc.stop()
 
 
 def make_shard(folder, parts, size, number):

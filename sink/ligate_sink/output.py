@@ -78,7 +78,8 @@ class Output:
             return self._publish_folder(one_of_each(parts, partitions, self.url), map)
         draft = self.draft()
         with self._abandoning([draft], []):
-            ordered = one_of_each(draft.copying_ahead(parts), partitions, self.url)
+            arriving = parts if isinstance(parts, Sequence) else draft.copying_ahead(filter(None, parts))
+            ordered = one_of_each(arriving, partitions, self.url)
         return self.publish(draft, ordered, map)
 
     def draft(self, url: str | None = None) -> Draft:

@@ -1,6 +1,8 @@
 """`ligate merge`."""
 
+import importlib
 import re
+import sys
 
 import click
 
@@ -11,6 +13,11 @@ def _one_output(context: click.Context, parameter: click.Parameter, values: tupl
     if len(names) != 1:
         raise click.BadParameter("name one output file, such as all.vcf.gz")
     return names[0]
+
+
+def _preload() -> None:
+    for module in "merging.shards", "vcf_lines":
+        importlib.import_module(f"ligate_sink.{module}")
 
 
 @click.command(short_help="Join VCF or BAM shards into one indexed file.")
@@ -62,20 +69,16 @@ def merge(
         raise click.UsageError(
             "give the shards one way (as arguments, with -I, or with --list), so that their order is clear"
         )
-    from rich.console import Console
-    from rich.progress import Progress
-
     from ligate.engines.local import LocalEngine
+    from ligate.progress import showing_progress
     from ligate_sink.merging.merge import merge_shards
     from ligate_sink.merging.shard_lists import find_shards
 
-    console = Console(stderr=True)
     found = find_shards([*shards, *inputs], lists, output, None)
     with (
-        LocalEngine(workers or (None if found.is_laborious else 1)) as engine,
-        Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
+        LocalEngine(workers or (None if found.is_laborious else 1), preload=_preload) as engine,
+        showing_progress(sys.stderr.isatty()) as progress,
     ):
-        bar = progress.add_task("shards", total=len(found.shards))
         written = merge_shards(
             found,
             output,
@@ -83,7 +86,7 @@ def merge(
             sort=sort,
             index=index,
             join=join,
-            advance=lambda count: progress.advance(bar, count),
+            advance=progress("shards", len(found.shards)),
         )
     records = "" if written.records is None else f"{written.records:,} records, "
     indexes = ", ".join(url.rpartition(".")[2] for url in written.indexes) or "none"

@@ -58,7 +58,7 @@ def merge_shards(
     join: str,
     executor: Any,
     storage_options: dict[str, Any] | None = None,
-    advance: Callable[[int], object] = int,
+    advance: Callable[[], object] = int,
 ) -> Written:
     url = urls.file_url(url)
     first = InputFile.open(found.shards[0][0])
@@ -81,7 +81,7 @@ def merge_shards(
                 for shard in shards:
                     headers.add(shard.header, shard.part.label)
                     given.append((replace(shard.part, number=len(given)), shard.seam))
-                advance(len(shards))
+                    advance()
         header = headers.merged()
         ordered = given if header.claims_order is False else _in_order(given, header, sort or found.unordered)
         parts = [part for part, _ in ordered]

@@ -31,8 +31,8 @@ class Found:
 
     @property
     def is_laborious(self) -> bool:
-        """Whether more processes would repay their start: there are many shards, or much to index."""
-        return len(self.shards) >= 300 or sum(source.size for source, index in self.shards if not index) >= 256 << 20
+        """Whether more processes would repay their start: there are many shards, or a great deal to index."""
+        return len(self.shards) >= 300 or sum(source.size for source, index in self.shards if not index) >= 4 << 30
 
 
 def find_shards(

@@ -28,6 +28,7 @@ from ligate_sink.records import UNPLACED, Records, Stretch
 
 _EDGE = 1 << 18  # how much of each end of a shard is fetched at once
 SMALL_SHARD = 2 * _EDGE
+_SCAN_BYTES = 2 << 20
 _TIES = 64
 _SHARED_BLOCK_LEVEL = 2  # quick, since thousands of small shards have one each
 
@@ -173,7 +174,7 @@ class _Body:
 
 def _by_scan(file: InputFile, body: _Body) -> Shard:
     ledger, seam = Ledger(file.format, file.source.url, file.format.claims_order is not False), Seam()
-    for data, records, offsets in file.scan(file.body):
+    for data, records, offsets in file.scan(file.body, read_size=_SCAN_BYTES):
         ledger.add(records, body.moved(offsets))
         seam.see(data, records)
     return Shard(file.format, ledger.part(), seam)
@@ -252,12 +253,18 @@ class _Edges:
         self._fetched = [(start, end, source.read_ahead(start, end)) for start, end in ranges]
 
     def read(self, start: int, end: int) -> bytes:
-        return self.read_ahead(start, end).result()
+        held = self._held(start, end)
+        return self._source.read(start, end) if held is None else held
 
     def read_ahead(self, start: int, end: int) -> Future[bytes]:
+        if (held := self._held(start, end)) is None:
+            return self._source.read_ahead(start, end)
+        done: Future[bytes] = Future()
+        done.set_result(held)
+        return done
+
+    def _held(self, start: int, end: int) -> bytes | None:
         for low, high, fetched in self._fetched:
             if low <= start and end <= high:
-                done: Future[bytes] = Future()
-                done.set_result(fetched.result()[start - low : end - low])
-                return done
-        return self._source.read_ahead(start, end)
+                return fetched.result()[start - low : end - low]
+        return None
