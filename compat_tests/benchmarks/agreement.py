@@ -6,6 +6,7 @@ Needs LIGATE_GATK, ../shared/data, ART, bwa, samtools, bcftools and freebayes. E
 import argparse
 import os
 import resource
+import shutil
 import sys
 import tempfile
 import time
@@ -13,8 +14,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from harness.agreement import REAL_INTERVALS, call_command, compare_records, real_sample, run
-from harness.samples import make_sample, random_genome
+from harness.agreement import REAL_INTERVALS, call_command, compare_records, real_sample
+from harness.commands import tool
+from harness.samples import Sample, make_sample, random_genome
 from ligate.concordance import compare, read_alleles
 from ligate.reference.fasta import open_reference
 
@@ -61,7 +63,7 @@ def calls_of(caller, sample, flags, mode="VCF"):
         }[caller]
         command = ["bash", "-o", "pipefail", "-c", f'{pipe} -Oz -o "$2"', sample.reference, sample.reads, output]
     if caller == "ligate" or not output.exists():
-        run(command)
+        tool(*command)
     return output
 
 
@@ -119,10 +121,32 @@ def truth(names, folder):
     return met
 
 
+def downsampling(folder):
+    """GATK keeps a random 50 reads of a start, so the yardstick is its own calls with those reads reordered."""
+    sample, _ = sample_named("amplicons", folder)
+    reordered = Sample(folder / "amplicons-reordered")
+    if not reordered.folder.exists():
+        shutil.copytree(sample.folder, reordered.folder, ignore=shutil.ignore_patterns("gatk.*", "reads.*"))
+        pipe = 'samtools collate -Ou "$0" | samtools sort -o "$1" && samtools index "$1"'
+        tool("bash", "-o", "pipefail", "-c", pipe, sample.reads, reordered.reads)
+    reference, theirs = open_reference(str(sample.reference)), calls_of("gatk", sample, [])
+    table("Amplicons", "SNV / indel F1 against GATK", "Against truth", "Same QUAL")
+    for name, calls in (
+        ("GATK", theirs),
+        ("GATK, ties in another order", calls_of("gatk", reordered, [])),
+        ("ligate", calls_of("ligate", sample, [])),
+    ):
+        agreed = map(genotype_f1, compare(read_alleles(calls), read_alleles(theirs)))
+        true = map(genotype_f1, compare(read_alleles(calls, reference, 20), read_alleles(sample.truth, reference)))
+        counts = compare_records(calls, theirs)
+        row(name, *("{:.4f} / {:.4f}".format(*f1) for f1 in (agreed, true)), f"{counts['QUAL'] / counts['either']:.1%}")
+    return True
+
+
 def timed(command):
     """Wall and CPU seconds."""
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    run(command)
+    tool(*command)
     wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
     return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -146,9 +170,9 @@ def speed(names, folder, modes):
 
 
 def main():
-    every_sample = [*REAL, *HARD, "3mb", "amplicons"]
+    every_sample = [*REAL, *HARD, "3mb"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--part", choices=["agreement", "truth", "speed"], action="append")
+    parser.add_argument("--part", choices=["agreement", "truth", "downsampling", "speed"], action="append")
     parser.add_argument("--sample", choices=every_sample, action="append")
     parser.add_argument("--mode", choices=MODES, action="append", help="which outputs to time")
     parser.add_argument("--samples", type=Path, help="a folder in which samples and peers' calls are kept")
@@ -160,6 +184,7 @@ def main():
         parts = {
             "agreement": lambda: agreement(arguments.sample or every_sample, folder),
             "truth": lambda: truth(arguments.sample or every_sample, folder),
+            "downsampling": lambda: downsampling(folder),
             "speed": lambda: speed(arguments.sample or ["na12878", "hard", "3mb"], folder, arguments.mode or MODES),
         }
         missed = [part for part in arguments.part or parts if not parts[part]()]

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import multiprocessing
 import os
 import pickle
 import shutil
@@ -14,7 +13,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from harness.commands import LIGATE
-from harness.large_reads import rearrange, repeat_sample, run_measured
+from harness.large_reads import once, rearrange, repeat_sample, run_measured
 from harness.samples import Sample, make_sample, random_genome
 from harness.stores import delayed, minio_server, new_bucket
 from ligate.reads.shards import LARGEST_SHARD
@@ -43,16 +42,6 @@ def table(*columns):
 
 def row(*cells):
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def once(path, make):
-    """In a child process: on Linux a command's peak memory starts at that of whoever ran it."""
-    if not path.exists():
-        child = multiprocessing.get_context("fork").Process(target=make, args=[path])
-        child.start()
-        child.join()
-        assert child.exitcode == 0
-    return path
 
 
 def large(sample, folder, copies=10):

@@ -3,6 +3,7 @@
 import gzip
 import os
 
+import pysam
 import pytest
 
 from harness.agreement import (
@@ -12,8 +13,9 @@ from harness.agreement import (
     gatk_command,
     read_records,
     real_sample,
-    run,
 )
+from harness.commands import ligate, run_arguments, tool
+from harness.samples import make_sample, random_genome
 from ligate.concordance import compare, read_alleles
 
 needs_gatk = pytest.mark.skipif("LIGATE_GATK" not in os.environ, reason="LIGATE_GATK does not name GATK")
@@ -53,13 +55,13 @@ CASES = {
 def both_calls(sample, folder, flags):
     outputs = folder / "ligate.vcf.gz", folder / "gatk.vcf.gz"
     for caller, output in zip(("ligate", "gatk"), outputs):
-        run(call_command(caller, sample, output, *flags.split()))
+        tool(*call_command(caller, sample, output, *flags.split()))
     return outputs
 
 
 def test_calls_match_the_truth_set(shared_data, tmp_path):
     data = shared_data / "na12878-chr20"
-    run(call_command("ligate", real_sample(data, tmp_path), tmp_path / "calls.vcf.gz"))
+    tool(*call_command("ligate", real_sample(data, tmp_path), tmp_path / "calls.vcf.gz"))
     rows = [line.split() for line in (data / "confident.bed").read_text().splitlines()]
     confident = [(name, int(start), int(end)) for name, start, end, *_ in rows]
     scores = compare(read_alleles(tmp_path / "calls.vcf.gz"), read_alleles(data / "truth.vcf.gz"), confident)
@@ -91,9 +93,42 @@ def test_gap_quality_tags_are_used_as_gatk_uses_them(shared_data, tmp_path):
 def test_genotype_gvcfs_accepts_the_gvcf(shared_data, tmp_path):
     sample = real_sample(shared_data / "na12878-chr20", tmp_path)
     gvcf, direct, joint = (tmp_path / f"{name}.vcf.gz" for name in ("sample.g", "direct", "joint"))
-    run(call_command("ligate", sample, gvcf, *START.split(), "-ERC", "GVCF"))
-    run(call_command("ligate", sample, direct, *START.split()))
-    run(gatk_command("GenotypeGVCFs", "-R", sample.reference, "-V", gvcf, "-O", joint))
+    tool(*call_command("ligate", sample, gvcf, *START.split(), "-ERC", "GVCF"))
+    tool(*call_command("ligate", sample, direct, *START.split()))
+    tool(*gatk_command("GenotypeGVCFs", "-R", sample.reference, "-V", gvcf, "-O", joint))
     assert read_alleles(joint) == read_alleles(direct)
     assert len(read_records(joint)) > 80
     assert b":PGT:PID:" in gzip.decompress(joint.read_bytes())
+
+
+@needs_gatk
+@pytest.mark.slow
+@pytest.mark.parametrize("flags, checks", [("", ""), ("-ERC GVCF", "-gvcf")], ids=["VCF", "gVCF"])
+def test_validate_variants_accepts_the_output(shared_data, tmp_path, flags, checks):
+    sample, calls = real_sample(shared_data / "na12878-chr20", tmp_path), tmp_path / "calls.vcf.gz"
+    tool(*call_command("ligate", sample, calls, *SLICE.split(), *flags.split()))
+    tool(*gatk_command("ValidateVariants", "-R", sample.reference, "-V", calls, *SLICE.split(), *checks.split()))
+
+
+@needs_gatk
+@pytest.mark.slow
+def test_a_run_on_intervals_equals_gatk_after_marking_the_whole_file(tmp_path):
+    sample = make_sample(tmp_path, random_genome(300_000), hard=True, chimeric=0.05)
+    exome, table, marked, ready = (tmp_path / name for name in ("exome.bed", "table", "marked.bam", "ready.bam"))
+    exome.write_text("".join(f"chr{n}\t{at}\t{at + 900}\n" for n in (1, 2) for at in range(1000, 140_000, 9000)))
+    tool(*gatk_command("MarkDuplicates", "-I", sample.reads, "-O", marked, "-M", tmp_path / "m", "--CREATE_INDEX"))
+    for targets in exome, "chr1:50001-80000":  # The whole file is judged; distant mates are looked up.
+        common, theirs = ("-R", sample.reference, "-L", targets), tmp_path / "gatk.vcf.gz"
+        tool(*gatk_command("BaseRecalibrator", "-I", marked, *common, "--known-sites", sample.known, "-O", table))
+        tool(*gatk_command("ApplyBQSR", "-I", marked, *common, "-bqsr", table, "-O", ready))
+        tool(*gatk_command("HaplotypeCaller", "-I", ready, *common, "-O", theirs))
+        ours, reads = tmp_path / "ligate.vcf.gz", tmp_path / "ligate.bam"
+        ligate(*run_arguments(sample, ours), "-L", targets, "--output-bam", reads)
+        flagged = [
+            sorted((read.query_name, read.flag, read.is_proper_pair) for read in bam if read.flag & 0xD04 == 0x400)
+            for bam in map(pysam.AlignmentFile, (reads, ready))
+        ]
+        assert sum(not proper for *_, proper in flagged[1]) > 10
+        assert flagged[0] == flagged[1]
+        counts = compare_records(ours, theirs)
+        assert counts["whole"] == counts["either"] > 40

@@ -3,7 +3,6 @@
 import gzip
 import os
 import shlex
-import subprocess
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -28,11 +27,6 @@ def call_command(caller, sample, output, *flags):
     if caller == "gatk":
         return gatk_command("HaplotypeCaller", *common, "--native-pair-hmm-threads", 1)
     return [LIGATE, "call", *map(str, common), "--workers", "1", "--quiet"]
-
-
-def run(command):
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr[-3000:]
 
 
 def real_sample(source, folder, share=1.0, samples=1, reads="reads.bam"):

@@ -1,6 +1,7 @@
 """The regions and haplotypes of a sample, from ligate and from GATK's debugging output."""
 
 import copy
+import functools
 import re
 from unittest import mock
 
@@ -35,16 +36,14 @@ class Loaded:
         samples = self.caller.samples
         reads = overlapping_in(self.batch.take(passes_filters(self.batch, self.header, samples, self.options)))
         finder, found = RegionFinder(samples.of_group, self.options), []
+
+        def measure(contig, start, end):
+            bases = self.reference.fetch(self.header.contigs[contig], start, end)
+            return finder.measure(reads(contig, start, end), bases, start, self.header.lengths[contig])
+
         for contig, *span in self.spans:
             name = self.header.contigs[contig]
-            regions = finder.find(
-                lambda start, end, contig=contig: reads(contig, start, end),
-                lambda start, end, name=name: self.reference.fetch(name, start, end),
-                span,
-                span,
-                self.header.lengths[contig],
-                inactive=True,
-            )
+            regions = finder.find(functools.partial(measure, contig), span, span, inactive=True)
             found += [(name, *row) for row in zip(*(column.tolist() for column in regions))]
         return found
 

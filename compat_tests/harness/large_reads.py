@@ -1,6 +1,7 @@
 """Large inputs made quickly from small ones, and what a command spends on them."""
 
 import gzip
+import multiprocessing
 import os
 import re
 import subprocess
@@ -30,6 +31,16 @@ def run_measured(command, folder=None, environ=None):
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
     return Measured(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10)
+
+
+def once(path, make):
+    """In a child process: on Linux a command's peak memory starts at that of whoever ran it."""
+    if not path.exists():
+        child = multiprocessing.get_context("fork").Process(target=make, args=[path])
+        child.start()
+        child.join()
+        assert child.exitcode == 0
+    return path
 
 
 def _words(batch):

@@ -45,10 +45,11 @@ def random_genome(length, contigs=2, seed=1):
     return genome
 
 
-def make_sample(folder, genome, depth=30, read_length=150, hard=False, seed=1, amplicon=None):
+def make_sample(folder, genome, depth=30, read_length=150, hard=False, seed=1, amplicon=None, chimeric=0.0):
     """Build the sample unless `folder` has it. A hard one has clustered variants and indels of up to 50 bases.
 
     With `amplicon`, a length, only every other stretch of that length is sequenced, and `depth` pairs share its ends.
+    A `chimeric` share of the molecules join two distant places.
     """
     sample = Sample(Path(folder))
     if sample.reads.with_suffix(".bam.bai").exists():
@@ -71,7 +72,7 @@ def make_sample(folder, genome, depth=30, read_length=150, hard=False, seed=1, a
         sample.folder,
         f"art_illumina -q -ss {machine} -na -p -l {read_length} {library} -rs {seed} -i haplotypes.fa -o art",
     )
-    _name_and_duplicate(sample.folder, rng)
+    _name_and_duplicate(sample.folder, rng, chimeric)
     _shell(
         sample.folder,
         "samtools faidx ref.fa && samtools dict -o ref.dict ref.fa && bwa index ref.fa && "
@@ -126,14 +127,18 @@ def _mutate(bases, variants, copy):
     return "".join([*pieces, bases[done:]])
 
 
-def _name_and_duplicate(folder, rng):
+def _name_and_duplicate(folder, rng, chimeric):
     """Interleave the mates under Illumina names, and sequence some molecules twice."""
     with (
         (folder / "art1.fq").open() as ones,
         (folder / "art2.fq").open() as twos,
         (folder / "pairs.fq").open("w") as out,
     ):
-        for number, mates in enumerate(zip(zip(*[ones] * 4), zip(*[twos] * 4))):
+        stray = None
+        for number, (first, second) in enumerate(zip(zip(*[ones] * 4), zip(*[twos] * 4))):
+            mates = first, second
+            if chimeric and rng.random() < chimeric:
+                mates, stray = (first, stray or second), second
             for copy in range(1 + (rng.random() < DUPLICATED_SHARE)):
                 spot = (2 * number + copy) * 2654435761 % (96 * 30000 * 30000)
                 name = f"@SIM:1:FLOW:1:{1101 + spot % 96}:{spot // 96 % 30000}:{spot // 96 // 30000}\n"

@@ -121,9 +121,11 @@ def find():
     reads, bases = overlapping_in(batch_of(reference, lines)), pack([reference])[0]
     finder = RegionFinder(ONE_SAMPLE, CallerOptions())
 
+    def measure(start, end):
+        return finder.measure(reads(0, start, end), bases[start:end], start, len(bases))
+
     def regions(interval, span, inactive):
-        sources = lambda start, end: reads(0, start, end), lambda start, end: bases[start:end]
-        return list(zip(*(each.tolist() for each in finder.find(*sources, interval, span, len(bases), inactive))))
+        return list(zip(*(each.tolist() for each in finder.find(measure, interval, span, inactive))))
 
     return regions
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -19,6 +20,8 @@ from ligate.caller.windows import ContigWalker, Overlapping, Window
 from ligate.intervals.spans import CONTIG_SHIFT, Intervals, Span
 from ligate.reference.fasta import Reference
 from ligate_sink.bam_reading.header import BamHeader
+
+_CLUSTER_GAP = 1 << 14  # Loading this many bases between two intervals costs less than loading twice.
 
 
 @dataclasses.dataclass
@@ -82,7 +85,7 @@ class Caller:
 
     def _callable(self, spans: Iterable[Span], overlapping: Overlapping) -> Iterator[Span]:
         """The spans, cut to their contigs. One that the reference lacks is passed over, if it has no reads."""
-        for contig, start, end in spans:
+        for contig, start, end in self._joined(spans):
             if contig < 0:
                 continue
             name, start, end = self.header.contigs[contig], max(0, start), min(end, self.header.lengths[contig])
@@ -92,6 +95,15 @@ class Caller:
                 yield contig, start, end
             elif overlapping(contig, start, end).count:
                 self.reference.length(name)  # Raises, showing both sides' names.
+
+    def _joined(self, spans: Iterable[Span]) -> list[Span]:
+        """Spans with no interval between them become one, since each must look back over those before it."""
+        joined: list[Span] = []
+        for contig, start, end in spans:
+            if self.intervals is not None and joined and joined[-1][0] == contig and joined[-1][2] <= start:
+                start = start if self.intervals.within(contig, joined[-1][2], start) else joined.pop()[1]
+            joined.append((contig, start, end))
+        return joined
 
     def _write(self, span: Span, batches: Iterable[list[Site]], counts: Counter[str]) -> bytes:
         contig, start, _ = span
@@ -166,17 +178,22 @@ class _Run:
             self.counts,
         )
         start -= look_back
-        for low, high in _whole_intervals(caller.intervals, contig, start, end, caller.header.lengths[contig]):
-            yield walker.windows((low, high), max(low, start))
+        for interval, cluster in _whole_intervals(caller.intervals, contig, start, end, caller.header.lengths[contig]):
+            yield walker.windows(interval, max(interval[0], start), cluster)
 
 
 def _whole_intervals(
     intervals: Intervals | None, contig: int, start: int, end: int, length: int
-) -> list[tuple[int, int]]:
-    """Uncut, because regions are laid out from an interval's edges."""
+) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
+    """Uncut, because regions are laid out from an interval's edges. Each comes with the bounds of its cluster."""
     if intervals is None:
-        return [(0, length)]
+        yield (0, length), (0, length)
+        return
     origin = contig << CONTIG_SHIFT
-    first = intervals.ends.searchsorted(origin + max(0, start), "right")
-    last = intervals.starts.searchsorted(origin + end)
-    return list(zip((intervals.starts[first:last] - origin).tolist(), (intervals.ends[first:last] - origin).tolist()))
+    rows = slice(
+        intervals.ends.searchsorted(origin + max(0, start), "right"), intervals.starts.searchsorted(origin + end)
+    )
+    starts, ends = (intervals.starts[rows] - origin).tolist(), (intervals.ends[rows] - origin).tolist()
+    breaks = [row for row in range(len(starts)) if not row or starts[row] - ends[row - 1] > _CLUSTER_GAP]
+    for first, stop in itertools.pairwise([*breaks, len(starts)]):
+        yield from (((starts[row], ends[row]), (starts[first], ends[stop - 1])) for row in range(first, stop))

@@ -41,23 +41,23 @@ class RegionFinder:
         self._max_size = options.max_assembly_region_size
         self._min_size = min(options.min_assembly_region_size, self._max_size)
 
+    def measure(self, reads: ReadBatch, reference: Bytes, origin: int, contig_length: int) -> Activity:
+        """The activity over `reference`, from the filtered, downsampled reads that overlap it."""
+        return self._model.measure(reads, reference, origin, contig_length)
+
+    def usually_measured(self, bounds: tuple[int, int], start: int, end: int) -> tuple[int, int]:
+        """What `find` asks for, within `bounds`, unless it must look far back."""
+        reach = self._max_size + _SMOOTHING_REACH + 1
+        return max(bounds[0], start - self._max_size - reach), min(bounds[1], end + reach)
+
     def find(
         self,
-        reads: Callable[[int, int], ReadBatch],
-        reference: Callable[[int, int], Bytes],
+        measure: Callable[[int, int], Activity],
         interval: tuple[int, int],
         span: tuple[int, int],
-        contig_length: int,
         inactive: bool = False,
     ) -> Regions:
-        """Every active region of `interval` that overlaps `span`, whole; with `inactive`, the others too.
-
-        `reads(start, end)` gives the filtered, downsampled reads that overlap a range, in order.
-        """
-
-        def measure(start: int, end: int) -> Activity:
-            return self._model.measure(reads(start, end), reference(start, end), start, contig_length)
-
+        """Every active region of `interval` that overlaps `span`, whole; with `inactive`, the others too."""
         found: list[tuple[int, int, bool]] = []
         start, end = max(span[0], interval[0]), min(span[1], interval[1])
         while start < end:
@@ -80,6 +80,8 @@ class RegionFinder:
             if needed_from < measured_from:
                 pieces.insert(0, measure(needed_from, measured_from))
                 measured_from = needed_from
+            if not (inactive or any(len(piece.positions) for piece in pieces)):
+                return []
             profile = _smooth(Activity(*map(np.concatenate, zip(*pieces))), low, high)
             active = profile > self._threshold
             edges = _run_edges(active, low)

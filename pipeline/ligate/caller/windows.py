@@ -1,5 +1,6 @@
 """Walks along a contig in windows of bounded size, each with its usable reads, its reference and its regions."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ligate.caller.activity import Activity
 from ligate.caller.clipped_read import RegionReads
 from ligate.caller.options import CallerOptions
 from ligate.caller.read_filter import downsample, passes_filters
@@ -24,6 +26,7 @@ _SMALLEST_WINDOW = 1 << 10
 _FIRST_WINDOW = 1 << 13
 _LARGEST_WINDOW = 1 << 18
 _READS_PER_WINDOW = 1 << 15
+_NO_ACTIVITY = Activity(np.empty(0, np.int64), np.empty(0))
 
 
 class Region(NamedTuple):
@@ -43,6 +46,23 @@ class _Loaded:
         self.batch, self.filtered, self.downsampled = batch, filtered, downsampled
         self.reach = np.maximum.accumulate(batch.end)
         self.seen = batch.count + len(filtered) + len(downsampled)
+
+    def within(self, start: int, end: int) -> ReadBatch:
+        first, last = self.reach.searchsorted(start, "right"), self.batch.start.searchsorted(end)
+        return self.batch.take(slice(first, max(first, last)))
+
+
+class _Stretch(NamedTuple):
+    """What the windows from `start` to `end` need. Small intervals share one, and each has a window of its own."""
+
+    start: int
+    end: int
+    loaded: _Loaded
+    preparer: ReadPreparer
+    reference: Bytes  # From `origin` on; empty if there are no reads.
+    origin: int
+    measured: tuple[int, int]
+    activity: Activity
 
 
 class Window(NamedTuple):
@@ -82,27 +102,47 @@ class ContigWalker:
         self._contig, self._name, self._length = contig, header.contigs[contig], header.lengths[contig]
         # Enough for any region that touches a window, and for most of the finder's looks beyond it.
         self._margin = 3 * options.max_assembly_region_size + options.assembly_region_padding
+        self._stretch: _Stretch | None = None
+        self._size = _FIRST_WINDOW
 
-    def windows(self, interval: tuple[int, int], start: int) -> Iterator[Window]:
-        """Windows from `start` to the interval's end. Those past the owned span start small, as few are wanted."""
-        owned_end, size = self._owned[1], _FIRST_WINDOW
+    def windows(self, interval: tuple[int, int], start: int, cluster: tuple[int, int]) -> Iterator[Window]:
+        """Windows from `start` to the interval's end. Those past the owned span start small, as few are wanted.
+
+        `cluster` spans the intervals that lie close enough to this one to be loaded with it.
+        """
+        owned_end = self._owned[1]
         while start < interval[1]:
-            end = min(start + size, owned_end if start < owned_end else interval[1], interval[1])
-            low, high = max(0, start - self._margin), min(self._length, end + self._margin)
-            loaded = self._load(low, high)
-            preparer = ReadPreparer(loaded.batch, self._samples.of_group, self._options)
-            window = Window(start, end, [], preparer, np.empty(0, np.uint8), low)
-            if loaded.batch.count:
-                window = self._with_regions(window, interval, loaded, high)
-            self._count(window, loaded)
+            if self._stretch is None or not self._stretch.start <= start < self._stretch.end:
+                limit = min(owned_end, cluster[1]) if start < owned_end else interval[1]
+                self._stretch = self._open_stretch(start, min(start + self._size, limit), cluster)
+            stretch = self._stretch
+            end = min(stretch.end, interval[1])
+            window = Window(start, end, [], stretch.preparer, stretch.reference, stretch.origin)
+            if stretch.loaded.batch.count:
+                window = self._with_regions(window, interval, stretch)
+            self._count(window, stretch.loaded)
             yield window
-            if start < owned_end <= window.end:
-                size = _SMALLEST_WINDOW
-            elif loaded.seen > _READS_PER_WINDOW:
-                size = max(size // 2, _SMALLEST_WINDOW)
-            elif loaded.seen < _READS_PER_WINDOW // 2:
-                size = min(size * 2, _LARGEST_WINDOW)
             start = window.end
+
+    def _open_stretch(self, start: int, end: int, cluster: tuple[int, int]) -> _Stretch:
+        low, high = max(0, start - self._margin), min(self._length, end + self._margin)
+        loaded = self._load(low, high)
+        if start < self._owned[1] <= end:
+            self._size = _SMALLEST_WINDOW
+        elif loaded.seen > _READS_PER_WINDOW:
+            self._size = max(self._size // 2, _SMALLEST_WINDOW)
+        elif loaded.seen < _READS_PER_WINDOW // 2:
+            self._size = min(self._size * 2, _LARGEST_WINDOW)
+        preparer = ReadPreparer(loaded.batch, self._samples.of_group, self._options)
+        if not loaded.batch.count:
+            return _Stretch(start, end, loaded, preparer, np.empty(0, np.uint8), low, (0, 0), _NO_ACTIVITY)
+        bases = self._reference.fetch(self._name, low, high)
+        first, last = self._finder.usually_measured(cluster, start, end)
+        first, last = max(first, low), min(last, high)
+        activity = self._finder.measure(
+            loaded.within(first, last), bases[first - low : last - low], first, self._length
+        )
+        return _Stretch(start, end, loaded, preparer, bases, low, (first, last), activity)
 
     def _load(self, start: int, end: int) -> _Loaded:
         limit = self._options.max_reads_per_alignment_start
@@ -117,28 +157,24 @@ class ContigWalker:
             return _Loaded(batch, filtered, filtered[:0])
         return _Loaded(batch.take(kept), filtered, batch.start[~kept])
 
-    def _with_regions(self, window: Window, interval: tuple[int, int], loaded: _Loaded, high: int) -> Window:
-        low = window.origin
-        bases = self._reference.fetch(self._name, low, high)
+    def _activity(self, stretch: _Stretch, start: int, end: int) -> Activity:
+        if stretch.measured[0] <= start and end <= stretch.measured[1]:
+            rows = slice(*stretch.activity.positions.searchsorted((start, end)))
+            return Activity(stretch.activity.positions[rows], stretch.activity.values[rows])
+        bases = self._reference.fetch(self._name, start, end)
+        return self._finder.measure(self._load(start, end).within(start, end), bases, start, self._length)
 
-        def reads(start: int, end: int) -> ReadBatch:
-            source = loaded if low <= max(0, start) and min(end, self._length) <= high else self._load(start, end)
-            first, last = source.reach.searchsorted(start, "right"), source.batch.start.searchsorted(end)
-            return source.batch.take(slice(first, max(first, last)))
-
-        def reference(start: int, end: int) -> Bytes:
-            if low <= start and end <= high:
-                return bases[start - low : end - low]
-            return self._reference.fetch(self._name, start, end)
-
-        inactive = self._options.reference_confidence
-        found = self._finder.find(reads, reference, interval, (window.start, window.end), self._length, inactive)
+    def _with_regions(self, window: Window, interval: tuple[int, int], stretch: _Stretch) -> Window:
+        measure, loaded = functools.partial(self._activity, stretch), stretch.loaded
+        found = self._finder.find(measure, interval, (window.start, window.end), self._options.reference_confidence)
+        if not len(found.start):
+            return window
         padding = self._options.assembly_region_padding
         starts, ends = np.maximum(found.start - padding, 0), np.minimum(found.end + padding, self._length)
         first, last = loaded.reach.searchsorted(starts, "right"), loaded.batch.start.searchsorted(ends)
         columns = found.start, found.end, starts, ends, found.active, first, last
         regions = list(map(Region._make, zip(*[column[first < last].tolist() for column in columns])))
-        return window._replace(end=int(found.end.max(initial=window.end)), regions=regions, reference=bases)
+        return window._replace(end=int(found.end.max(initial=window.end)), regions=regions)
 
     def _count(self, window: Window, loaded: _Loaded) -> None:
         start, end = max(window.start, self._owned[0]), min(window.end, self._owned[1])

@@ -64,7 +64,7 @@ def with_rivals(reads: SortedReads, targets: Targets, work: Work) -> SortedReads
 
 
 def _distant_kin(near: Targets, contigs: Mapping[bytes, int], batch: ReadBatch) -> list[NDArray[np.int64]]:
-    """A column for each mate or primary that is not near: a key that the read shares with its rivals, and that place."""
+    """A column for each mate or primary that is not near: a key that the read shares with its rivals, and where."""
     rows = np.flatnonzero((batch.flag & (PAIRED | UNMAPPED | MATE_UNMAPPED) == PAIRED) & (batch.mate_contig >= 0))
     keys = five_prime_ends(batch) << 1
     mates = np.stack([keys[rows], batch.mate_contig[rows].astype(np.int64) << 32 | batch.mate_start[rows] + 1])

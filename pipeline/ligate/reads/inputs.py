@@ -84,8 +84,8 @@ def open_reads(
 ) -> SortedReads:
     """A sorted BAM is read where it lies. Anything else is first converted or sorted into the job's staging.
 
-    `reference` serves only to decode CRAM and "=", and `shard_size` is in bytes of BAM. Only reads within `padding` of the
-    `intervals` are loaded. Set `random_access` if views will be asked for overlaps before any pass over the reads.
+    `reference` serves only to decode CRAM and "=", and `shard_size` is in bytes of BAM. Only reads within `padding`
+    of the `intervals` are loaded. Set `random_access` if views will be asked for overlaps before any pass.
     """
     if shard_size is not None and shard_size < 1:
         raise InputError(f"the shard size must be at least 1 byte, not {shard_size}")
