@@ -1,6 +1,6 @@
 """The connector beside s3fs, obstore and pyarrow, on MinIO.
 
-python compat_tests/benchmarks/connector.py [small] [large] [join] [wide] [--delay 0.02] [--repeat 3]
+python compat_tests/benchmarks/connector.py [small] [large] [join] [--delay 0.02] [--repeat 3]
 """
 
 import argparse
@@ -8,7 +8,6 @@ import asyncio
 import os
 import random
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -50,7 +49,7 @@ class Obstore:
             BUCKET, endpoint=options["endpoint_url"], client_options={"allow_http": True}, **keys
         )
 
-    def _each(self, function, keys):
+    def each(self, function, keys):
         async def work():
             slots = asyncio.Semaphore(AT_ONCE)
 
@@ -65,13 +64,13 @@ class Obstore:
         return results
 
     def write(self, keys, data):
-        self._each(lambda key: obstore.put_async(self.store, key, data), keys)
+        self.each(lambda key: obstore.put_async(self.store, key, data), keys)
 
     def read(self, keys):
         async def get(key):
             return await (await obstore.get_async(self.store, key)).bytes_async()
 
-        return self._each(get, keys)
+        return self.each(get, keys)
 
     def count(self, folder):
         return len(obstore.list(self.store, folder).collect())
@@ -98,6 +97,16 @@ class Pyarrow:
             info.is_file
             for info in self.fs.get_file_info(pyarrow.fs.FileSelector(f"{BUCKET}/{folder}", recursive=True))
         )
+
+
+def clients_for(options):
+    peer = s3fs.S3FileSystem(**options, use_listings_cache=False, config_kwargs={"max_pool_connections": AT_ONCE})
+    return {
+        "ligate": Fsspec(ligate_fs.LigateFileSystem(**options)),
+        "s3fs": Fsspec(peer),
+        "obstore": Obstore(options),
+        "pyarrow": Pyarrow(options),
+    }
 
 
 def measure(action):
@@ -146,24 +155,6 @@ def large(clients, repeat):
     )
 
 
-def wide(clients, repeat, folder):
-    """100,000 keys under one prefix. They are made on MinIO's disk, as links to one object, which takes seconds."""
-    clients["ligate"].write(["seed"], b"x")
-    for number in range(100_000):
-        place = Path(folder, BUCKET, "wide", f"{number:06}")
-        place.mkdir(parents=True)
-        os.link(Path(folder, BUCKET, "seed", "xl.meta"), place / "xl.meta")
-    compare("list 100,000 keys", clients, lambda client: client.count("wide"), repeat, lambda count: count == 100_000)
-    fs = clients["ligate"].fs
-    for title, action in {
-        "status of one of them": lambda: fs.info(f"{BUCKET}/wide/050000"),
-        "status of a missing one": lambda: fs.exists(f"{BUCKET}/wide/absent"),
-        "glob that matches 100": lambda: fs.glob(f"{BUCKET}/wide/0777*"),
-    }.items():
-        wall, cpu, moved, _ = measure(action)
-        print(f"| {title} | {wall:.2f} ({cpu:.2f}) | | | | | | {moved.requests.total()} |", flush=True)
-
-
 def join(clients, setup, repeat):
     print(
         "\n| Join | Way | Seconds | Against serial | Bytes through the client | Requests |\n|---|---|---|---|---|---|"
@@ -205,20 +196,11 @@ def main():
     parser.add_argument("--repeat", type=int, default=3, help="the best of this many runs counts")
     asked = parser.parse_args()
     with (
-        tempfile.TemporaryDirectory() as folder,
-        minio_server(folder) as store,
+        minio_server() as store,
         delayed(store.endpoint_url, asked.delay) if asked.delay else nullcontext(store.endpoint_url) as endpoint,
     ):
         store.make_bucket(BUCKET)
-        options = {**store.options, "endpoint_url": endpoint}
-        clients = {
-            "ligate": Fsspec(ligate_fs.LigateFileSystem(**options)),
-            "s3fs": Fsspec(
-                s3fs.S3FileSystem(**options, use_listings_cache=False, config_kwargs={"max_pool_connections": AT_ONCE})
-            ),
-            "obstore": Obstore(options),
-            "pyarrow": Pyarrow(options),
-        }
+        clients = clients_for({**store.options, "endpoint_url": endpoint})
         for client in clients.values():
             client.write([f"warm/{number}" for number in range(AT_ONCE)], b"x")
         print("Seconds (the client's CPU seconds)\n")
@@ -231,8 +213,6 @@ def main():
             small(clients, asked.repeat)
         if "large" in asked.work:
             large(clients, asked.repeat)
-        if "wide" in asked.work:
-            wide(clients, asked.repeat, folder)
         if "join" in asked.work:
             join(clients, Fsspec(ligate_fs.LigateFileSystem(**store.options)), asked.repeat)
 

@@ -51,6 +51,7 @@ def test_mistakes_change_nothing(run, moto_store):
         "cp @d/f @e/f @x": InputError,
         "mv @d/f @e/f @x/": InputError,
         "mv @d/f @d": InputError,
+        "mv @d/* @e/f/": NotADirectoryError,
         "concat @absent @d/f": FileNotFoundError,
     }.items():
         with pytest.raises(error):
@@ -92,3 +93,11 @@ def test_a_download_follows_a_link_and_keeps_permissions(run, moto_store, tmp_pa
     assert ((tmp_path / "d/f").read_text(), (tmp_path / "d/f").stat().st_mode & 0o777) == ("new", 0o600)
     run("cp -r d/e/.. @up/")
     assert moto_store.keys() == ["new", "up/d/f"]
+
+
+def test_a_bucket_is_made_and_measured(run, moto_store):
+    bucket = moto_store.url("")[:-1] + "-new"
+    run(f"mkdir {bucket} {bucket}/empty")
+    moto_store.put("f", b"12345")
+    run(f"cp @f {bucket}/d/")
+    assert (run(f"ls {bucket}"), run(f"du {bucket}").split()[:2]) == (f"{bucket}/d/\n{bucket}/empty/\n", ["5", "1"])

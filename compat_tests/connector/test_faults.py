@@ -7,13 +7,15 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import AsyncMock
 
 import pytest
 
 from harness.stores_committer import Committer
 from harness.stores_strict import SMALL
-from ligate_fs import HadoopFileSystem, Job, LigateFileSystem, records
+from ligate_fs import HadoopFileSystem, Job, LigateFileSystem, records, uploads
 from ligate_fs.errors import FileChangedError
+from ligate_fs.s3.client import Client
 
 A, B, C = (random.Random(size).randbytes(size) for size in (30, 450, 20))
 
@@ -42,7 +44,7 @@ def first_try_of_each(fault, *operations):
     [
         ((503, "SlowDown"), ()),
         ("reset", ("Get", "List")),
-        ((200, "InternalError"), ("Complete", "Copy", "UploadPartCopy")),
+        ((200, "InternalError"), ("Complete", "Copy", "UploadPartCopy", "CreateUpload", "DeleteObjects", "List")),
         ("lose answer", ("Complete", "Put", "Copy", "UploadPart", "DeleteObjects")),
         ("fail first key", ("DeleteObjects",)),
         ((409, "ConditionalRequestConflict"), ("Put",)),
@@ -124,11 +126,8 @@ def put(strict, files):
 
 
 def assert_nothing_is_left(strict):
-    """An upload whose creation was the last request served holds no bytes, and is the one thing nobody recorded."""
     strict.fs.gc(strict.root, older_than=0)
-    client = strict.plain.client
-    for upload in client.list_multipart_uploads(Bucket=strict.root).get("Uploads", []):
-        assert not client.list_parts(Bucket=strict.root, Key=upload["Key"], UploadId=upload["UploadId"]).get("Parts")
+    assert strict.plain.uploads() == []
     strict.fs.rm(strict.fs.find(strict.root))
     assert strict.files() == {}
 
@@ -276,3 +275,38 @@ def test_of_racing_writers_one_wins_where_the_store_takes_no_conditions(strict, 
         errors = [closing.exception() for closing in [pool.submit(file.close) for file in files]]
     assert [type(error) for error in errors if error] == [FileChangedError if old else FileExistsError] * 2
     assert (strict.files(), strict.plain.uploads()) == ({"f": old + bytes([errors.index(None)]) * size}, [])
+
+
+def test_gc_claims_the_upload_of_a_lost_answer(strict):
+    strict.layer.fault = first_try_of_each("lose answer", "CreateUpload")
+    strict.fs.pipe(f"{strict.root}/f", B)
+    assert strict.plain.uploads() == ["f"]
+    assert_nothing_is_left(strict)
+
+
+def test_gc_spares_uploads_that_only_resemble_an_unrecorded_one(minio_store, monkeypatch):
+    store, fs = minio_store, LigateFileSystem(**minio_store.options)
+    create = Client.create_upload
+
+    async def die(client, *arguments):
+        await create(client, *arguments)
+        raise OSError("killed")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="killed"):
+        patch.setattr(Client, "create_upload", die)
+        patch.setattr(uploads, "abandon", AsyncMock())
+        fs.pipe(store.url("a b+é"), bytes(9 << 20))
+    store.client.create_multipart_upload(Bucket=store.bucket, Key="a b+é2")
+    theirs = store.client.create_multipart_upload(Bucket=store.bucket, Key="a b+é")["UploadId"]
+    store.client.upload_part(Bucket=store.bucket, Key="a b+é", UploadId=theirs, PartNumber=1, Body=b"x")
+    assert len(store.uploads()) == 3
+    fs.gc(store.bucket, older_than=0)
+    assert (sorted(store.uploads()), store.keys()) == (["a b+é", "a b+é2"], [])
+    assert store.client.list_parts(Bucket=store.bucket, Key="a b+é", UploadId=theirs)["Parts"]
+
+
+def test_a_conflict_at_the_end_of_an_exclusive_upload_is_a_lost_race(strict):
+    strict.layer.fault = first_try_of_each((409, "ConditionalRequestConflict"), "Complete")
+    with pytest.raises(FileExistsError):
+        strict.fs.pipe_file(f"{strict.root}/f", B, mode="create")
+    assert (strict.files(), strict.plain.uploads()) == ({}, [])

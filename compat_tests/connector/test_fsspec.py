@@ -1,6 +1,8 @@
 """The fsspec face, and the libraries that reach it by its entry point."""
 
 import asyncio
+import contextlib
+import gc
 import multiprocessing
 import pickle
 import random
@@ -168,3 +170,60 @@ def test_a_signed_url_needs_no_keys(minio_store):
     minio_store.put("a b", b"shared")
     url = LigateFileSystem(**minio_store.options).sign(minio_store.url("a b"))
     assert urllib.request.urlopen(url).read() == b"shared"
+
+
+@pytest.mark.parametrize("compression", [None, "gzip", "bz2", "xz", "zip"])
+@pytest.mark.parametrize(("mode", "data"), [("wb", b"new"), ("wt", "new")])
+@pytest.mark.parametrize("by_url", [True, False])
+def test_a_failed_block_publishes_nothing_however_the_file_is_wrapped(moto_store, by_url, mode, data, compression):
+    def opened(mode):
+        if by_url:
+            return fsspec.open(f"ligate://{moto_store.bucket}/f", mode, compression, **moto_store.options)
+        return LigateFileSystem(**moto_store.options).open(moto_store.url("f"), mode, compression=compression)
+
+    with pytest.raises(KeyError), opened(mode) as file:
+        file.write(data)
+        raise KeyError
+    del file
+    gc.collect()
+    assert moto_store.keys() == []
+    with opened(mode) as file:
+        file.write(data)
+    with opened("rb") as written:
+        assert written.read() == b"new"
+
+
+def test_a_file_that_is_closed_on_purpose_is_published_during_an_error_too(moto_store):
+    fs = LigateFileSystem(**moto_store.options)
+    log = fs.open(moto_store.url("log"), "w")
+    try:
+        raise KeyError
+    except KeyError:
+        log.close()
+        with fs.open(moto_store.url("note"), "w"):
+            pass
+    with pytest.raises(KeyError), contextlib.ExitStack() as stack:
+        stack.callback(fs.write_text, moto_store.url("report"), "failed")
+        raise KeyError
+    with pytest.raises(SystemExit), fs.open(moto_store.url("done"), "w"):
+        sys.exit(0)
+    assert moto_store.keys() == ["done", "log", "note", "report"]
+
+
+def test_a_rewritten_file_keeps_its_key_class_and_tags(moto_store):
+    fs, root, plain = LigateFileSystem(**moto_store.options), moto_store.bucket, moto_store.client
+    kept = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": "mine", "StorageClass": "STANDARD_IA"}
+    plain.put_object(Bucket=root, Key="d/f", Body=b"a", Tagging="a%20b=c%2Bd", **kept)
+    with fs.open(f"{root}/d/f", "ab") as file:
+        file.write(b"b")
+    fs.mv(f"{root}/d/f", f"{root}/d/g")
+    fs.mv(f"{root}/d", f"{root}/e", recursive=True)
+    assert kept.items() <= plain.head_object(Bucket=root, Key="e/g").items()
+    assert plain.get_object_tagging(Bucket=root, Key="e/g")["TagSet"] == [{"Key": "a b", "Value": "c+d"}]
+
+
+def test_records_are_not_archived_with_the_file(strict):
+    LigateFileSystem(**strict.options, s3_additional_kwargs={"StorageClass": "GLACIER"}).pipe(
+        f"{strict.root}/f", bytes(500)
+    )
+    assert [call.operation for call in strict.layer.calls if "x-amz-storage-class" in call.headers] == ["CreateUpload"]

@@ -10,8 +10,10 @@ import hashlib
 import html
 import re
 import threading
+from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from urllib.parse import unquote
 
 import aiohttp
@@ -47,6 +49,8 @@ def operation_of(request):
         return {"PUT": put, "POST": "Complete", "DELETE": "Abort", "GET": "ListParts"}[request.method]
     if request.method == "POST":
         return "DeleteObjects" if "delete" in query else "CreateUpload"
+    if "uploads" in query:
+        return "ListUploads"
     if "list-type" in query:
         return "List"
     return "Copy" if copies else request.method.title()
@@ -62,6 +66,7 @@ class StrictLayer:
     def reset(self, rules=SMALL):
         self.rules, self.fault, self.calls, self.refused = rules, None, [], []
         self._parts = {}
+        self._begun = defaultdict(lambda: b"2010-01-01T00:00:00Z")  # moto gives every upload one date
 
     async def handle(self, request):
         call = Call(operation_of(request), unquote(request.rel_url.raw_path)[1:], request.headers, await request.read())
@@ -80,6 +85,9 @@ class StrictLayer:
             body = call.body.replace(failed[0], b"<Object><Key>no such key</Key></Object>") if failed else call.body
             status, headers, content = await self._forward(request.method, request.raw_path, call.headers, body)
             self._note(call, request.query, status, content, size)
+        if call.operation == "ListUploads":
+            content = re.sub(rb"(?s)(<UploadId>(.*?)<.*?<Initiated>)[^<]*", lambda m: m[1] + self._begun[m[2]], content)
+            headers["Content-Length"] = str(len(content))
         if failed:
             content = b"<DeleteResult><Error><Key>%s</Key><Code>InternalError</Code></Error></DeleteResult>" % failed[1]
             headers["Content-Length"] = str(len(content))
@@ -133,7 +141,7 @@ class StrictLayer:
             size, etag = await self._head(headers["x-amz-copy-source"], call)
             if headers.get("x-amz-copy-source-if-match", etag) != etag:
                 raise Refusal(412, "PreconditionFailed")
-            if "If-None-Match" in headers:
+            if rules.copy_condition_prefix + "If-None-Match" in headers:
                 status, *_ = await self._forward(
                     "HEAD", "/" + URL(call.path).raw_path, {"Authorization": headers["Authorization"]}
                 )
@@ -168,6 +176,7 @@ class StrictLayer:
             return
         if call.operation == "CreateUpload":
             self._parts[html.unescape(re.search(r"<UploadId>(.*?)<", content.decode())[1])] = {}
+            self._begun[re.search(rb"<UploadId>(.*?)<", content)[1]] = datetime.now(UTC).isoformat().encode()
         elif "partNumber" in query:
             self._parts[query["uploadId"]][int(query["partNumber"])] = size
         elif call.operation in ("Complete", "Abort"):

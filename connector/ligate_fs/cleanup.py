@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ligate_fs.s3.client import Client
 
 _UPLOAD_LEASE = f"/{paths.HIDDEN}/leases/upload-"
+_ANNOUNCED_SECONDS = 5
 
 
 async def briefly(work: Awaitable[None]) -> None:
@@ -43,10 +44,24 @@ async def abort_recorded(store: Store, leases: Sequence[str]) -> None:
             found = await records.read(store, path, "upload")
         except InputError:
             return
-        if found:
+        if found and found[0]["upload"]:
             await store.abort_upload(found[0]["path"], found[0]["upload"])
+        elif found and not paths.is_local(path):
+            await _abort_announced(cast("Client", store), found[0]["path"], found[1].mtime)
 
     await each(abort, leases)
+
+
+async def _abort_announced(client: "Client", path: str, announced: float) -> None:
+    """Abort an upload whose maker never learned or recorded its id.
+
+    A store tells only an upload's key, time and parts. So it must be the one with no parts that began just then.
+    """
+    with suppress(PermissionError):
+        begun = [one for one, time in await client.uploads_to(path) if -1 <= time - announced <= _ANNOUNCED_SECONDS]
+        empty = [upload for upload in begun if await client.upload_is_empty(path, upload)]
+        if len(empty) == 1:
+            await client.abort_upload(path, empty[0])
 
 
 async def abort_uploads(store: Store, staging: str) -> int:

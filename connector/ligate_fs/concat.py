@@ -120,7 +120,7 @@ async def settle(client: "Client", journal: str, record: records.Record) -> None
     leases = await list_objects(client, uploads.lease_prefix(target))
     for found in await each(lambda stored: records.read(client, stored.path, "upload"), leases):
         if found and found[0].get("token") == token:
-            await client.abort_upload(target, found[0]["upload"])
+            await cleanup.abort_recorded(client, [found[1].path])
             await client.delete([found[1].path])
     entry = await probe(client, target)
     applied = entry is not None and entry.kind != "deferred" and await joining.token_of(client, entry) == token

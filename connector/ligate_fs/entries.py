@@ -6,10 +6,12 @@ over an older one. The suffix sorts just before "/", so one listing finds a path
 """
 
 import errno
+import os
 import re
 import secrets
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing, suppress
+from itertools import chain
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from ligate_fs import paths
@@ -22,9 +24,10 @@ if TYPE_CHECKING:
 
 Kind = Literal["object", "directory", "manifest", "deferred", "pending"]
 
-MARK = ".~ligate."
+MARK = paths.MARK
 _STAND_IN = re.compile(r"(.*[^/])\.~ligate\.(manifest|deferred|pending)\.([0-9a-f]{14})\.([0-9]{1,19})", re.DOTALL)
-_PROBE_KEYS = 20
+_PROBE_KEYS, _PAGE = 20, 1000
+_FOLDERS_SINGLY = 32
 
 
 class Entry(NamedTuple):
@@ -38,6 +41,8 @@ class Entry(NamedTuple):
     shadowed: tuple["Entry", ...] = ()
     """Stand-ins for the same path that lost. Only a listing finds them."""
     headers: Mapping[str, str] | None = None
+    hides_folder: bool = False
+    """A listing showed keys below this file's name too."""
 
     @property
     def is_directory(self) -> bool:
@@ -84,6 +89,23 @@ def files_of(objects: Iterable[Stored]) -> dict[str, Entry]:
     return files
 
 
+def _named(objects: Iterable[Stored], directories: Iterable[str]) -> dict[str, Entry]:
+    found = files_of(objects)
+    for path in directories:
+        found[path] = found[path]._replace(hides_folder=True) if path in found else Entry(path)
+    return found
+
+
+def _folders_of(objects: Iterable[Stored], root: str) -> set[str]:
+    """The folders below `root` that these objects lie in."""
+    folders: set[str] = set()
+    for stored in objects:
+        path = stored.path
+        while len(path := paths.parent(path)) > len(root) and path not in folders:
+            folders.add(path)
+    return folders
+
+
 async def probe(client: "Client", path: str) -> Entry | None:
     """What is at this path, with its shadowed stand-ins. It takes one listing, or two among many similar names."""
     if paths.is_bucket(path):
@@ -98,7 +120,7 @@ async def probe(client: "Client", path: str) -> Entry | None:
                         [stored.path for stored in page.objects] + [f"{d}/" for d in page.directories], default=""
                     )
                     if not page.truncated or last >= path + "/":
-                        return files_of(objects).get(path) or (Entry(path) if path in page.directories else None)
+                        return _named(objects, page.directories).get(path)
                     if after is None and last < path + MARK:
                         break
     except PermissionError:
@@ -154,38 +176,40 @@ def require_file(path: str, entry: Entry | None) -> Entry:
 
 async def probe_many(client: "Client", wanted: Iterable[str]) -> dict[str, Entry | None]:
     """Like `probe` for each path, but neighbours share a listing for as long as that is the cheaper way."""
-    by_parent: dict[str, list[str]] = {}
-    for path in sorted(set(wanted)):
-        by_parent.setdefault(paths.parent(path), []).append(path)
+    missing = sorted(set(wanted))
     found: dict[str, Entry | None] = {}
 
-    async def scan(group: list[str]) -> None:
-        shared = next((at for at, (a, b) in enumerate(zip(group[0], group[-1])) if a != b), len(group[0]))
+    async def scan(group: list[str], shallow: bool) -> None:
         objects: list[Stored] = []
         directories: set[str] = set()
         reached, pages_left = "", len(group) // 20 + 1
-        async with aclosing(client.pages(group[0][:shared], shallow=True)) as pages:
+        prefix = os.path.commonprefix([group[0], group[-1]])  # noqa: RUF071
+        after = group[0][:-1] if len(group[0]) > len(prefix) + 1 else None
+        async with aclosing(client.pages(prefix, shallow=shallow, after=after, limit=_PAGE)) as pages:
             async for page in pages:
                 objects += page.objects
                 directories.update(page.directories)
                 pages_left -= 1
-                reached = objects[-1].path if objects else ""
-                if not page.truncated:
-                    reached = group[-1][:shared] + "\U0010ffff"
+                reached = prefix + "\U0010ffff" if not page.truncated else objects[-1].path if objects else ""
                 if not pages_left or reached > group[-1] + "/":
                     break
-        files = files_of(objects)
-        for path in group:
-            if path + "/" < reached:
-                found[path] = files.get(path) or (Entry(path) if path in directories else None)
+        named = _named(objects, directories if shallow else _folders_of(objects, ""))
+        found.update((path, named.get(path)) for path in group if path + "/" < reached)
 
-    async def single(path: str) -> None:
-        found[path] = await probe(client, path)
+    def grouped(key: Callable[[str], str]) -> list[list[str]]:
+        groups: dict[str, list[str]] = {}
+        for path in missing:
+            if path not in found and not paths.is_bucket(path):
+                groups.setdefault(key(path), []).append(path)
+        return list(groups.values())
 
     with suppress(PermissionError):
-        await each(scan, [group for parent, group in by_parent.items() if parent and len(group) > 2])
-    await each(single, [path for group in by_parent.values() for path in group if path not in found])
-    return found
+        # Files that are spread over a tree share a listing of all of it.
+        trees = [group for group in grouped(paths.bucket) if len(set(map(paths.parent, group))) > _FOLDERS_SINGLY]
+        await each(lambda group: scan(group, shallow=False), trees)
+        await each(lambda group: scan(group, shallow=True), [group for group in grouped(paths.parent) if group[2:]])
+    rest = [path for path in missing if path not in found]
+    return found | dict(zip(rest, await each(lambda path: probe(client, path), rest)))
 
 
 def is_hidden(path: str, root: str) -> bool:
@@ -202,8 +226,30 @@ async def children(client: "Client", path: str, stem: str = "") -> list[Entry] |
         directories += page.directories
     if not (objects or directories or paths.is_bucket(path)):
         return None
-    found = {name: Entry(name) for name in directories if paths.name(name) not in (paths.HIDDEN, "")}
-    return sorted((found | files_of(objects)).values(), key=lambda entry: entry.path)
+    shown = [name for name in directories if paths.name(name) not in (paths.HIDDEN, "")]
+    return sorted(_named(objects, shown).values(), key=lambda entry: entry.path)
+
+
+async def within_levels(client: "Client", path: str, levels: int, stem: str = "") -> list[Entry]:
+    """A directory and what lies at most this many levels below it. A tree that fits one page takes one request."""
+    if levels > 1:
+        async with aclosing(client.pages(f"{path}/{stem}", limit=_PAGE)) as pages:
+            page = await anext(pages)
+        if not page.truncated:
+            objects = [stored for stored in page.objects if not is_hidden(stored.path, path)]
+            folders = [name for name in _folders_of(page.objects, paths.parent(path)) if _is_shown(name, path)]
+            depth = path.count("/") + levels
+            return [entry for entry in _named(objects, folders).values() if entry.path.count("/") <= depth]
+    level = await children(client, path, stem)
+    if level is None:
+        return []
+    folders = [entry.path for entry in level if entry.is_directory and levels > 1]
+    deeper = await each(lambda folder: within_levels(client, folder, levels - 1), folders)
+    return list({entry.path: entry for entry in chain([Entry(path)], level, *deeper)}.values())
+
+
+def _is_shown(folder: str, root: str) -> bool:
+    return not is_hidden(folder + "/", root) and folder[-1] != "/"
 
 
 async def descendants(client: "Client", path: str, stem: str = "") -> AsyncIterator[list[Entry]]:
@@ -219,7 +265,7 @@ async def descendants(client: "Client", path: str, stem: str = "") -> AsyncItera
             missing = []
             while directory not in seen:
                 seen.add(directory)
-                if not is_hidden(directory + "/", path) and directory[-1] != "/":
+                if _is_shown(directory, path):
                     missing.append(Entry(directory))
                 directory = paths.parent(directory)
             batch += reversed(missing)

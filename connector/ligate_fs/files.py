@@ -1,8 +1,12 @@
 """The file objects of the fsspec face."""
 
+import dis
+import sys
+import traceback
 from typing import Any
 
 from fsspec.asyn import AbstractAsyncStreamedFile
+from fsspec.compression import compr
 from fsspec.spec import AbstractBufferedFile
 
 from ligate_fs.sources import Source
@@ -38,12 +42,13 @@ class ReadFile(AbstractBufferedFile):
 
 
 class WriteFile(AbstractBufferedFile):
-    """Publishes on close, or on commit inside a transaction. Leaving a `with` block by an error publishes nothing."""
+    """Publishes on close, or on commit inside a transaction. A `with` block that fails publishes nothing."""
 
     def __init__(self, fs: Any, path: str, mode: str, writer: ObjectWriter, autocommit: bool) -> None:
         self._stream = OutputStream(writer)
         super().__init__(fs, path, mode, autocommit=autocommit)
         self.loc = writer.size
+        self._earlier_error = sys.exception()
 
     def write(self, data: Any) -> int:
         if self.closed:
@@ -64,10 +69,36 @@ class WriteFile(AbstractBufferedFile):
         self.autocommit = False
         self._stream.abort()
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind:
+    def close(self) -> None:
+        if not self.closed and sys.exception() is not self._earlier_error and _leaving_a_failed_block():
             self.discard()
-        self.close()
+        super().close()
+
+
+def _leaving_a_failed_block() -> bool:
+    """Whether a `with` statement is calling its `__exit__` because of a failure.
+
+    Only the stack can tell: `fsspec.open`, text mode and compressors all drop the error and just call `close`.
+    """
+    error = sys.exception()
+    if error is None or isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
+        return False
+    unwinding = dis.opmap["WITH_EXCEPT_START"]
+    return any(frame.f_code.co_code[frame.f_lasti] == unwinding for frame, _ in traceback.walk_stack(sys._getframe()))
+
+
+def compressing(file: WriteFile, compression: str | None) -> Any:
+    """fsspec's compressor, made to close the file too. Left to the garbage collector, a failure would go unseen."""
+    outer = compr[compression](file, mode="w")
+    finish = outer.close
+
+    def close() -> None:
+        with file:
+            finish()
+
+    if outer is not file:
+        outer.close = close
+    return outer
 
 
 class AsyncFile(AbstractAsyncStreamedFile):

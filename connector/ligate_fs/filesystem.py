@@ -8,150 +8,55 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from glob import has_magic
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import fsspec
-from fsspec.asyn import AsyncFileSystem
 from fsspec.callbacks import DEFAULT_CALLBACK
+from fsspec.core import get_compression
 from fsspec.utils import stringify_path
 
-from ligate_fs import concat, garbage, joining, namespace, paths, transfers
-from ligate_fs.entries import Entry, children, descendants, lookup, probe, probe_many, require_file
-from ligate_fs.errors import InputError, NoSuchBucketError, path_error
-from ligate_fs.files import AsyncFile, ReadFile, WriteFile
-from ligate_fs.loop import each, get_loop, run
+from ligate_fs import concat, garbage, joining, manifests, namespace, paths, transfers
+from ligate_fs.browsing import BrowsingFileSystem, listed, remembering
+from ligate_fs.entries import check_writable, probe, probe_many, require_file
+from ligate_fs.errors import InputError, path_error
+from ligate_fs.files import AsyncFile, ReadFile, WriteFile, compressing
+from ligate_fs.loop import each, run
 from ligate_fs.pieces import read_object
 from ligate_fs.removal import remove_files, remove_tree
-from ligate_fs.settings import Settings, StorageOptions, object_headers
+from ligate_fs.settings import StorageOptions, object_headers
 from ligate_fs.sources import Source, pin, source_of
-from ligate_fs.store import ABSENT, client_for
+from ligate_fs.store import ABSENT
 from ligate_fs.uploads import Progress
 from ligate_fs.writers import ObjectWriter
 
-if TYPE_CHECKING:
-    from ligate_fs.s3.client import Client
 
-Info = dict[str, Any]
-_FILES_AT_ONCE = 32
+def _blocking(name: str) -> Any:
+    """Unlike the twin that fsspec would make, this stops the work and cleans up when it is interrupted."""
+
+    def method(self: "LigateFileSystem", *args: Any, timeout: float | None = None, **kwargs: Any) -> Any:
+        return run(asyncio.wait_for(getattr(self, f"_{name}")(*args, **kwargs), timeout))
+
+    method.__name__, method.__doc__ = name, getattr(fsspec.AbstractFileSystem, name).__doc__
+    return method
 
 
-class LigateFileSystem(AsyncFileSystem):
+class LigateFileSystem(BrowsingFileSystem):
     """An S3 filesystem that takes s3fs's options, and adds `concat`, `merge` of any sizes, manifests and `gc`."""
 
-    protocol: str | tuple[str, ...] = "ligate"
-    root_marker = ""
-    # Instances hold only their settings. Connections are shared below them, and follow the environment.
-    cachable = False
-
-    def __init__(
-        self, asynchronous: bool = False, loop: Any = None, batch_size: int | None = None, **options: Any
-    ) -> None:
-        self.settings = Settings.parse(options)
-        super().__init__(asynchronous=asynchronous, loop=loop or get_loop(), batch_size=batch_size)
-
-    @property
-    def loop(self) -> asyncio.AbstractEventLoop:
-        """Unlike fsspec's own, this works after a fork."""
-        return self._loop if self._loop and self._pid == os.getpid() else get_loop()
-
-    @property
-    def _client(self) -> "Client":
-        return client_for(self.settings)
-
-    @classmethod
-    def _strip_protocol(cls, path: Any) -> Any:
-        if isinstance(path, list):
-            return [cls._strip_protocol(item) for item in path]
-        text = os.fspath(path)
-        scheme, separator, rest = text.partition("://")
-        return (rest if separator and scheme in paths.SCHEMES else text).strip("/")
-
-    async def _entry(self, path: str) -> Entry:
-        if entry := await lookup(self._client, path) if path else Entry(""):
-            return entry
-        raise path_error(errno.ENOENT, paths.to_url(path))
+    put, get, copy, pipe, rm = map(_blocking, ["put", "get", "copy", "pipe", "rm"])
+    put_file, get_file, cp_file, pipe_file = map(_blocking, ["put_file", "get_file", "cp_file", "pipe_file"])
 
     async def _source(self, path: str) -> Source:
+        if entry := listed(path):
+            return await source_of(self._client, require_file(path, entry))
         return await pin(self._client, path)
-
-    async def _info(self, path: str, **kwargs: Any) -> Info:
-        entry = await self._entry(self._strip_protocol(path))
-        return _describe(entry) | ({"ContentType": entry.headers.get("content-type")} if entry.headers else {})
-
-    async def _isfile(self, path: str) -> bool:
-        return await self._type(path) == "file"
-
-    async def _isdir(self, path: str) -> bool:
-        return await self._type(path) == "directory"
-
-    async def _type(self, path: str) -> str | None:
-        """Unlike fsspec's own checks, this does not take an unreachable store for a missing file."""
-        try:
-            return str((await self._info(path))["type"])
-        except FileNotFoundError:
-            return None
-
-    async def _ls(self, path: str, detail: bool = False, **kwargs: Any) -> list[Info] | list[str]:
-        path = self._strip_protocol(path)
-        found = await children(self._client, path) if path else [Entry(name) for name in await self._client.buckets()]
-        if found is None:
-            found = [await self._entry(path)]
-        return [_describe(entry) for entry in found] if detail else [entry.path for entry in found]
-
-    def ls(self, path: str, detail: bool = False, **kwargs: Any) -> list[Any]:
-        return run(self._ls(path, detail))
-
-    async def _find(
-        self,
-        path: str,
-        maxdepth: int | None = None,
-        withdirs: bool = False,
-        detail: bool = False,
-        prefix: str = "",
-        **kwargs: Any,
-    ) -> list[str] | dict[str, Info]:
-        path = self._strip_protocol(path)
-        if maxdepth is not None and maxdepth < 1:
-            raise ValueError("maxdepth must be at least 1")
-        try:
-            if maxdepth is None and path:
-                found = [entry async for batch in descendants(self._client, path, prefix) for entry in batch]
-            else:
-                found = await self._find_by_levels(path, maxdepth or 1, prefix)
-        except NoSuchBucketError:
-            found = []
-        if not found and not prefix and (entry := await self._entry(path) if await self._exists(path) else None):
-            found = [entry]
-        found = sorted(
-            (entry for entry in found if withdirs or entry.kind != "directory"), key=lambda entry: entry.path
-        )
-        return {entry.path: _describe(entry) for entry in found} if detail else [entry.path for entry in found]
-
-    async def _find_by_levels(self, path: str, levels: int, stem: str) -> list[Entry]:
-        level = (
-            await children(self._client, path, stem) if path else [Entry(name) for name in await self._client.buckets()]
-        )
-        if level is None:
-            return []
-        found = [Entry(path), *level] if path else [*level]
-        for _ in range(levels - 1):
-            directories = [entry.path for entry in level if entry.is_directory]
-            listings = await each(lambda directory: children(self._client, directory), directories)
-            level = [entry for listing in listings for entry in listing or []]
-            found += level
-        return found
-
-    async def _du(
-        self, path: str, total: bool = True, maxdepth: int | None = None, withdirs: bool = False, **kwargs: Any
-    ) -> Any:
-        found: Any = await self._find(path, maxdepth, withdirs, detail=True)
-        sizes = {name: info["size"] for name, info in found.items()}
-        return sum(sizes.values()) if total else sizes
 
     def sign(self, path: str, expiration: int = 3600, **kwargs: Any) -> str:
         """A URL from which anybody can fetch this plain object, for that many seconds."""
         if kwargs.get("client_method", "get_object") != "get_object":
             raise InputError(f"ligate signs only get_object, not {kwargs['client_method']}")
+        if not 1 <= expiration <= 7 * 24 * 3600:
+            raise InputError(f"a signed URL lasts from 1 second to 7 days, not {expiration} seconds")
         path = self._strip_protocol(path)
         if require_file(path, run(self._entry(path))).kind != "object":
             raise InputError(f"{paths.to_url(path)}: only ligate can read this file; materialize it first")
@@ -184,15 +89,20 @@ class LigateFileSystem(AsyncFileSystem):
             source = await self._source(path)
         return await source.fetch(*slice(start, end).indices(source.size)[:2])
 
-    async def _writer(self, path: str, mode: str, parameters: dict[str, Any]) -> ObjectWriter:
-        """`mode` starts with "w", "x" or "a". Capitalised parameters, as boto3 spells them, describe the new object."""
+    async def _writer(self, path: str, mode: str, parameters: dict[str, Any], look: bool = True) -> ObjectWriter:
+        """`mode` starts with "w", "x" or "a". Capitalised parameters, as boto3 spells them, describe the new object.
+
+        `look` is for a manifest that the write may beat, at the cost of a request beside it.
+        """
         old = None if mode[0] == "w" else await probe(self._client, path)
         if old and mode[0] == "x":
             raise path_error(errno.EEXIST, paths.to_url(path))
         if old:
             return await namespace.appender(self._client, require_file(path, old))
         expect = None if mode[0] == "w" else ABSENT
-        return ObjectWriter(self._client, path, expect=expect, headers=_headers(parameters))
+        return ObjectWriter(
+            self._client, path, expect=expect, headers=_headers(parameters), replaces_manifest=look and expect is None
+        )
 
     async def _pipe_file(self, path: str, value: Any, mode: str = "overwrite", **kwargs: Any) -> None:
         data = (
@@ -206,7 +116,7 @@ class LigateFileSystem(AsyncFileSystem):
             if data:
                 raise path_error(errno.EISDIR, os.fspath(path), "a name that ends with / is a directory")
             return await namespace.mkdirs(self._client, self._strip_protocol(path))
-        writer = await self._writer(self._strip_protocol(path), "x" if mode == "create" else "w", kwargs)
+        writer = await self._writer(self._strip_protocol(path), "x" if mode == "create" else "w", kwargs, look=False)
         writer.add(data)
         await writer.finish()
 
@@ -226,40 +136,57 @@ class LigateFileSystem(AsyncFileSystem):
             kind, encoding = mimetypes.guess_type(lpath)
             if kind and not encoding and "content-type" not in dict(self.settings.write_headers):
                 kwargs.setdefault("ContentType", kind)
-            writer = await self._writer(self._strip_protocol(rpath), "x" if mode == "create" else "w", kwargs)
+            path = self._strip_protocol(rpath)
+            kwargs.get("written", set()).add(path)
+            writer = await self._writer(path, "x" if mode == "create" else "w", kwargs, look="written" not in kwargs)
             await transfers.upload(lpath, writer, callback.relative_update)
 
     async def _get_file(self, rpath: str, lpath: str, callback: Any = DEFAULT_CALLBACK, **kwargs: Any) -> None:
         _refuse_versions(kwargs)
-        entry = await self._entry(self._strip_protocol(rpath))
-        if entry.is_directory:
+        try:
+            source = await self._source(self._strip_protocol(rpath))
+        except IsADirectoryError:
             Path(lpath).mkdir(parents=True, exist_ok=True)
         else:
-            callback.set_size(entry.size)
-            await transfers.download(
-                await source_of(self._client, entry), str(Path(lpath).resolve()), callback.relative_update
-            )
+            callback.set_size(source.size)
+            await transfers.download(source, str(Path(lpath).absolute()), callback.relative_update)
 
-    async def _put(self, *args: Any, batch_size: int | None = None, **kwargs: Any) -> Any:
-        """Each transfer holds several parts in memory, so far fewer run at once than fsspec would allow."""
-        return await super()._put(
-            *map(stringify_path, args), batch_size=batch_size or self.batch_size or _FILES_AT_ONCE, **kwargs
-        )
+    async def _get(self, *args: Any, **kwargs: Any) -> Any:
+        with remembering():
+            return await super()._get(*map(stringify_path, args), **kwargs)
 
-    async def _get(self, *args: Any, batch_size: int | None = None, **kwargs: Any) -> Any:
-        return await super()._get(
-            *map(stringify_path, args), batch_size=batch_size or self.batch_size or _FILES_AT_ONCE, **kwargs
-        )
+    async def _put(self, *args: Any, **kwargs: Any) -> Any:
+        return await self._write_many(super()._put, args, kwargs)
+
+    async def _copy(
+        self, path1: Any, path2: Any, recursive: bool = False, on_error: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        """In a recursive copy fsspec would ignore whatever is missing, the destination's bucket included."""
+        return await self._write_many(super()._copy, [path1, path2, recursive, on_error or "raise", *args], kwargs)
+
+    async def _write_many(self, method: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Each file's write notes its path, so that one look at the end finds the manifests that they beat."""
+        written = kwargs.setdefault("written", set())
+        with remembering():
+            result = await method(*map(stringify_path, args), **kwargs)
+        await manifests.discard_beaten(self._client, written)
+        return result
 
     async def _cp_file(self, path1: str, path2: str, progress: Progress = None, **kwargs: Any) -> None:
         """The copy of a manifest is a plain object, which depends on no source."""
         entry, path = await self._entry(self._strip_protocol(path1)), self._strip_protocol(path2)
+        if entry.is_directory:
+            return
         kwargs.get("written", set()).add(path)
         kwargs.pop("MetadataDirective", None)
-        if not entry.is_directory and entry.path != path:
+        if entry.path != path:
             if path in kwargs.get("moving", ()):
                 raise InputError(f"{paths.to_url(path)} is both a source and a destination of this move")
-            await transfers.copy(self._client, entry, path, progress, _headers(kwargs))
+            check_writable(path)
+            write = joining.copy_file(
+                self._client, entry, path, changes=_headers(kwargs), progress=progress, renaming="moving" in kwargs
+            )
+            await (write if "written" in kwargs else manifests.replacing(self._client, path, write))
 
     async def _mv_file(self, path1: str, path2: str, progress: Progress = None) -> None:
         source, destination = self._strip_protocol(path1), self._strip_protocol(path2)
@@ -284,18 +211,11 @@ class LigateFileSystem(AsyncFileSystem):
                     destination += paths.name(source)
                 return await self._mv_file(source, destination, kwargs.get("progress"))
         # The files are fixed first, so that nothing is removed which was not copied.
-        files = await probe_many(self._client, await self._expand_path(path1, recursive=recursive, maxdepth=maxdepth))
         written: set[str] = set()
-        await self._copy(
-            path1,
-            path2,
-            recursive=recursive,
-            maxdepth=maxdepth,
-            on_error="raise",
-            written=written,
-            moving=files,
-            **kwargs,
-        )
+        with remembering():
+            named = await self._expand_path(path1, recursive=recursive, maxdepth=maxdepth)
+            files = await probe_many(self._client, named)
+            await self._copy(path1, path2, recursive, "raise", maxdepth, written=written, moving=files, **kwargs)
         moved = [entry for entry in files.values() if entry and not entry.is_directory and entry.path not in written]
         await remove_files(self._client, moved)
 
@@ -312,7 +232,8 @@ class LigateFileSystem(AsyncFileSystem):
             await self._remove(named, recursive)
         else:
             whole = recursive and maxdepth is None
-            found = await self._expand_path(named, recursive=recursive and not whole, maxdepth=maxdepth)
+            with remembering():
+                found = await self._expand_path(named, recursive=recursive and not whole, maxdepth=maxdepth)
             await self._remove(found, whole, skip_directories=True)
 
     async def _remove(self, named: Sequence[str], recursive: bool, skip_directories: bool = False) -> None:
@@ -325,8 +246,8 @@ class LigateFileSystem(AsyncFileSystem):
         await remove_files(self._client, [entry for entry in found if not entry.is_directory])
         if recursive:
             # Some tools mark a folder with an empty object of its name.
-            trees += [entry.path for entry in found if entry.kind == "object" and not entry.size]
-            await each(lambda tree: remove_tree(self._client, tree), trees, limit=4)
+            trees += [entry.path for entry in found if entry.hides_folder and not entry.size]
+            await each(lambda tree: remove_tree(self._client, tree), trees, limit=16)
 
     def rm_literal(self, named: Sequence[str], recursive: bool = False) -> None:
         """Like `rm`, but no name is taken for a pattern."""
@@ -354,6 +275,20 @@ class LigateFileSystem(AsyncFileSystem):
         run(namespace.delete(self._client, path, recursive=False))
         if paths.is_bucket(path):
             run(self._client.delete_bucket(path))
+
+    def open(
+        self,
+        path: str,
+        mode: str = "rb",
+        block_size: int | None = None,
+        cache_options: Any = None,
+        compression: str | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        if compression and mode in ("wb", "xb", "ab"):
+            codec = get_compression(os.fspath(path), compression)
+            return compressing(super().open(path, mode, block_size, **kwargs), codec)
+        return super().open(path, mode, block_size, cache_options, compression, **kwargs)
 
     def _open(
         self, path: str, mode: str = "rb", block_size: int | None = None, autocommit: bool = True, **kwargs: Any
@@ -441,22 +376,6 @@ def _headers(parameters: dict[str, Any]) -> dict[str, str]:
     if parameters.get("acl"):
         given["ACL"] = parameters["acl"]
     return object_headers(given | parameters.get("s3_additional_kwargs", {}))
-
-
-def _describe(entry: Entry) -> Info:
-    if entry.kind == "directory":
-        return {"name": entry.path, "size": 0, "type": "directory"}
-    return {
-        "name": entry.path,
-        "size": entry.size,
-        "type": "file",
-        "Key": entry.path,
-        "Size": entry.size,
-        "ETag": f'"{entry.etag}"',
-        "LastModified": datetime.fromtimestamp(entry.mtime, UTC),
-        "mtime": entry.mtime,
-        "manifest": entry.kind in ("manifest", "deferred"),
-    }
 
 
 def register(*protocols: str) -> None:

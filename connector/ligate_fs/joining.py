@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
+from urllib.parse import quote, urlencode
 
 from ligate_fs import cleanup, manifests, paths, records
 from ligate_fs.entries import Entry, check_writable, probe_many, require_file
@@ -25,6 +26,7 @@ _KEPT_HEADERS = (
     "content-language",
     "cache-control",
 )
+_ENCRYPTION, _STORAGE_CLASS = "x-amz-server-side-encryption", "x-amz-storage-class"
 
 
 def check_strategy(strategy: str) -> str:
@@ -37,13 +39,27 @@ async def pieces_of_all(client: "Client", entries: Sequence[Entry]) -> list[Piec
     return [piece for group in await each(lambda entry: manifests.pieces_of(client, entry), entries) for piece in group]
 
 
-async def headers_of(client: "Client", entry: Entry) -> dict[str, str]:
-    """The content type and user metadata that a rewrite of this file should keep."""
+async def headers_of(client: "Client", entry: Entry, same_file: bool = True) -> dict[str, str]:
+    """What a rewrite keeps: content headers, metadata, tags and, unless the options choose, KMS key and storage class.
+
+    Those last two are the destination's business when the result is another file, or in another bucket.
+    """
     headers = entry.headers
     if headers is None and entry.kind == "object" and (stored := await client.head(entry.path)):
         headers = stored.headers
-    lowered = ((name.lower(), value) for name, value in (headers or {}).items())
-    return {name: value for name, value in lowered if name.startswith(_KEPT_HEADERS) and "-meta-ligate-" not in name}
+    old = {name.lower(): value for name, value in (headers or {}).items()}
+    kept = {
+        name: value for name, value in old.items() if name.startswith(_KEPT_HEADERS) and "-meta-ligate-" not in name
+    }
+    chosen = dict(client.settings.write_headers) | client.settings.customer_key_headers()
+    if same_file and "kms" in old.get(_ENCRYPTION, "") and not any(name.startswith(_ENCRYPTION) for name in chosen):
+        kept |= {name: value for name, value in old.items() if name.startswith(_ENCRYPTION)}
+    if same_file and _STORAGE_CLASS in old.keys() - chosen.keys():
+        kept[_STORAGE_CLASS] = old[_STORAGE_CLASS]
+    if old.get("x-amz-tagging-count", "0") != "0" and "x-amz-tagging" not in chosen:
+        with suppress(PermissionError):
+            kept["x-amz-tagging"] = urlencode(await client.tags(entry.path), quote_via=quote)
+    return kept
 
 
 async def token_of(client: "Client", entry: Entry | None) -> str:
@@ -65,12 +81,14 @@ async def copy_file(
     expect: str | None = None,
     changes: Mapping[str, str] | None = None,
     progress: Progress = None,
+    renaming: bool = True,
 ) -> str:
     """Copy on the server, to a plain object: in one request if it is small, and in parallel parts if not."""
     rules = client.rules
     whole = source.kind == "object" and source.size <= (rules.copy_part if rules.part_copy else rules.max_part)
     changes = {**(changes or {}), **({WRITE_TOKEN: token} if token else {})}
-    headers = None if whole and not changes else await headers_of(client, source) | changes
+    same_file = renaming and paths.bucket(source.path) == paths.bucket(path)
+    headers = None if whole and not (changes or same_file) else await headers_of(client, source, same_file) | changes
     if not whole:
         pieces = await manifests.pieces_of(client, source)
         return await join_by_copy(client, path, pieces, expect=expect, headers=headers, progress=progress)
@@ -135,7 +153,7 @@ async def _copy_objects(client: "Client", pieces: Sequence[Piece], staging: str)
     async def copy(numbered: tuple[int, tuple[str, str]]) -> Piece:
         number, (source, etag) = numbered
         path, size = f"{staging}/{number}", ends[source, etag]
-        version = await copy_file(client, Entry(source, size, etag, kind="object", key=source), path)
+        version = await copy_file(client, Entry(source, size, etag, kind="object", key=source), path, renaming=False)
         return Piece(paths.to_url(path), version, 0, size)
 
     return dict(zip(ends, await each(copy, enumerate(ends))))

@@ -119,16 +119,22 @@ async def discard(client: "Client", stand_ins: Sequence[Entry], spare: Collectio
 
 async def replacing(client: "Client", path: str, write: Awaitable[str]) -> str:
     """Carry out a plain write, and then remove the manifests that it beat. They are looked for meanwhile."""
-
-    async def look() -> Entry | None:
-        with suppress(PermissionError):
-            return await probe(client, path)
-        return None
-
-    etag, old = await together(write, look())
-    await discard(client, [entry for entry in old.stand_ins if entry.kind != "pending"] if old else [])
+    etag, old = await together(write, _look(client, [path]))
+    await discard(client, [entry for found in old for entry in found.stand_ins if entry.kind != "pending"])
     client.manifests_seen.discard(path)
     return str(etag)
+
+
+async def discard_beaten(client: "Client", written: Collection[str]) -> None:
+    """The same for many files, after they were written, in a few listings."""
+    found = [entry for entry in await _look(client, written) if entry.kind == "object"]
+    await discard(client, [old for entry in found for old in entry.shadowed if old.kind != "pending"])
+
+
+async def _look(client: "Client", wanted: Collection[str]) -> list[Entry]:
+    with suppress(PermissionError):
+        return [entry for entry in (await probe_many(client, wanted)).values() if entry]
+    return []
 
 
 async def check_pieces(client: "Client", pieces: Sequence[Piece]) -> None:

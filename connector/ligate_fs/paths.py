@@ -8,6 +8,9 @@ from ligate_fs.errors import InputError
 HIDDEN = ".ligate"
 """The folder, beside an output, that holds unfinished work and the pieces that manifests own."""
 
+MARK = ".~ligate."
+"""In the key of a record that stands in for a file."""
+
 SCHEMES = ("ligate", "s3", "s3a")
 
 Url = str | os.PathLike[str]
@@ -42,6 +45,10 @@ def parent(path: str) -> str:
 
 def name(path: str) -> str:
     return path.rpartition("/")[2]
+
+
+def bucket(path: str) -> str:
+    return path.partition("/")[0]
 
 
 def is_bucket(path: str) -> bool:

@@ -22,11 +22,12 @@ class Rules:
     part_copy: bool = True
     bulk_delete: bool = True
     conditional_writes: bool = True
+    copy_condition_prefix: str = ""
 
 
 STORE_RULES = {
     "aws": Rules(),
-    "r2": Rules(equal_parts=True, upload_part=32 * MIB),
+    "r2": Rules(equal_parts=True, upload_part=32 * MIB, copy_condition_prefix="cf-copy-destination-"),
     "gcs": Rules(part_copy=False, bulk_delete=False, conditional_writes=False),
 }
 

@@ -11,6 +11,8 @@ from ligate_fs.store import Stored
 if TYPE_CHECKING:
     from ligate_fs.s3.client import Client
 
+_AT_ONCE = 4000
+
 
 async def remove_files(client: "Client", files: Sequence[Entry]) -> None:
     """The entries must come from a listing. What a file shadows goes before it, so that nothing old comes back."""
@@ -33,10 +35,11 @@ async def remove_objects(client: "Client", root: str, objects: Sequence[Stored])
     await client.delete([stored.path for stored in objects if stored.path not in first])
 
 
-async def remove_tree(client: "Client", path: str) -> bool:
-    """Remove everything under a path, a page at a time. False if there was nothing."""
-    found = False
+async def remove_tree(client: "Client", path: str) -> None:
+    """Remove everything under a path, a few pages at a time."""
+    objects: list[Stored] = []
     async for page in client.pages(path + "/"):
-        found = found or bool(page.objects)
-        await remove_objects(client, path, page.objects)
-    return found
+        objects += page.objects
+        if len(objects) >= _AT_ONCE or not page.truncated:
+            await remove_objects(client, path, objects)
+            objects = []

@@ -3,89 +3,102 @@
 import asyncio
 import os
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ligate_fs import joining, manifests, paths
-from ligate_fs.entries import Entry, check_writable, probe_many, require_file
+from ligate_fs.entries import check_writable, probe_many, require_file
 from ligate_fs.local import LocalWriter, replaceable
-from ligate_fs.loop import cancel, each, run
+from ligate_fs.loop import cancel, each
+from ligate_fs.removal import remove_files
 from ligate_fs.settings import Settings
 from ligate_fs.sources import Source, open_source, source_of
 from ligate_fs.store import client_for
 from ligate_fs.uploads import Progress
 from ligate_fs.writers import ObjectWriter
 
-if TYPE_CHECKING:
-    from ligate_fs.s3.client import Client
-
-_FILES_AT_ONCE = 16
 _BLOCK, _BLOCKS_AT_ONCE = 8 << 20, 8
+_FILES_AT_ONCE, _LARGE_FILES_AT_ONCE = 64, 4
+_BRIEF = 256 << 10
+"""Less than this is read or written sooner than it is handed to a thread."""
+
+
+@lru_cache(maxsize=4)
+def _large_slots(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
+    return asyncio.Semaphore(_LARGE_FILES_AT_ONCE)
+
+
+def _room_for(size: int) -> AbstractAsyncContextManager[None]:
+    """A large transfer holds several blocks in memory, so few run at once."""
+    return _large_slots(asyncio.get_running_loop()) if size > _BLOCK else nullcontext()
 
 
 async def upload(local_path: str, writer: ObjectWriter, progress: Progress = None) -> None:
-    try:
-        with Path(local_path).open("rb") as file:
-            while block := await asyncio.to_thread(file.read, _BLOCK):
-                if writer.add(block):
-                    await writer.drain()
-                if progress:
-                    progress(len(block))
-    except BaseException:
-        await writer.abort()
-        raise
-    await writer.finish()
+    async with _room_for(size := Path(local_path).stat().st_size):
+        try:
+            with Path(local_path).open("rb") as file:
+                while block := file.read(_BLOCK) if 0 < size < _BRIEF else await asyncio.to_thread(file.read, _BLOCK):
+                    if writer.add(block):
+                        await writer.drain()
+                    if progress:
+                        progress(len(block))
+        except BaseException:
+            await writer.abort()
+            raise
+        await writer.finish()
 
 
 async def download(source: Source, local_path: str, progress: Progress = None) -> None:
     """The local file appears whole or not at all. A link is written through, as cp does."""
     replaceable(local_path)
-    writer = LocalWriter(os.path.realpath(local_path))
-    starts = deque(range(0, source.size, _BLOCK))
-    fetching: deque[asyncio.Task[bytes]] = deque()
-    try:
-        while starts or fetching:
-            while starts and len(fetching) < _BLOCKS_AT_ONCE:
-                start = starts.popleft()
-                fetching.append(asyncio.create_task(source.fetch(start, start + _BLOCK)))
-            block = await fetching.popleft()
-            await asyncio.to_thread(writer.write, [block])
-            if progress:
-                progress(len(block))
-        writer.publish()
-    except BaseException:
-        await cancel(fetching)
-        writer.discard()
-        raise
+    async with _room_for(source.size):
+        writer = LocalWriter(os.path.realpath(local_path))
+        starts = deque(range(0, source.size, _BLOCK))
+        fetching: deque[asyncio.Task[bytes]] = deque()
+        try:
+            while starts or fetching:
+                while starts and len(fetching) < _BLOCKS_AT_ONCE:
+                    start = starts.popleft()
+                    fetching.append(asyncio.create_task(source.fetch(start, start + _BLOCK)))
+                block = await fetching.popleft()
+                writer.write([block]) if len(block) < _BRIEF else await asyncio.to_thread(writer.write, [block])
+                if progress:
+                    progress(len(block))
+            writer.publish()
+        except BaseException:
+            writer.discard()
+            await cancel(fetching)
+            raise
 
 
-async def copy(
-    client: "Client", entry: Entry, path: str, progress: Progress = None, headers: Mapping[str, str] | None = None
-) -> None:
-    check_writable(path)
-    write = joining.copy_file(client, entry, path, changes=headers, progress=progress)
-    await (manifests.replacing(client, path, write) if path in client.manifests_seen else write)
+async def copy_files(pairs: Sequence[tuple[str, str]], progress: Progress = None, move: bool = False) -> None:
+    """Copy each (source, destination), where either may be local or in the store that the AWS settings name.
 
-
-def copy_files(pairs: Sequence[tuple[str, str]], progress: Progress = None) -> None:
-    """Copy each (source, destination), where either may be local or in the store that the AWS settings name."""
-    settings = Settings.parse(None)
+    With `move`, sources in the store are then removed.
+    """
     remote = [path for pair in pairs for path in pair if not paths.is_local(path)]
-    found = run(probe_many(client_for(settings), remote)) if remote else {}
+    if not remote:
+        await each(lambda pair: download(open_source(pair[0]), pair[1], progress), pairs, _FILES_AT_ONCE)
+        return
+    client = client_for(Settings.parse(None))
+    found = await probe_many(client, remote)
+    sources = {path: require_file(path, found[path]) for path, _ in pairs if path in found}
+    replaced = {path: require_file(path, old) for _, path in pairs if (old := found.get(path))}
 
     async def copy_one(pair: tuple[str, str]) -> None:
-        source, path = pair
-        if paths.is_local(source) and paths.is_local(path):
-            return await download(open_source(source), path, progress)
-        client = client_for(settings)
-        if (old := found.get(path)) and require_file(path, old).stand_ins:
-            client.manifests_seen.add(path)
-        if paths.is_local(source):
-            return await upload(source, ObjectWriter(client, path), progress)
-        entry = require_file(source, found[source])
+        entry, path = sources.get(pair[0]), pair[1]
         if paths.is_local(path):
-            return await download(await source_of(client, entry), path, progress)
-        return await copy(client, entry, path, progress)
+            await download(await source_of(client, entry) if entry else open_source(pair[0]), path, progress)
+        elif entry:
+            check_writable(path)
+            await joining.copy_file(client, entry, path, progress=progress, renaming=move)
+        else:
+            await upload(pair[0], ObjectWriter(client, path), progress)
+        if path in replaced:
+            await manifests.discard(client, replaced[path].stand_ins)
 
-    run(each(copy_one, pairs, _FILES_AT_ONCE))
+    await each(copy_one, pairs, _FILES_AT_ONCE)
+    if move:
+        await remove_files(client, list(sources.values()))

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from ligate_fs import paths, records
+from ligate_fs import cleanup, paths, records
 from ligate_fs.loop import each, together
 from ligate_fs.pieces import Loose, Piece, in_store, read_pieces
 from ligate_fs.planner import Part, Rules, plan_join
@@ -79,9 +79,9 @@ class Upload(NamedTuple):
         return await client.complete_upload(self.path, self.id, etags, self.token, expect)
 
 
-async def create(client: "Client", path: str, headers: Mapping[str, str] | None = None) -> Upload:
-    headers = {WRITE_TOKEN: secrets.token_hex(12), **(headers or {})}
-    return Upload(path, await client.create_upload(path, headers), headers[WRITE_TOKEN])
+async def create(client: "Client", path: str) -> Upload:
+    token = secrets.token_hex(12)
+    return Upload(path, (await client.create_upload(path, {WRITE_TOKEN: token}))[0], token)
 
 
 def lease_prefix(path: str) -> str:
@@ -97,12 +97,21 @@ async def begin(
     beside: str | None = None,
     seconds: float | None = None,
 ) -> tuple[Upload, records.Lease]:
-    """Create an upload and record it before it holds any bytes. Deleting the tree that `beside` is in aborts it."""
-    upload = await create(client, path, headers)
-    record = lease_prefix(beside or path) + records.digest(upload.id)
-    lease = records.Lease(client, record, "upload", {"path": path, "upload": upload.id, "token": upload.token}, seconds)
+    """Create an upload, announced before and recorded after. Deleting the tree that `beside` is in aborts it."""
+    headers = {WRITE_TOKEN: secrets.token_hex(12), **(headers or {})}
+    upload, prefix = Upload(path, "", headers[WRITE_TOKEN]), lease_prefix(beside or path)
+    fields = {"path": path, "upload": "", "token": upload.token}
+    lease = records.Lease(client, prefix + secrets.token_hex(12), "upload", fields, seconds)
     try:
         # A policy that allows writing only this one key must not stop the write.
+        with suppress(PermissionError):
+            await lease.write()
+        upload_id, unanswered = await client.create_upload(path, headers)
+        upload = upload._replace(id=upload_id)
+        if unanswered:
+            # That attempt may have made an upload too, so the announcement stays for `gc`.
+            lease.path = prefix + secrets.token_hex(12)
+        lease.fields["upload"] = upload_id
         with suppress(PermissionError):
             await lease.take()
     except BaseException:
@@ -116,7 +125,10 @@ async def abandon(client: "Client", upload: Upload, lease: records.Lease) -> Non
     await lease.stop()
     with suppress(OSError):
         async with asyncio.timeout(10):
-            await client.abort_upload(upload.path, upload.id)
+            if upload.id:
+                await client.abort_upload(upload.path, upload.id)
+            else:
+                await cleanup.abort_recorded(client, [lease.path])
             await lease.drop()
 
 

@@ -39,7 +39,7 @@ def scripted(answers, certificate=None):
             self.end_headers()
             self.wfile.write(body)
 
-        do_GET = do_PUT = answer
+        do_GET = do_HEAD = do_PUT = answer
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         if certificate:
@@ -161,3 +161,29 @@ def test_a_body_that_stalls_times_out():
             link.sendall(b"HTTP/1.1 206 OK\r\ncontent-length: 4000000\r\n\r\n" + bytes(3_000_000))
             with pytest.raises(OSError, match="Timeout"):
                 reading.result(30)
+
+
+def test_a_bucket_in_an_opt_in_region_is_asked_where_it_is():
+    refusal = (400, {}, b"<Error><Code>IllegalLocationConstraintException</Code></Error>")
+    with scripted([refusal, (400, {"x-amz-bucket-region": "af-south-1"}, b""), (200, {}, b"")]) as (port, heard):
+        LigateFileSystem(endpoint_url=f"http://127.0.0.1:{port}").pipe_file("b/f", b"x")
+    assert "/af-south-1/" in heard[2]["authorization"]
+
+
+def test_listings_are_followed_to_their_end_or_refused():
+    page = b"<R><Buckets><Bucket><Name>%s</Name></Bucket></Buckets><ContinuationToken>%s</ContinuationToken></R>"
+    cut = b"<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>"
+    with scripted([(200, {}, body) for body in (page % (b"a", b"more"), page % (b"b", b""), cut)]) as (port, _):
+        fs = LigateFileSystem(endpoint_url=f"http://127.0.0.1:{port}")
+        assert fs.ls("") == ["a", "b"]
+        with pytest.raises(OSError, match="cut a listing short"):
+            fs.ls("a")
+
+
+@pytest.mark.parametrize("size", [10, 1 << 20, 8 << 20])
+def test_a_store_that_stops_reading_times_out(size):
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        limits = {"read_timeout": 0.2, "retries": {"max_attempts": 0}}
+        fs = LigateFileSystem(endpoint_url=f"http://127.0.0.1:{deaf.getsockname()[1]}", config_kwargs=limits)
+        with pytest.raises(OSError, match="no answer"):
+            fs.pipe_file("b/f", bytes(size))

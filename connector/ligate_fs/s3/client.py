@@ -11,13 +11,13 @@ from contextlib import asynccontextmanager
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import quote, unquote_plus
+from urllib.parse import quote
 
 from ligate_fs.counters import count
 from ligate_fs.errors import FileChangedError, NoSuchBucketError, StoreError, changed, path_error
 from ligate_fs.loop import cancel, each
-from ligate_fs.paths import to_url
-from ligate_fs.s3.messages import Failure, Request, Response
+from ligate_fs.paths import HIDDEN, MARK, to_url
+from ligate_fs.s3.messages import Failure, Request, Response, describe, key_decoder, parse_page
 from ligate_fs.s3.sender import Sender, pause
 from ligate_fs.s3.turns import turn_at
 from ligate_fs.settings import Settings
@@ -79,7 +79,7 @@ class Client:
     async def put(
         self, path: str, body: Sequence[Buffer], *, expect: str | None = None, headers: Headers = None
     ) -> str:
-        request = Request("PutObject", "PUT", path, {}, self._new_object_headers(headers), body)
+        request = Request("PutObject", "PUT", path, {}, self._new_object_headers(path, headers), body)
         if expect is None:
             return _etag((await self._send(request)).headers["etag"])
         return await self._publish(request, expect, request.headers.setdefault(WRITE_TOKEN, secrets.token_hex(12)))
@@ -88,9 +88,11 @@ class Client:
         self, source: str, etag: str, size: int, path: str, headers: Headers = None, exclusive: bool = False
     ) -> str:
         """Copy a whole object, of at most 5 GiB. It keeps its metadata unless `headers` are given."""
-        sent = self._new_object_headers(headers) | self._copy_headers(source, etag)
+        sent = self._new_object_headers(path, headers) | self._copy_headers(source, etag)
         if headers is not None:
             sent["x-amz-metadata-directive"] = "REPLACE"
+        if "x-amz-tagging" in sent:
+            sent["x-amz-tagging-directive"] = "REPLACE"
         request = Request("CopyObject", "PUT", path, {}, sent, slow=True)
         try:
             async with self._provided(request, ABSENT if exclusive else None):
@@ -104,9 +106,31 @@ class Client:
                 return stored.etag
             raise path_error(errno.EEXIST, to_url(path)) from None
 
-    async def create_upload(self, path: str, headers: Headers) -> str:
-        request = Request("CreateMultipartUpload", "POST", path, {"uploads": ""}, self._new_object_headers(headers))
-        return (await self._send(request)).xml().findtext("{*}UploadId", "")
+    async def create_upload(self, path: str, headers: Headers) -> tuple[str, bool]:
+        """The upload's id, and whether an earlier attempt went unanswered."""
+        sent = self._new_object_headers(path, headers)
+        request = Request("CreateMultipartUpload", "POST", path, {"uploads": ""}, sent)
+        return (await self._send(request)).xml().findtext("{*}UploadId", ""), request.unanswered
+
+    async def uploads_to(self, path: str) -> list[tuple[str, float]]:
+        """The ids and starting times of the first 1,000 unfinished uploads to exactly this path."""
+        bucket, _, key = path.partition("/")
+        query = {"uploads": "", "prefix": key, "encoding-type": "url"}
+        root = (await self._send(Request("ListMultipartUploads", "GET", bucket, query))).xml()
+        return [
+            (item.findtext("{*}UploadId", ""), datetime.fromisoformat(item.findtext("{*}Initiated", "")).timestamp())
+            for item in root.iterfind("{*}Upload")
+            if key_decoder(root)(item.findtext("{*}Key", "")) == key
+        ]
+
+    async def upload_is_empty(self, path: str, upload_id: str) -> bool:
+        try:
+            response = await self._send(Request("ListParts", "GET", path, {"uploadId": upload_id, "max-parts": "1"}))
+        except StoreError as error:
+            if error.code == "NoSuchUpload":
+                return False
+            raise
+        return response.xml().find("{*}Part") is None
 
     async def upload_part(self, path: str, upload_id: str, number: int, body: Sequence[Buffer]) -> str:
         query = {"partNumber": str(number), "uploadId": upload_id}
@@ -205,34 +229,50 @@ class Client:
             token = html.unescape(found[1].decode())
             request = Request("ListObjectsV2", "GET", bucket, query | {"continuation-token": token})
             if limit:
-                yield _parse_page(bucket, response, True)
+                yield parse_page(bucket, response, True)
                 response = await self._send(request)
                 continue
             following = asyncio.ensure_future(self._send(request))
             try:
                 await asyncio.sleep(0.0005)
-                yield _parse_page(bucket, response, True)
+                yield parse_page(bucket, response, True)
                 response = await following
             finally:
                 await cancel([following])
-        yield _parse_page(bucket, response, False)
+        yield parse_page(bucket, response, False)
 
     async def buckets(self) -> list[str]:
-        root = (await self._send(Request("ListBuckets", "GET", ""))).xml()
-        return [name.text or "" for name in root.iterfind("{*}Buckets/{*}Bucket/{*}Name")]
+        names: list[str] = []
+        query = {"max-buckets": "10000"}  # AWS refuses to list without paging for an account that may have more
+        while True:
+            root = (await self._send(Request("ListBuckets", "GET", "", query))).xml()
+            names += [name.text or "" for name in root.iterfind("{*}Buckets/{*}Bucket/{*}Name")]
+            if not (token := root.findtext("{*}ContinuationToken")):
+                return names
+            query = {**query, "continuation-token": token}
+
+    async def tags(self, path: str) -> dict[str, str]:
+        root = (await self._send(Request("GetObjectTagging", "GET", path, {"tagging": ""}))).xml()
+        return {tag.findtext("{*}Key", ""): tag.findtext("{*}Value", "") for tag in root.iterfind("{*}TagSet/{*}Tag")}
 
     async def create_bucket(self, bucket: str) -> None:
         region = self._sender.region(bucket)
         place = (
             f"<CreateBucketConfiguration><LocationConstraint>{region}</LocationConstraint></CreateBucketConfiguration>"
         )
-        await self._send(Request("CreateBucket", "PUT", bucket, body=[] if region == "us-east-1" else [place.encode()]))
+        await self._send(
+            Request("CreateBucket", "PUT", bucket, body=[] if region in ("us-east-1", "auto") else [place.encode()])
+        )
 
     async def delete_bucket(self, bucket: str) -> None:
         await self._send(Request("DeleteBucket", "DELETE", bucket))
 
-    def _new_object_headers(self, headers: Headers) -> dict[str, str]:
-        return {**dict(self.settings.write_headers), **self._key_headers, **(headers or {})}
+    def _new_object_headers(self, path: str, headers: Headers) -> dict[str, str]:
+        sent = {**dict(self.settings.write_headers), **self._key_headers, **(headers or {})}
+        if f"/{HIDDEN}/" in path or MARK in path:
+            # An archived record or staged part could not be read back, and would be billed for months.
+            sent.pop("x-amz-storage-class", None)
+        return sent
 
     def _copy_headers(self, source: str, etag: str) -> dict[str, str]:
         pinned = {"x-amz-copy-source": quote(source), "x-amz-copy-source-if-match": f'"{etag}"'}
@@ -254,7 +294,9 @@ class Client:
         if expect is None:
             yield
         elif self.rules.conditional_writes:
-            request.headers.update({"if-none-match": "*"} if expect == ABSENT else {"if-match": f'"{expect}"'})
+            prefix = self.rules.copy_condition_prefix if request.operation == "CopyObject" else ""
+            name, value = ("if-none-match", "*") if expect == ABSENT else ("if-match", f'"{expect}"')
+            request.headers[prefix + name] = value
             yield
         else:
             async with turn_at(self, request.path):
@@ -279,39 +321,5 @@ class Client:
         return _etag(response.xml().findtext("{*}ETag", "") if request.slow else response.headers["etag"])
 
 
-def describe(path: str, headers: Mapping[str, str]) -> Stored:
-    """The object that a HEAD or GET was answered from."""
-    if "etag" not in headers or "last-modified" not in headers:
-        raise StoreError(errno.EIO, "the endpoint's answer has no ETag; is it an object store?", to_url(path))
-    size = headers.get("content-range", "").rpartition("/")[2] or headers.get("content-length", "0")
-    return Stored(
-        path, int(size), _etag(headers["etag"]), parsedate_to_datetime(headers["last-modified"]).timestamp(), headers
-    )
-
-
 def _etag(text: str) -> str:
     return text.strip('"')
-
-
-def _parse_page(bucket: str, response: Response, truncated: bool) -> Page:
-    root = response.xml()
-    if not root.tag.endswith(("ListBucketResult", "ListObjectsV2Response")):
-        raise StoreError(errno.EIO, "the endpoint's answer is not a listing; is it an object store?", to_url(bucket))
-    # A plain tag is looked up in C, several times as fast as one with a wildcard for the namespace.
-    space = root.tag[: root.tag.find("}") + 1]
-    key, size, etag, modified = (space + tag for tag in ("Key", "Size", "ETag", "LastModified"))
-    decode: Callable[[str], str] = unquote_plus if root.findtext(space + "EncodingType") == "url" else str
-    objects = [
-        Stored(
-            f"{bucket}/{decode(item.findtext(key, ''))}",
-            int(item.findtext(size, "0")),
-            item.findtext(etag, "").strip('"'),
-            # Whole seconds, which is all that a HEAD gives.
-            datetime.fromisoformat(item.findtext(modified, "")).timestamp() // 1,
-        )
-        for item in root.findall(space + "Contents")
-    ]
-    prefixes = root.findall(space + "CommonPrefixes")
-    return Page(
-        objects, [f"{bucket}/{decode(item.findtext(space + 'Prefix', ''))[:-1]}" for item in prefixes], truncated
-    )

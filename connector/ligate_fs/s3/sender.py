@@ -6,6 +6,7 @@ import hashlib
 import random
 import time
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from urllib.parse import quote
 
 import aiohttp
@@ -22,6 +23,7 @@ from ligate_fs.settings import Settings
 from ligate_fs.store import Buffer
 
 _SLICE = 1 << 20
+_SENT_AT_ONCE = 64 << 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 10.0
 _ATTEMPTS_WHEN_UNREACHED = 4
 _SLOW_READ_TIMEOUT = 900
@@ -67,18 +69,28 @@ class Sender:
                 failure = Failure(0, "", f"no answer from {URL(address.url).origin()}: {cause or 'timed out'}")
             if failure is None:
                 return response
-            if failure.status in (301, 307, 400) and failure.region not in (None, address.region) and not moved:
-                self._signer.move(bucket, str(failure.region))
+            region = None if moved else await self._region_named(failure, address)
+            if region and region != address.region:
+                self._signer.move(bucket, region)
                 moved = True
             elif not renewed and (failure.code in EXPIRED_CODES or (failure.status, request.method) == (400, "HEAD")):
-                self._signer.forget_credentials()
+                self._signer.forget_credentials(started)
                 renewed = True
             elif failure.is_transient and attempt < self._attempts():
                 request.repeated = True
+                request.unanswered |= failure.status == 0 and self._reached
                 await pause(attempt)
             else:
                 effort = f" after {attempt} attempts in {time.monotonic() - started:.0f} s" if attempt > 1 else ""
                 raise failure.to_error(request.operation, request.path, effort)
+
+    async def _region_named(self, failure: Failure, address: Address) -> str | None:
+        """Where a bucket is, if this failure says that it is elsewhere. A HEAD of the bucket always names the place."""
+        if failure.is_redirect and not failure.region:
+            with suppress(aiohttp.ClientError, TimeoutError):
+                answer = await self._exchange(Request("HeadBucket", "HEAD", ""), address, hashlib.sha256().hexdigest())
+                return answer.headers.get("x-amz-bucket-region")
+        return failure.region if failure.is_redirect or failure.status == 400 else None
 
     def _attempts(self) -> int:
         """A mistyped endpoint should fail soon; a store that has answered before gets time to come back."""
@@ -86,7 +98,8 @@ class Sender:
 
     async def _digest(self, request: Request, address: Address) -> str:
         """Protect the body as botocore does: by Content-MD5 under TLS, and otherwise by signing its SHA-256."""
-        under_tls = bool(request.body) and address.url.startswith("https")
+        # A bucket with Object Lock demands the MD5 of an empty object too.
+        under_tls = bool(request.body or request.operation == "PutObject") and address.url.startswith("https")
         if under_tls or request.operation == "DeleteObjects":
             request.headers["content-md5"] = base64.b64encode(await _hash("md5", request.body)).decode()
         return "UNSIGNED-PAYLOAD" if under_tls else (await _hash("sha256", request.body)).hex()
@@ -99,11 +112,15 @@ class Sender:
         size = sum(map(len, request.body))
         session, slots = await self._pool()
         # Sign only once a connection is free, or a long queue would outlast the signature.
-        async with slots:
+        async with slots, asyncio.timeout(None) as stall:
             headers = await self._signer.sign(request.method, url, address, request.headers, payload_hash)
             body: bytes | AsyncIterator[memoryview] | None = None
             if size:
-                body = b"".join(request.body) if size <= _SLICE else _slices(request.body)
+                body = (
+                    b"".join(request.body)
+                    if size <= _SENT_AT_ONCE
+                    else _slices(request.body, stall, self._settings.read_timeout)
+                )
                 headers = {**headers, "content-length": str(size)}
             count(request.operation, written=size)
             async with session.request(
@@ -177,7 +194,10 @@ async def _hash(algorithm: str, body: Sequence[Buffer]) -> bytes:
     return digest() if sum(map(len, body)) < _SLICE else await asyncio.to_thread(digest)
 
 
-async def _slices(body: Sequence[Buffer]) -> AsyncIterator[memoryview]:
+async def _slices(body: Sequence[Buffer], stall: asyncio.Timeout, seconds: float) -> AsyncIterator[memoryview]:
+    """aiohttp's timeout starts only once the body is sent, so it would miss a store that stops reading."""
     for buffer in body:
         for start in range(0, len(buffer), _SLICE):
+            stall.reschedule(asyncio.get_running_loop().time() + seconds)
             yield memoryview(buffer)[start : start + _SLICE]
+    stall.reschedule(None)

@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import threading
+import time
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -62,7 +63,7 @@ class Signer:
         self._settings = settings
         self._addresses: dict[str, Address] = {}
         self._credentials: Any = None
-        self._fetching = threading.Lock()
+        self._fetching, self._forgotten = threading.Lock(), 0.0
         self._session = _session(settings)
         profile = self._session.get_scoped_config()
         self._endpoint: str | None = settings.endpoint_url
@@ -112,9 +113,10 @@ class Signer:
         host = found["hostname"] if found else f"s3.{region}.amazonaws.com"
         return f"{'https' if self._settings.use_ssl else 'http'}://{host}"
 
-    def forget_credentials(self) -> None:
-        """The store says that they have expired, so ask the chain again."""
-        self._credentials, self._session = None, _session(self._settings)
+    def forget_credentials(self, since: float) -> None:
+        """The store refused those of a request begun at this time. Of many such requests, one asks the chain again."""
+        if since > self._forgotten:
+            self._credentials, self._session, self._forgotten = None, _session(self._settings), time.monotonic()
 
     async def sign(
         self, method: str, url: str, address: Address, headers: dict[str, str], payload_hash: str

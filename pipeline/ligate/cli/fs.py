@@ -27,25 +27,39 @@ def fs() -> None:
 
 @contextmanager
 def _progress(description: str, total: int | None = None) -> Iterator[Callable[[int], object]]:
+    if not sys.stderr.isatty():
+        yield lambda size: None
+        return
     from rich import console, progress
 
-    terminal = console.Console(stderr=True)
     columns = (description, progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn())
-    with progress.Progress(*columns, console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task("", total=total)
         yield lambda size: bar.advance(task, size)
 
 
-def _expand(url: str) -> list[str]:
-    """The paths that an argument names: itself if it exists, and otherwise what it matches as a pattern."""
+def _matches(url: str) -> dict[str, dict[str, Any]]:
+    """The paths that an argument names, with their details: itself if it exists, or else its matches as a pattern."""
     filesystem, path = ligate_fs.resolve(url)
     try:
-        filesystem.info(path)
+        return {path: filesystem.info(path)}
     except FileNotFoundError:
-        if glob.has_magic(path) and (matches := filesystem.glob(path)):
-            return sorted(matches)
+        if glob.has_magic(path) and (matches := filesystem.glob(path, detail=True)):
+            return dict(sorted(matches.items()))
         raise
-    return [path]
+
+
+def _expand(url: str) -> list[str]:
+    return list(_matches(url))
+
+
+def _is_file(info: dict[str, Any]) -> bool:
+    return not (Path(info["name"]).is_dir() if paths.is_local(info["name"]) else info["type"] == "directory")
+
+
+def _files(info: dict[str, Any]) -> list[dict[str, Any]]:
+    """The file itself, or all that lie below a directory."""
+    return [info] if _is_file(info) else list(_filesystem(info["name"]).find(info["name"], detail=True).values())
 
 
 def _in_store(url: str) -> tuple[Any, str]:
@@ -65,11 +79,28 @@ def _filesystem(path: str) -> Any:
 @_RECURSIVE
 def ls(urls: Sequence[str], long: bool, recursive: bool) -> None:
     """List files."""
-    for path in (path for url in urls for path in _expand(url)):
-        filesystem = _filesystem(path)
-        found = filesystem.find(path, detail=True).values() if recursive else filesystem.ls(path, detail=True)
-        lines = [_line(info, long) for info in sorted(found, key=lambda info: info["name"])]
-        click.echo("".join(lines), nl=False)
+    for path, info in (match for url in urls for match in _matches(url).items()):
+        found = _files(info) if recursive or _is_file(info) else _filesystem(path).ls(path, detail=True)
+        sys.stdout.write("".join(_line(info, long) for info in sorted(found, key=lambda info: info["name"])))
+    sys.stdout.flush()
+
+
+@fs.command()
+@click.argument("urls", nargs=-1, required=True)
+def du(urls: Sequence[str]) -> None:
+    """Show the bytes and the number of files under each path."""
+    for info in (info for url in urls for info in _matches(url).values()):
+        files = _files(info)
+        click.echo(f"{sum(file['size'] for file in files):>14} {len(files):>9} {_line(info, False)}", nl=False)
+
+
+@fs.command()
+@click.argument("urls", nargs=-1, required=True)
+def mkdir(urls: Sequence[str]) -> None:
+    """Make buckets, or lasting empty directories in them."""
+    for url in urls:
+        filesystem, path = _in_store(url)
+        filesystem.makedirs(path, exist_ok=True) if paths.is_bucket(path) else filesystem.touch(path + "/")
 
 
 def _line(info: dict[str, Any], long: bool) -> str:
@@ -98,46 +129,53 @@ def _real(path: str) -> str:
     return os.path.realpath(path) if paths.is_local(path) else path
 
 
-def _placements(urls: Sequence[str], destination: str, recursive: bool) -> list[tuple[str, str]]:
-    """Each source with the path that it gets, by the rules of cp."""
+def _placements(urls: Sequence[str], destination: str, recursive: bool) -> dict[str, dict[str, Any]]:
+    """Each source's details under the path that it gets, by the rules of cp."""
     if destination == "-":
         raise InputError("to write to standard output, use `ligate fs cat`")
-    sources = [path for url in urls for path in _expand(url)]
+    sources = {path: info for url in urls for path, info in _matches(url).items()}
     filesystem, target = ligate_fs.resolve(destination)
     into = destination.endswith("/") or filesystem.isdir(target)
+    if into and filesystem.isfile(target):
+        raise path_error(errno.ENOTDIR, destination)
     if len(sources) > 1 and not into:
         raise InputError(f"{destination}: several sources need a directory; end its name with /")
-    placed: dict[str, str] = {}
-    for source in sources:
+    placed: dict[str, dict[str, Any]] = {}
+    for source, info in sources.items():
         path = f"{target}/{paths.name(source)}" if into else target
-        if not recursive and _filesystem(source).isdir(source):
+        if not (recursive or _is_file(info)):
             raise path_error(errno.EISDIR, paths.to_url(source), "this is a directory; add -r")
         if paths.is_within(_real(path), _real(source)):
             raise InputError(f"{paths.to_url(source)}: the destination is the source itself, or lies inside it")
-        if placed.setdefault(path, source) != source:
-            raise InputError(f"{paths.to_url(source)} and {paths.to_url(placed[path])} would get the same name")
-    return [(source, path) for path, source in placed.items()]
+        if path in placed:
+            raise InputError(f"{paths.to_url(source)} and {paths.to_url(placed[path]['name'])} would get the same name")
+        placed[path] = {**info, "name": source}
+    return placed
 
 
-def _copy(placements: Sequence[tuple[str, str]]) -> list[str]:
-    """Returns the files that were copied."""
-    from ligate_fs import transfers
+def _copy(placed: dict[str, dict[str, Any]], move: bool = False) -> None:
+    from ligate_fs import local, transfers
+    from ligate_fs.loop import run
 
     pairs, total = [], 0
-    for source, target in placements:
-        for name, info in _filesystem(source).find(source, detail=True).items():
-            if {".", ".."} & set(name[len(source) :].split("/")):
+    for target, source in placed.items():
+        for info in _files(source):
+            name, tail = info["name"], info["name"][len(source["name"]) :]
+            if {".", ".."} & {paths.name(source["name"]), *tail.split("/")}:
                 raise InputError(f"{paths.to_url(name)}: this name would lead out of the destination")
-            if paths.is_local(name) and Path(name).is_dir():
+            if not _is_file(info):
                 raise InputError(f"{name} is a link to a folder, which is not followed; nothing was copied")
-            path = target + name[len(source) :]
-            if _real(path) == _real(name):
-                raise InputError(f"{name} and {path} are the same file")
-            pairs.append((name, path))
+            if paths.is_local(name) and _real(target + tail) == _real(name):
+                raise InputError(f"{name} and {target + tail} are the same file")
+            pairs.append((name, target + tail))
             total += info["size"]
-    with _progress("copying", total) as advance:
-        transfers.copy_files(pairs, advance)
-    return [name for name, _ in pairs]
+    with _progress("moving" if move else "copying", total) as advance:
+        run(transfers.copy_files(pairs, advance, move))
+    if move:
+        for name in filter(paths.is_local, dict(pairs)):
+            Path(name).unlink()
+        for name in filter(paths.is_local, (source["name"] for source in placed.values())):
+            local.remove_empty_folders(name)
 
 
 @fs.command()
@@ -155,27 +193,21 @@ def cp(sources: Sequence[str], destination: str, recursive: bool) -> None:
 @click.option("-r", "-R", "--recursive", is_flag=True, hidden=True)
 def mv(sources: Sequence[str], destination: str, recursive: bool) -> None:
     """Move files or trees. After an interruption, run the same command again."""
-    for source, target in _placements(sources, destination, recursive=True):
-        if paths.is_local(source) or paths.is_local(target):
-            _move_across(source, target)
-            continue
-        # The store's own rename is given what was asked, since that is how it finds its earlier work.
-        asked = paths.from_url(destination)
-        filesystem = _filesystem(source)
-        with _progress("moving") as advance:
+    placed = _placements(sources, destination, recursive=True)
+    renamed = {
+        target: info["name"]
+        for target, info in placed.items()
+        if not (paths.is_local(target) or paths.is_local(info["name"]))
+        and (len(placed) == 1 or info.get("manifest") or not _is_file(info))
+    }
+    # Many plain files move as one batch, and so does whatever enters or leaves the store.
+    _copy({target: info for target, info in placed.items() if target not in renamed}, move=True)
+    # The store's own rename is given what was asked, since that is how it finds its earlier work.
+    asked = paths.from_url(destination)
+    with _progress("moving") as advance:
+        for target, source in renamed.items():
+            filesystem = _filesystem(source)
             filesystem.mv_file(source, asked if filesystem.isdir(asked) else target, progress=advance)
-
-
-def _move_across(source: str, target: str) -> None:
-    copied = _copy([(source, target)])
-    if not paths.is_local(source):
-        _filesystem(source).rm_literal(copied)
-        return
-    from ligate_fs.local import remove_empty_folders
-
-    for name in copied:
-        Path(name).unlink()
-    remove_empty_folders(source)
 
 
 @fs.command()
