@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from ligate_fs import cleanup, local, paths, records
 from ligate_fs.entries import check_writable
 from ligate_fs.errors import FileChangedError, InputError
 from ligate_fs.job_join import JobUploads, Join, OpenJoin, begin_join
-from ligate_fs.loop import run
+from ligate_fs.loop import run, submit
 from ligate_fs.pieces import Piece, read_object
 from ligate_fs.settings import Settings, StorageOptions
 from ligate_fs.store import ABSENT, Store, client_for, list_objects, store_for
@@ -105,6 +106,10 @@ class Job:
         with self.create(name) as stream:
             stream.write(data)
         return stream.piece
+
+    def put_behind(self, name: str, data: bytes) -> Future[Any]:
+        """As `put`, for a small file, while the caller gets on with other things."""
+        return submit(self._store.put(self._path(name), data))
 
     def get(self, name: str) -> bytes | None:
         path = self._path(name)

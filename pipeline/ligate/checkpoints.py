@@ -1,21 +1,30 @@
 """Finished tasks' results, saved in the job so that a later run of the same command can go on from them."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import io
+import os
 import pickle
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 
 import ligate
 import ligate_fs
 import ligate_sink
+from ligate_fs import paths
 from ligate_fs.errors import LigateError
 
 FOLDER = "done"
 
 _HEADER = b"ligate-checkpoint 1\n"
+
+_FLUSH_SECONDS = 5
+
+_saving: dict[int, Future[Any]] = {}  # By process: a forked one must not wait for its parent's.
 
 _PLAIN_DATA = {
     "builtins": {"bytearray", "complex", "frozenset", "range", "set", "slice"},
@@ -52,8 +61,24 @@ def loads(data: bytes) -> Any:
     return _DataUnpickler(io.BytesIO(data[len(_HEADER) :])).load()
 
 
-def save(job: "ligate_fs.Job", name: str, result: object) -> None:
-    job.put(name, dumps(result))
+def save(job: "ligate_fs.Job", name: str, result: object) -> Future[Any]:
+    """Starts to store the result, once the one before is stored. If that fails, a later run repeats the task."""
+    data, last = dumps(result), _saving.get(os.getpid())
+    wait([last] if last else [])
+    _saving[os.getpid()] = saving = job.put_behind(name, data)
+    if paths.is_local(job.staging):  # There is no round trip to hide.
+        saving.result()
+    return saving
+
+
+@contextlib.contextmanager
+def flushing() -> Iterator[None]:
+    """At its end, nothing that this process began to save is still on its way."""
+    try:
+        yield
+    finally:
+        if last := _saving.pop(os.getpid(), None):
+            wait([last], timeout=_FLUSH_SECONDS)
 
 
 def load(job: "ligate_fs.Job", name: str) -> Any:

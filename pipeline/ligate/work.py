@@ -29,8 +29,7 @@ class Work:
         self._saved = set(job.names(_SAVED) if job.resumed else ())
         # Stages cut their work by this number. It is kept, so that saved results fit on a machine of another size.
         self.workers: int = checkpoints.load(job, _WORKERS) if _WORKERS in self._saved else engine.workers
-        if _WORKERS not in self._saved:
-            checkpoints.save(job, _WORKERS, self.workers)
+        self._noting = None if _WORKERS in self._saved else checkpoints.save(job, _WORKERS, self.workers)
 
     def map(self, name: str, task: Callable[[T], R], items: Sequence[T], *, resumable: bool = True) -> Iterator[R]:
         """Run `task` on each item, in order of items. Results are saved unless they cannot outlive this run."""
@@ -71,6 +70,8 @@ class Work:
         return iter(gathered)
 
     def _begin(self, name: str) -> Stage:
+        if self._noting:
+            self._noting.result()  # No result may be saved without it.
         now = time.time()
         self.stages.append(Stage(name, now, now))
         return self.stages[-1]

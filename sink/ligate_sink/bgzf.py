@@ -28,6 +28,7 @@ DEFAULT_LEVEL = 5
 READ_SIZE = 4 << 20
 
 _ISAL_LEVELS = (1, 2)  # as in GATK: twice as fast as libdeflate's quickest, and a little larger
+_LIBDEFLATE_LEVELS = {3: 1}  # its quickest already packs tighter than zlib's 3
 _MAGIC = EOF_BLOCK[:4]
 _USUAL_EXTRA = EOF_BLOCK[10:16]
 _HEADER = struct.Struct("<4s6x6sH")
@@ -162,7 +163,7 @@ def deflate(data: Buffer, level: int = DEFAULT_LEVEL, start: int = 0) -> tuple[B
     source, target, view = plain.ctypes.data, out.ctypes.data + _HEADER.size, out.data
     room = MAX_BLOCK - _HEADER.size - _TRAILER.size
     starts = [0]
-    with libdeflate.state("compressor", level) as state:
+    with libdeflate.state("compressor", _LIBDEFLATE_LEVELS.get(level, level)) as state:
         for low, high in itertools.pairwise(offsets):
             at = starts[-1]
             quick = isal_zlib.compress(plain.data[low:high], level, -15) if level in _ISAL_LEVELS else b""

@@ -16,6 +16,7 @@ from ligate.intervals.spans import CONTIG_SHIFT
 from ligate.reference.checks import check_alleles
 from ligate.reference.fasta import Reference
 from ligate_fs.errors import InputError
+from ligate_fs.paths import Url
 from ligate_sink import bgzf, text
 from ligate_sink.bam_reading.header import BamHeader
 from ligate_sink.indexes import Index, find_index
@@ -62,13 +63,13 @@ class KnownSites:
 
 
 def open_known_sites(
-    urls: Sequence[str], header: BamHeader, work: "Work", reference: Reference | None = None
+    files: Sequence[Url | ligate_fs.Source], header: BamHeader, work: "Work", reference: Reference | None = None
 ) -> KnownSites:
     """Refuses files made for another genome, as far as their names, lengths and REF bases show it."""
     numbers = {name: number for number, name in enumerate(header.contigs)}
     indexed, scanned = [], []
-    for url in dict.fromkeys(map(str, urls)):
-        stored = ligate_fs.open_source(url, work.job.storage_options)
+    sources = [streams.opened(file, work.job.storage_options) for file in files]
+    for url, stored in {source.url: source for source in sources}.items():
         small = stored.size <= _SMALL_FILE
         source: bgzf.Source = streams.InMemory(stored.url, stored.read(0, stored.size)) if small else stored
         kind = text.compression(source)

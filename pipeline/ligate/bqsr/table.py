@@ -18,6 +18,7 @@ from ligate.bqsr.gatk_report import Columns, format_report, format_table, parse_
 from ligate.bqsr.model import empirical_quality, error_rate, quantization_map
 from ligate.bqsr.options import BqsrOptions
 from ligate_fs.errors import InputError
+from ligate_fs.paths import Url
 
 _MISMATCH = "M"
 _COVARIATES = "ReadGroupCovariate,QualityScoreCovariate,ContextCovariate,CycleCovariate"
@@ -96,9 +97,10 @@ class RecalibrationTable:
         return cls(groups, options, counts.seen.difference(groups))
 
     @classmethod
-    def load(cls, url: str, storage_options: dict[str, Any] | None = None) -> "RecalibrationTable":
+    def load(cls, file: Url | ligate_fs.Source, storage_options: dict[str, Any] | None = None) -> "RecalibrationTable":
         """From a file, which may be gzipped."""
-        return cls.parse(streams.lines(ligate_fs.open_source(url, storage_options)), str(url))
+        source = streams.opened(file, storage_options)
+        return cls.parse(streams.lines(source), source.url)
 
     @classmethod
     def parse(cls, text: str | Iterable[str], name: str) -> "RecalibrationTable":

@@ -49,19 +49,20 @@ class Run(contextlib.ExitStack):
         super().__init__()
         self._meter = Meter()
         self._command, self._settings, self._storage = command, settings, settings.storage_options
-        self._reads, self._references, self.other_inputs = _listed(reads), _listed([reference]), _listed(other_inputs)
+        inputs = _listed(reads), _listed([reference]), _listed(other_inputs)
         for url in map(str, filter(lambda url: url is not None, [*outputs, settings.report])):
             if url.endswith("/") or Path(url).is_dir():
                 raise InputError(f"{url or 'an empty name'} is a folder, but an output needs a file's name")
         self._outputs = _listed([*outputs, settings.report])
         self._samples: list[ResourceSample] = []
-        inputs = self._reads + self._references + self.other_inputs
-        _refuse_overwriting(inputs, self._outputs)
+        _refuse_overwriting(every_input := [url for kind in inputs for url in kind], self._outputs)
         if settings.report:
             from ligate.report.writing import check_report
 
             check_report(settings.report, settings.prices, self._storage)
-        self._sources = ligate_fs.open_sources(inputs, self._storage)
+        self._sources = ligate_fs.open_sources(every_input, self._storage)
+        sources = iter(self._sources)
+        self._reads, self._references, self.other_inputs = ([next(sources) for _ in kind] for kind in inputs)
 
     def begin(self, kernels: Sequence[str], regions: Regions, *options: object) -> None:
         """Start the engine and the job. `kernels` names the warm-up modules; `options` decide the result."""
@@ -95,9 +96,10 @@ class Run(contextlib.ExitStack):
             options,
             (self._outputs, settings.shard_size, settings.compression_level),
         )
-        job = job_stack.enter_context(_job(self._outputs[0], key, settings))
-        for url in self._outputs[1:]:
-            ligate_fs.Job.start(url, storage_options=self._storage).finish()  # fails now if it cannot be written
+        job = job_stack.enter_context(self._job(key))
+        for url in {url.rpartition("/")[0]: url for url in reversed(self._outputs)}.values():
+            if url != self._outputs[0]:
+                ligate_fs.Job.start(url, storage_options=self._storage).finish()  # fails now if it cannot be written
         self._reference = open_reference(self._references[0], self._storage, job) if self._references else None
         if self._reference:
             check_contigs(self._reference, header)
@@ -107,10 +109,32 @@ class Run(contextlib.ExitStack):
             self.enter_context(sampling(self._samples))
         self.work = Work(engine, job, self.enter_context(showing_progress(settings.progress)))
 
+    @contextlib.contextmanager
+    def _job(self, key: str) -> Iterator["ligate_fs.Job"]:
+        job = ligate_fs.Job.start(self._outputs[0], key, self._storage)
+        try:
+            with checkpoints.flushing():
+                yield job
+        except InputError:
+            with contextlib.suppress(OSError):
+                job.finish()  # the same command would only fail again
+            raise
+        except BaseException as error:
+            job.release()
+            if job.resumed or (hasattr(self, "work") and self.work.stages):
+                place = paths.to_url(job.staging)
+                error.add_note(f"Any finished shards are kept in {place}. Run the same command to resume.")
+            raise
+        job.finish()
+
+    @property
+    def _reads_name(self) -> str:
+        return ", ".join(source.url for source in self._reads)
+
     @property
     def command_line(self) -> str:
         """As Picard would state it: MultiQC names the sample after the input."""
-        return f"INPUT=[{', '.join(self._reads)}] by ligate {self._command}"
+        return f"INPUT=[{self._reads_name}] by ligate {self._command}"
 
     @property
     def reference(self) -> "Reference":
@@ -141,10 +165,10 @@ class Run(contextlib.ExitStack):
         try:
             return Caller(self.header, reference, self.intervals, options)
         except InputError as error:  # the caller sees a header, not files
-            raise InputError(f"{', '.join(self._reads)}: {error}") from error
+            raise InputError(f"{self._reads_name}: {error}") from error
 
     def vcf_output(self, url: Url, header: str) -> "Output":
-        return ligate_sink.VcfOutput(url, header, job=self.work.job, join=self._settings.join)
+        return self._expected(ligate_sink.VcfOutput(url, header, job=self.work.job, join=self._settings.join))
 
     def bam_output(self, url: Url | None) -> "Output | None":
         if url is None:
@@ -152,8 +176,13 @@ class Run(contextlib.ExitStack):
         if not str(url).lower().endswith(".bam"):
             hint = "; the recalibration table goes to --table" if self._command == "bqsr" else ""
             raise InputError(f"{url}: reads are written as BAM, so the name must end in .bam{hint}")
-        level = self._settings.compression_level
-        return ligate_sink.BamOutput(url, self.header, job=self.work.job, join=self._settings.join, level=level)
+        level, join = self._settings.compression_level, self._settings.join
+        return self._expected(ligate_sink.BamOutput(url, self.header, job=self.work.job, join=join, level=level))
+
+    def _expected(self, output: "Output") -> "Output":
+        if self._settings.join == "copy":
+            self.work.job.expect_join(output.url)
+        return output
 
     def write_text(self, url: Url | None, text: Callable[[], str]) -> None:
         if url is not None:
@@ -189,22 +218,6 @@ class Run(contextlib.ExitStack):
 
             write_report(summary, self._settings.report, self._settings.prices, self._storage)
         return summary
-
-
-@contextlib.contextmanager
-def _job(output: str, key: str, settings: Settings) -> Iterator["ligate_fs.Job"]:
-    job = ligate_fs.Job.start(output, key, settings.storage_options)
-    try:
-        yield job
-    except InputError:
-        with contextlib.suppress(OSError):
-            job.finish()  # the same command would only fail again
-        raise
-    except BaseException as error:
-        job.release()
-        error.add_note(f"Finished shards are kept in {paths.to_url(job.staging)}. Run the same command to resume.")
-        raise
-    job.finish()
 
 
 def _listed(urls: Url | Sequence[Url | None]) -> list[str]:

@@ -20,8 +20,10 @@ from ligate.reads.sam import SamFile
 from ligate.reads.shards import SMALLEST_SHARD, Targets, smallest_shard
 from ligate.reads.sorted_reads import SortedReads
 from ligate.reads.sorting import sort_reads
+from ligate.streams import opened
 from ligate.work import Work
 from ligate_fs.errors import InputError
+from ligate_fs.paths import Url
 from ligate_sink import bgzf
 from ligate_sink.bam_reading import stream
 from ligate_sink.bam_reading.header import MAGIC, BamHeader
@@ -31,8 +33,6 @@ from ligate_sink.bgzf import Source
 if TYPE_CHECKING:
     from ligate.intervals import Intervals
     from ligate.reference.fasta import Reference
-
-Url = str | os.PathLike[str]
 
 _CLOSEST_PROBES = 3 << 20
 _FARTHEST_PROBES = 16 << 20
@@ -54,15 +54,15 @@ class Inputs:
     header: BamHeader
 
 
-def open_inputs(urls: Url | Sequence[Url], storage_options: dict[str, Any] | None = None) -> Inputs:
+def open_inputs(urls: Url | Sequence[Url | ligate_fs.Source], storage_options: dict[str, Any] | None = None) -> Inputs:
     """It takes a few requests, and refuses files that are missing, truncated or at odds with each other."""
-    names = [os.fspath(url) for url in ([urls] if isinstance(urls, str | os.PathLike) else urls)]
-    if not names:
+    given = [urls] if isinstance(urls, str | os.PathLike) else urls
+    if not given:
         raise InputError("no reads were given")
     with ThreadPoolExecutor(8) as threads:
-        files = list(threads.map(functools.partial(_open_file, storage_options), names))
-    seen: set[str] = set()
-    for url in (file.source.url for file in files):
+        files = list(threads.map(functools.partial(_open_file, storage_options), given))
+    names, seen = [file.source.url for file in files], set()
+    for url in names:
         identity = url.partition("://")[2] or os.path.realpath(url)
         if identity in seen:
             raise InputError(f"{url} is given twice as an input")
@@ -120,9 +120,9 @@ def open_reads(
     )
 
 
-def _open_file(storage_options: dict[str, Any] | None, url: str) -> _BamFile | CramFile | SamFile:
+def _open_file(storage_options: dict[str, Any] | None, file: Url | ligate_fs.Source) -> _BamFile | CramFile | SamFile:
     """The format is told by content, never by name."""
-    source = ligate_fs.open_source(url, storage_options)
+    source = opened(file, storage_options)
     ends = Prefetched(source, [(0, bgzf.MAX_BLOCK), (max(source.size - 64, 0), source.size)])
     head = ends.read(0, 512)
     if head.startswith(cram_containers.MAGIC):

@@ -13,8 +13,9 @@ from ligate import contig_names
 from ligate.reference import layout
 from ligate.reference.layout import Contig
 from ligate.reference.text import Text, bgzf_text
-from ligate.streams import InMemory
+from ligate.streams import InMemory, opened
 from ligate_fs.errors import InputError
+from ligate_fs.paths import Url
 from ligate_sink.bgzf import Source
 from ligate_sink.text import all_text, compression
 
@@ -108,15 +109,18 @@ class Reference:
         return InputError(f"{self.url}.fai does not describe {name} as it is now: delete it, or run samtools faidx")
 
 
-def open_reference(url: str, storage_options: dict[str, Any] | None = None, job: "Job | None" = None) -> Reference:
+def open_reference(
+    file: Url | ligate_fs.Source, storage_options: dict[str, Any] | None = None, job: "Job | None" = None
+) -> Reference:
     """A FASTA with no random access (gzip that is not BGZF, uneven lines) is copied into `job`, else into memory."""
-    url = str(url)
+    source = opened(file, storage_options)
+    url, kind = source.url, compression(source)
     with ThreadPoolExecutor(_TITLES_CHECKED_AT_ONCE // 2) as requests:
-        fai, gzi = (requests.submit(_side_file, url + suffix, storage_options) for suffix in (".fai", ".gzi"))
-        source = ligate_fs.open_source(url, storage_options)
-        kind = compression(source)
         if kind != "gzip":
-            text = bgzf_text(source, gzi.result()) if kind == "bgzf" else Text(source, source.size)
+            fai = requests.submit(_side_file, f"{url}.fai", storage_options)
+            text = Text(source, source.size)
+            if kind == "bgzf":
+                text = bgzf_text(source, _side_file(f"{url}.gzi", storage_options))
             if listed := layout.parse_fai(fai.result()):
                 # The titles left out here are checked when their contig is first used.
                 titles = {*range(0, len(listed), 1 + len(listed) // _TITLES_CHECKED_AT_ONCE), len(listed)}
