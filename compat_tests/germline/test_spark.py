@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pysam
 import pytest
 
@@ -39,6 +40,22 @@ def test_unsorted_reads_by_the_command_line(sample, expected, moto_store, tmp_pa
     assert "Spark worker" in ligate(*arguments, *spark, environ=LOOPBACK | moto_store.environ).stderr
     assert vcf_records(moto_store.get("o.vcf.gz")) == expected
     assert moto_store.keys() == ["o.vcf.gz", "o.vcf.gz.tbi"]
+
+
+def test_a_killed_driver_resumes(sample, expected, moto_store):
+    spark_home()
+    arguments = [*map(str, run_arguments(sample, moto_store.url("o.vcf.gz"))), "--shard-size", "60000"]
+    arguments += ["--spark-master", "local[2]", "--conf", "spark.ui.enabled=false"]
+    environ = LOOPBACK | moto_store.environ
+    with subprocess.Popen([LIGATE, *arguments], env=os.environ | environ, stderr=subprocess.DEVNULL) as first:
+        while first.poll() is None and sum("-of-" in key for key in moto_store.keys()) < 4:
+            time.sleep(0.05)
+        for process in [first, *psutil.Process(first.pid).children(recursive=True)]:
+            process.kill()
+    assert "o.vcf.gz" not in moto_store.keys()
+    assert "tasks resumed" in ligate(*arguments, environ=environ).stderr
+    assert vcf_records(moto_store.get("o.vcf.gz")) == expected
+    assert (moto_store.keys(), moto_store.uploads()) == (["o.vcf.gz", "o.vcf.gz.tbi"], [])
 
 
 @pytest.mark.slow

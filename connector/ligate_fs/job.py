@@ -109,7 +109,7 @@ class Job:
 
     def put_behind(self, name: str, data: bytes) -> Future[Any]:
         """As `put`, for a small file, while the caller gets on with other things."""
-        return submit(self._store.put(self._path(name), data))
+        return submit(self._store.put(self._path(name), [data]))
 
     def get(self, name: str) -> bytes | None:
         path = self._path(name)

@@ -67,7 +67,7 @@ def test_positions_outside_the_contig_are_n(tmp_path):
 
 @pytest.mark.parametrize("pack", [bytes, bgzf.compress])
 def test_side_files_spare_the_scan(tmp_path, moto_store, pack):
-    path = write_fasta(tmp_path / "ref.fa", {"a": random_bases(1000) * 8000, "b": "ACGT" * 50})
+    path = write_fasta(tmp_path / "ref.fa", {"a": random_bases(40_000) * 200, "b": "ACGT" * 50})
     path.write_bytes(pack(path.read_bytes()))
     pysam.faidx(str(path))
     for file in tmp_path.iterdir():
