@@ -17,6 +17,7 @@ from ligate.caller.options import CallerOptions
 from ligate.germline import commands
 from ligate.germline.settings import Regions, Settings
 from ligate.simulation import simulate
+from ligate_sink.output import Output
 
 INLINE = Settings(workers=1)
 
@@ -189,6 +190,22 @@ def test_a_stopped_run_publishes_nothing_and_resumes(sample, expected, stop, tmp
     assert "tasks resumed" in ligate(*arguments, "--workers", "1").stderr
     assert vcf_records(output.read_bytes()) == expected
     assert sorted(file.name for file in tmp_path.iterdir()) == ["out.vcf.gz", "out.vcf.gz.tbi"]
+
+
+@pytest.mark.parametrize("intervals", [[], ["chr1:1-3000"]], ids=["everything", "a region"])
+def test_every_stage_of_a_run_can_be_resumed(sample, intervals, tmp_path, monkeypatch):
+    reads = tmp_path / "reads.cram"
+    pysam.view(
+        "-C", "--write-index", "-T", str(sample.reference), "-o", str(reads), str(sample.reads), catch_stdout=False
+    )
+    again = functools.partial(run, dataclasses.replace(sample, reads=reads), regions=Regions(intervals))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Output, "commit", lambda *_, **__: signal.default_int_handler(signal.SIGINT, None))
+        again(tmp_path / "out.vcf.gz")
+    stages = again(tmp_path / "out.vcf.gz").stages
+    assert all(stage.resumed_tasks for stage in stages if "join" not in stage.name) and len(stages) > 3
+    again(tmp_path / "fresh.vcf.gz")
+    assert vcf_records((tmp_path / "out.vcf.gz").read_bytes()) == vcf_records((tmp_path / "fresh.vcf.gz").read_bytes())
 
 
 def test_help_and_the_connector_load_no_heavy_library():

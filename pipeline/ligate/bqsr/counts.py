@@ -2,7 +2,6 @@
 
 import dataclasses
 import zlib
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +22,11 @@ class GroupCounts:
         by_cycle[:, :, : narrow.shape[2]] += narrow
         return GroupCounts(self.by_context + other.by_context, by_cycle)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpacked, (_pack(self.by_context), _pack(self.by_cycle))
+    def __getstate__(self) -> dict[str, "Packed"]:
+        return {name: _pack(table) for name, table in vars(self).items()}
+
+    def __setstate__(self, state: dict[str, "Packed"]) -> None:
+        vars(self).update({name: _unpack(*packed) for name, packed in state.items()})
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,8 +53,7 @@ def _pack(table: NDArray[np.int64]) -> Packed:
     return table.shape, qualities.tolist(), narrow.dtype.str, zlib.compress(narrow.tobytes(), 1)
 
 
-def _unpacked(*tables: Packed) -> GroupCounts:
-    arrays = [np.zeros(shape, np.int64) for shape, *_ in tables]
-    for array, (shape, qualities, dtype, data) in zip(arrays, tables):
-        array[:, qualities] = np.frombuffer(zlib.decompress(data), dtype).reshape(2, len(qualities), shape[2])
-    return GroupCounts(*arrays)
+def _unpack(shape: tuple[int, ...], qualities: list[int], dtype: str, data: bytes) -> NDArray[np.int64]:
+    table = np.zeros(shape, np.int64)
+    table[:, qualities] = np.frombuffer(zlib.decompress(data), dtype).reshape(2, len(qualities), shape[2])
+    return table
