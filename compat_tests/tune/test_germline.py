@@ -1,16 +1,22 @@
 """The built-in stages give what `ligate run` gives, and a changed threshold repeats only the genotyping."""
 
+import threading
+import time
+
 import pysam
 import pytest
 
 from harness.commands import vcf_records
+from harness.spark import spark_session, standalone_cluster, wait_for_executors
 from harness.tuning import computed, shell, write_pipeline
+from ligate.bqsr.table import RecalibrationTable
 from ligate.caller.calling import Caller
 from ligate.caller.options import CallerOptions
 from ligate.germline.commands import run
-from ligate.germline.settings import Settings
+from ligate.germline.settings import Regions, Settings
 from ligate.simulation import simulate
 from ligate.tune import Tuner
+from ligate.tune.errors import Stopped
 from ligate_fs.errors import InputError
 
 STAGES = [
@@ -81,6 +87,57 @@ def test_built_in_stages_mix_with_commands(tmp_path, sample):
         assert "ligate call -R ref.fa --kmer-size 15 --kmer-size 25 -I" in tuner.export(result.version)
         with pytest.raises(InputError, match=r"did you mean 'call\.stand_call_conf'"):
             tuner.run({"call.stand_call_con": 1})
+
+
+def test_intervals_bound_the_samples_the_calls_and_the_score(tmp_path, sample):
+    bed = tmp_path / "exome.bed"
+    bed.write_text("".join(f"chr1\t{start}\t{start + 900}\n" for start in range(500, 14_000, 1500)))
+    regions, inline = Regions([str(bed)], padding=50), Settings(workers=1)
+    run(sample.reads, sample.reference, sample.known, tmp_path / "plain.vcf.gz", regions=regions, settings=inline)
+    file = pipeline(tmp_path, *STAGES, intervals="exome.bed", interval_padding=50, result={"truth": "truth.vcf.gz"})
+    with Tuner(file) as tuner:
+        some, whole = tuner.run(sample=2), tuner.run()
+        assert records(tuner.read(whole)) == vcf_records((tmp_path / "plain.vcf.gz").read_bytes())
+        places = [{tuple(line.split()[:2]) for line in records(tuner.read(result))} for result in (some, whole)]
+        assert some.total == 3 and set() < places[0] < places[1]
+        assert tuner.view(whole).figures["recall"] > 0.9
+        assert "-L exome.bed -ip 50" in tuner.export(whole.version)
+        bed.write_text("chr2\t0\t9000\n")
+        assert {line.split()[0] for line in records(tuner.read(tuner.run()))} == {"chr2"}
+
+
+@pytest.mark.parametrize("place", ["disk", "bucket"])
+def test_a_stopped_stage_goes_on_from_its_finished_shards(place, tmp_path, sample, moto_store, monkeypatch):
+    def stopped(settings=None):
+        cancel = threading.Event()
+        with monkeypatch.context() as patch, pytest.raises(Stopped):
+            patch.setattr(RecalibrationTable, "from_counts", lambda *given: cancel.set() or learn(*given))
+            tuner.run(settings, cancel=cancel)
+
+    def left_over():
+        return [*(key for key in moto_store.keys() if "scratch" in key), *tmp_path.glob(".ligate-tune/scratch/*")]
+
+    learn, file = RecalibrationTable.from_counts, pipeline(tmp_path, *STAGES[:2])
+    with Tuner(file, moto_store.url("c") if place == "bucket" else None, storage_options=moto_store.options) as tuner:
+        stopped()
+        resumed = tuner.run()
+        assert "went on from" in resumed.stages[1].messages and not left_over()
+        with Tuner(file, tmp_path / "fresh") as fresh:
+            assert fresh.read(fresh.run()) == tuner.read(resumed)
+        stopped({"bqsr.low_quality_tail": 3})
+        assert left_over()
+        time.sleep(0.1)
+        tuner.gc()
+        assert not left_over()
+
+
+@pytest.mark.slow
+def test_on_a_spark_cluster_with_the_store_in_a_bucket(tmp_path, sample, moto_store):
+    file = pipeline(tmp_path, *STAGES, {"run": "awk '/^#/ || $6 > 300'", "split": "records"}, batch_size=50_000)
+    with standalone_cluster() as cluster, spark_session(cluster.url) as spark, Tuner(file) as here:
+        wait_for_executors(spark, 2)
+        with Tuner(file, moto_store.url("c"), spark=spark, storage_options=moto_store.options) as there:
+            assert records(there.read(there.run())) == records(here.read(here.run())) != []
 
 
 def test_with_the_store_in_a_bucket(tmp_path, sample, moto_store):

@@ -23,9 +23,8 @@ def accuracy(tuner: "Tuner", result: Result) -> dict[str, float | None]:
         return (url := locate(name, tuner.folder), tuner.fingerprints.of(url)) if name else None
 
     pipeline = result.pipeline
-    reference, truth, confident = _load(
-        tuner, *map(file, (pipeline.reference, pipeline.display.truth, pipeline.display.confident))
-    )
+    names = pipeline.reference, pipeline.display.truth, pipeline.display.confident, pipeline.intervals
+    reference, truth, confident = _load(tuner, pipeline.interval_padding, *map(file, names))
     reader, calls = Reader(tuner.store, tuner.data(result)), {}
     for run in reader.runs():
         calls.update(read_alleles(reader.read(run), reference))
@@ -43,16 +42,19 @@ def accuracy(tuner: "Tuner", result: Result) -> dict[str, float | None]:
 
 @functools.lru_cache(maxsize=2)
 def _load(
-    tuner: "Tuner", fasta: File | None, truth: File, bed: File | None
+    tuner: "Tuner", padding: int, fasta: File | None, truth: File, bed: File | None, intervals: File | None
 ) -> tuple[Reference | None, dict[Allele, int], list[Region] | None]:
     options = tuner.storage_options
     reference = open_reference(fasta[0], options) if fasta else None
     alleles = read_alleles(truth[0], reference, storage_options=options)
-    confident = None
-    if bed and reference:
-        spans = read_intervals([bed[0]], [], 0, reference.names, reference.lengths, options)
-        confident = [(reference.names[contig], start, end) for contig, start, end in (spans.spans if spans else ())]
-    return reference, alleles, confident
+
+    def regions(file: File | None, padding: int) -> list[Region] | None:
+        if not (file and reference):
+            return None
+        spans = read_intervals([file[0]], [], padding, reference.names, reference.lengths, options)
+        return [(reference.names[contig], start, end) for contig, start, end in (spans.spans if spans else ())]
+
+    return reference, alleles, _overlap(regions(bed, 0), regions(intervals, padding))
 
 
 def _overlap(first: list[Region] | None, second: list[Region] | None) -> list[Region] | None:

@@ -72,6 +72,15 @@ class BucketStore(Store):
     def scratch(self) -> str:
         return os.path.join(tempfile.gettempdir(), f"ligate-tune-{os.urandom(12).hex()}")
 
+    def open_workspace(self, owner: str, name: str) -> str:
+        return f"{self.url}/scratch/{owner}/{name}"
+
+    def remove_workspace(self, owner: str, name: str) -> None:
+        """Without a name, all of the owner's."""
+        filesystem, path = self._resolve(f"scratch/{owner}/{name}")
+        with contextlib.suppress(FileNotFoundError):
+            filesystem.rm(path, recursive=True)
+
     def _read(self, blob: Blob) -> bytes:
         filesystem, path = self._resolve(f"blobs/{blob.digest}")
         data: bytes = filesystem.cat_file(path)

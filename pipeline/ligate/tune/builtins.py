@@ -5,13 +5,16 @@ import functools
 import importlib
 import os
 import typing
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from ligate.tune.datasets import key_of
 from ligate.tune.errors import unknown
 from ligate.tune.fingerprints import Fingerprints
 from ligate.tune.parameters import Parameter, Value, declare
+
+if TYPE_CHECKING:
+    from ligate.tune.pipeline_file import Pipeline, Stage
 
 OUTPUT_FORMATS = {"markdup": "bam", "bqsr": "bam", "call": "vcf"}
 _STAGE_PACKAGES = ("reads", "reference", "intervals", "duplicates", "bqsr", "caller", "germline")
@@ -52,11 +55,11 @@ def options(stage: str, builtin: str, values: Mapping[str, Value]) -> Any:
     return owner(**arguments)
 
 
-def command_line(builtin: str, chosen: Any, reference: str, known_sites: Sequence[str]) -> list[str]:
+def command_line(pipeline: "Pipeline", stage: "Stage", chosen: Any) -> list[str]:
     """The `ligate` command that does the same, but for -I and -O. Options at their default are left out."""
-    result = ["ligate", builtin, *(["-R", reference] if reference and builtin != "markdup" else [])]
-    for sites in known_sites:
-        result += ["--known-sites", sites]
+    given = [("-R", pipeline.reference), ("-L", pipeline.intervals), ("-ip", pipeline.interval_padding)]
+    given += [("--known-sites", sites) for sites in stage.needs]
+    result = ["ligate", stage.builtin, *(word for flag, value in given if value for word in (flag, str(value)))]
     for field in dataclasses.fields(chosen):
         if (value := getattr(chosen, field.name)) != field.default:
             for item in value if isinstance(value, tuple) else (value,):

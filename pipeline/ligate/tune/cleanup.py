@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from ligate.tune.datasets import Dataset, blobs_of, key_of
 from ligate.tune.errors import Evicted
 from ligate.tune.history import Version
-from ligate.tune.stopping import oldest_start
-from ligate.tune.store import Entry, LocalStore, Store, discard, is_own_name
+from ligate.tune.local_store import LocalStore
+from ligate.tune.stopping import oldest_start, owner_of
+from ligate.tune.store import Entry, Store, discard, is_own_name
 from ligate.tune.tables import parse_size
 from ligate.tune.tuner import Tuner
 
@@ -67,6 +68,8 @@ def collect(tuner: Tuner, max_size: int | str) -> Freed:
     if isinstance(store, LocalStore):
         cutoff = min(in_use_from, now - _CLOCK_SLACK)
         store.remove("scratch", [entry.name for entry in _entries(store, "scratch") if entry.used < cutoff])
+    elif running is None:
+        store.remove_workspace(owner_of(f"{tuner.home}/running"), "")
     for name in os.listdir(tuner.home):
         if name.startswith("failed-input."):
             discard(f"{tuner.home}/{name}")

@@ -26,7 +26,7 @@ class Rules:
     header_lines: int = 0
     grouped: bool = False  # keep neighbouring lines with the same first column together
     strict: bool = False  # raise Malformed, where otherwise the rest becomes parts without records
-    index: Keep | None = None  # stores where the records start
+    index: Keep | None = None  # stores where the records start; it needs `strict`
     # For a batch's output: finds the text that the tool would repeat for every batch.
     repeated: Callable[[], bytes] | None = None
 
@@ -127,15 +127,14 @@ class _Cutter:
         return end
 
     def _part(self, end: int, header: Blob | None) -> Part:
-        body, records, index = self._store(end), None, None
-        with self._or_opaque():
-            if self._rules.index is not None:
-                starts = array("I", self._kind.starts(self._data, end)).tobytes()
-                records, index = len(starts) // 4, self._rules.index(memoryview(starts), blob_of(starts))
-            elif body in self._known and self._kind is self._rules.kind:
-                records = self._known[body].records
-            else:
-                records = self._kind.count(self._data, end)
+        if self._rules.index is None:
+            body, records, index = self._store(end), None, None
+            with self._or_opaque():
+                known = self._known.get(body) if self._kind is self._rules.kind else None
+                records = known.records if known else self._kind.count(self._data, end)
+        else:
+            body, starts = self._store_and_index(end)
+            records, index = len(starts) // 4, self._rules.index(memoryview(starts), blob_of(starts))
         inflated = self._rules.kind.name == "bam"
         return Part(body, header, records, inflated or not end or self._data[end - 1] == 10, inflated, index)
 
@@ -150,8 +149,16 @@ class _Cutter:
 
     def _store(self, end: int) -> Blob:
         with memoryview(self._data) as whole, whole[:end] as view:
-            # Only inputs are indexed, and while one is read no tool is running yet.
-            return self._keep(view, blob_of(view, all_cores=self._rules.index is not None))
+            return self._keep(view, blob_of(view))
+
+    def _store_and_index(self, end: int) -> tuple[Blob, bytes]:
+        """Only inputs are indexed, and while one is read no tool is running yet: hashing can have a core of its own."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        with memoryview(self._data) as whole, whole[:end] as view, ThreadPoolExecutor(1) as thread:
+            blob = thread.submit(blob_of, view)
+            starts = array("I", self._kind.starts(self._data, end)).tobytes()
+            return self._keep(view, blob.result()), starts
 
     def _drop(self, count: int) -> None:
         self._data[: self._filled - count] = self._data[count : self._filled]

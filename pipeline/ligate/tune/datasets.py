@@ -92,9 +92,8 @@ def blobs_of(parts: Iterable[Part]) -> set[Blob]:
     return {blob for part in parts for blob in (part.header, part.body, part.starts) if blob and blob.size}
 
 
-def blob_of(data: bytes | bytearray | memoryview, *, all_cores: bool = False) -> Blob:
-    threads = blake3.AUTO if all_cores and len(data) > 1 << 20 else 1
-    return Blob(blake3(data, max_threads=threads).hexdigest(DIGEST_BYTES), len(data))
+def blob_of(data: bytes | bytearray | memoryview) -> Blob:
+    return Blob(blake3(data).hexdigest(DIGEST_BYTES), len(data))
 
 
 def key_of(*things: object) -> str:

@@ -70,7 +70,7 @@ def _script(folder: str, pipeline: Pipeline, version: Version) -> str:
         following = _file(str(number), stage.format)
         if stage.builtin:
             options = builtins.options(stage.name, stage.builtin, values)
-            command = builtins.command_line(stage.builtin, options, pipeline.reference, stage.needs)
+            command = builtins.command_line(pipeline, stage, options)
             lines.append(f"{shlex.join(command)} -I {current} -O {following}")
         elif stage.merge:
             lines += _command(stage, stage.run, values, current, between := _file(f"{number}-unmerged", stage.format))

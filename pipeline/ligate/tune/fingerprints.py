@@ -21,6 +21,9 @@ STORE_SCHEMES = ("s3://", "s3a://", "ligate://")
 _SYSTEM = re.compile(r"/*|/+(var/)?tmp/*|/+(dev(?!/shm/.)|proc|sys)(/.*)?")
 _PATTERN = re.compile(r"/[^/]*/|//.*")  # to awk and sed, /home/ is not a folder
 _NO_PREFIX = re.compile(r"[\d.]*|.*\.(py|sh|pl|rb|awk|jar|[Rr])")  # numbers and scripts have no index files
+_SCRIPT = r"[\w./-]+\.(?:py|sh|bash|pl|pm|rb|awk|[Rr])"
+_IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+([\w., \t]+?)(?:[ \t]+import\b|[ \t\r]*(?:[#;]|$))", re.MULTILINE)
+_LONGEST_SCRIPT = 1 << 20
 _SKIPPED_FOLDERS = frozenset({"__pycache__", ".git", ".ligate-tune"})
 _SEPARATORS = re.compile(r"""[\s=,:;|<>(){}\[\]'"`&@]+""")
 # In a script that is given as one word: the files that it plainly writes.
@@ -158,6 +161,8 @@ class _Finder:
             for place, root in enumerate([self._search.folder, *filter(None, self._search.database_path.split(":"))]):
                 files = self._files(os.path.join(self._search.folder, root, word), prefix, "/" in word)
                 digests |= {f"{place}{name}": digest for name, digest in self._digests(files)}
+            if "0" in digests:
+                self._add_modules(word, digests["0"])
             if not word.startswith("-") and (program := self._search.program(word)):
                 digests |= self._digests({"program": program} if "/" not in word else {})
                 for each in self._fingerprints.interpreter(program) if os.access(program, os.R_OK) else ():
@@ -166,6 +171,13 @@ class _Finder:
             self.found[word] = (
                 next(iter(digests.values())) if len(digests) == 1 and _is_plain(digests) else key_of(digests)
             )
+
+    def _add_modules(self, word: str, digest: str) -> None:
+        """What a script loads from beside itself, or from the working folder."""
+        for name in _modules_named(os.path.join(self._search.folder, word), digest):
+            for module in {os.path.normpath(os.path.join(os.path.dirname(word), name)), os.path.normpath(name)}:
+                if os.path.isfile(os.path.join(self._search.folder, module)):
+                    self.add(module.removesuffix("/__init__.py"), prefix=False)
 
     def _digests(self, files: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         for name, path in files.items():
@@ -223,6 +235,20 @@ class _Finder:
     def _is_ignored(self, path: str) -> bool:
         path = os.path.normpath(path)
         return path in self._search.ignored or (path != self._search.folder and _SYSTEM.fullmatch(path) is not None)
+
+
+@functools.lru_cache(maxsize=256)
+def _modules_named(path: str, digest: str) -> list[str]:
+    """The files that a script may load, by its Python imports and its mentions of other scripts."""
+    try:
+        with open(path, "rb") as file:
+            is_script = file.peek(2).startswith(b"#!") or re.fullmatch(_SCRIPT, path.rpartition("/")[2])
+            text = file.read(_LONGEST_SCRIPT).decode(errors="replace") if is_script else ""
+    except PermissionError:
+        return []
+    imported = [name for found in _IMPORT.findall(text) for name in re.findall(r"\w+", found)]
+    mentioned = [name.lstrip("/") for name in re.findall(rf"(?<![\w./-]){_SCRIPT}\b", text)]
+    return [*mentioned, *(name + ending for name in imported for ending in (".py", "/__init__.py"))]
 
 
 def _is_plain(digests: Mapping[str, str]) -> bool:

@@ -12,8 +12,9 @@ from ligate.tune.cutting import Rules, cut
 from ligate.tune.datasets import Blob, Dataset, blobs_of, key_of
 from ligate.tune.fingerprints import STORE_SCHEMES, Fingerprints, Memory, is_settled, signature_of
 from ligate.tune.formats import FORMATS, GZIP_MAGIC, Malformed
+from ligate.tune.local_store import LocalStore
 from ligate.tune.pipeline_file import Pipeline, locate
-from ligate.tune.store import LocalStore, Store
+from ligate.tune.store import Store
 from ligate_fs.errors import InputError
 
 _OTHER_COMPRESSION = {b"BZh91AY": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"PK\3\4": "zip"}

@@ -20,7 +20,8 @@ MAX_FILE_BYTES = 1 << 20
 MAX_STAGES = 200
 BATCH_SIZE = 16 << 20
 
-_TOP_KEYS = ("input", "format", "header", "ordered", "batch_size", "reference", "region_size", "stage", "result")
+_TOP_KEYS = ("input", "format", "header", "ordered", "batch_size", "stage", "result")
+_GERMLINE_KEYS = ("reference", "intervals", "interval_padding", "region_size")
 _COMMAND_KEYS = ("run", "split", "format", "header", "merge", "needs", "ignore", "env", "version", "ok", "repeatable")
 _STAGE_KEYS = ("name", "params", "help", "builtin", "known_sites", *_COMMAND_KEYS)
 _RESULT_KEYS = ("show", "column", "weight", "separator", "truth", "confident")
@@ -71,6 +72,8 @@ class Pipeline:
     ordered: bool
     batch_size: int
     reference: str
+    intervals: str
+    interval_padding: int
     region_size: int
     stages: tuple[Stage, ...]
     display: Display
@@ -123,7 +126,7 @@ def parse(text: str, name: str) -> Pipeline:
             raise InputError(f"not valid TOML: {error}") from None
         if (version := document.pop("version", FILE_VERSION)) != FILE_VERSION:
             raise InputError(f"it has version {version!r}, and this ligate reads version {FILE_VERSION}")
-        return _pipeline(text, Table(document, _TOP_KEYS))
+        return _pipeline(text, Table(document, _TOP_KEYS + _GERMLINE_KEYS))
 
 
 def _pipeline(text: str, table: Table) -> Pipeline:
@@ -158,6 +161,8 @@ def _pipeline(text: str, table: Table) -> Pipeline:
         raise InputError("batch_size must be between 1 byte and 1GiB")
     if (region_size := table.count("region_size", 10_000)) < 1000:
         raise InputError("region_size must be at least 1000")
+    if "intervals" in table and not ("reference" in table and any(stage.builtin for stage in stages)):
+        raise InputError("intervals are for the built-in stages, and need a reference")
     return Pipeline(
         text=text,
         inputs=inputs,
@@ -166,6 +171,8 @@ def _pipeline(text: str, table: Table) -> Pipeline:
         ordered=table.get("ordered", bool, True),
         batch_size=batch_size,
         reference=table.get("reference", str, ""),
+        intervals=table.get("intervals", str, ""),
+        interval_padding=table.count("interval_padding"),
         region_size=region_size,
         stages=tuple(stages),
         display=display,

@@ -145,11 +145,11 @@ class Binder:
 
     def _builtin(self, pipeline: Pipeline, stage: Stage, values: Mapping[str, Value]) -> BoundStage:
         options = builtins.options(stage.name, stage.builtin, values)
-        files = [*filter(None, [pipeline.reference]), *stage.needs]
+        files = [*filter(None, [pipeline.reference, pipeline.intervals]), *stage.needs]
         found = {name: self.fingerprints.of(locate(name, self.folder)) for name in files}
         found["ligate"] = builtins.code_digest(self.fingerprints)
-        base_key = key_of(stage.builtin, list(found.values()), self.salts.get(stage.name))
-        text = shlex.join(builtins.command_line(stage.builtin, options, pipeline.reference, stage.needs))
+        base_key = key_of(stage.builtin, list(found.values()), pipeline.interval_padding, self.salts.get(stage.name))
+        text = shlex.join(builtins.command_line(pipeline, stage, options))
         return BoundStage(stage, key_of(base_key, repr(options)), text, found, options=options, base_key=base_key)
 
 

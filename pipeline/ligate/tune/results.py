@@ -21,6 +21,7 @@ class StageReport:
     records_out: int | None = None
     size: int = 0
     seconds: float = 0  # summed over the batches, as they took when they were computed
+    seconds_for_all: float = 0  # likewise, projected from a sample to every record
     computed: int = 0
     reused: int = 0
     reason: str = ""  # why it ran
@@ -69,13 +70,13 @@ class Result:
         return cls(**fields | renewed)
 
     def estimate(self, workers: int) -> tuple[float, int] | None:
-        """Seconds and stored bytes for everything. It errs high: small batches pay a tool's start-up more often."""
+        """Seconds and stored bytes for everything. It errs high for an unsplit command, whose start-up is unknown."""
         if not self.records or not self.total or self.records == self.total:
             return None
         scale = self.total / self.records
         shares = (workers if stage.split != "none" or stage.builtin else 1 for stage in self.pipeline.stages)
-        seconds = sum(report.seconds / share for report, share in zip(self.stages, shares))
-        return seconds * scale, int(sum(report.size for report in self.stages) * scale)
+        seconds = sum(report.seconds_for_all / share for report, share in zip(self.stages, shares))
+        return seconds, int(sum(report.size for report in self.stages) * scale)
 
     @property
     def headline(self) -> str:

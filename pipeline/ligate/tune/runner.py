@@ -3,10 +3,11 @@
 import contextlib
 import functools
 import itertools
+import math
 import re
 from collections.abc import Callable, Sequence
 
-from ligate.tune.cutting import Rules
+from ligate.tune.cutting import FIRST_BATCH, Rules
 from ligate.tune.datasets import Dataset
 from ligate.tune.errors import Stopped
 from ligate.tune.formats import FORMATS
@@ -111,13 +112,14 @@ class Runner:
         first = len(self.datasets) - 1
         chain = _chain(self.plan.stages[first:])
         commands = [bound.command for bound in chain if bound.command]
-        lanes = self._run_lanes(commands, data, first)
+        lanes, batches = self._run_lanes(commands, data, first), data
         for place, bound in enumerate(chain):
             outcome = Outcome()
             for lane in lanes:
                 outcome.add(lane[place])
             self._check_headers(bound, outcome)
             self._finish_stage(outcome, data.records)
+            self._project_batches(first + place, [lane[place].seconds for lane in lanes], batches)
             data = self.datasets[-1]
             if not data.splittable or not data.filled or any(len(lane) <= place + 1 for lane in lanes):
                 break
@@ -162,11 +164,26 @@ class Runner:
         report.records_in = self.datasets[-1].records if records_in is None else records_in
         report.records_out, report.size = data.records, data.size
         report.seconds, report.messages = outcome.seconds, outcome.messages
+        report.seconds_for_all = (outcome.seconds - outcome.start_up) * self._scale + max(outcome.start_up, 0)
         report.computed, report.reused = outcome.computed, outcome.reused
         following = self.plan.stages[place + 1 : place + 2]
         if data.records is None and data.format != "bam" and following and following[0].stage.split != "none":
             report.note = f"its output is not {data.format}, so the next stage gets it whole; set format to split it"
         self.datasets.append(data)
+
+    @property
+    def _scale(self) -> float:
+        return self.total / self.records if self.total and self.records else 1
+
+    def _project_batches(self, stage: int, seconds: list[float], data: Dataset) -> None:
+        """A sample's batches are small, so their time is mostly start-up. The quickest of them shows how much."""
+        counts = [part.records or 0 for part in data.filled]
+        if beyond := sum(counts) - len(counts) * min(counts):
+            per_record = (sum(seconds) - len(seconds) * min(seconds)) / beyond
+            start_up = max(min(seconds) - per_record * min(counts), 0)
+            size, largest = data.size * self._scale, self.plan.pipeline.batch_size
+            batches = size / largest + math.log(max(min(size, 2 * largest) / FIRST_BATCH, 1), 1.5) + 1
+            self.reports[stage].seconds_for_all = per_record * sum(counts) * self._scale + start_up * batches
 
     def _check_headers(self, bound: BoundStage, outcome: Outcome) -> None:
         """Keeping the first batch's header is right only if the others say the same."""

@@ -24,10 +24,12 @@ class Outcome:
     computed: int = 0
     reused: int = 0
     messages: str = ""
+    start_up: float = 0  # the part of `seconds` that more data would not lengthen; below 0 if workers shared the rest
 
     def add(self, other: "Outcome") -> None:
         self.parts += other.parts
         self.seconds += other.seconds
+        self.start_up += other.start_up
         self.computed += other.computed
         self.reused += other.reused
         self.messages = self.messages or other.messages
@@ -37,17 +39,22 @@ def recall(store: Store, key: str) -> Outcome | None:
     record = store.record(f"steps/{key}")
     if record is None or not store.has_all(blobs_of(parts := list(map(Part.load, record["parts"])))):
         return None
-    return Outcome(parts, record["seconds"], reused=1, messages=record["messages"])
+    return Outcome(parts, record["seconds"], reused=1, messages=record["messages"], start_up=record["start_up"])
 
 
 def cached(store: Store, key: str, compute: Callable[[], Outcome]) -> Outcome:
-    """When two processes compute one step at once, both go on with the result that was stored first."""
+    """When two processes compute one step at once, both go on with the result that was stored first.
+
+    If `compute` gives `seconds`, they are those of its work on the data, and the rest of its time is start-up.
+    """
     if found := recall(store, key):
         return found
     began = time.perf_counter()
     outcome = compute()
-    outcome.seconds, outcome.computed = time.perf_counter() - began, 1
-    record = {"parts": outcome.parts, "seconds": outcome.seconds, "messages": outcome.messages}
+    seconds = time.perf_counter() - began
+    outcome.start_up = seconds - outcome.seconds if outcome.seconds else 0
+    outcome.seconds, outcome.computed = seconds, 1
+    record = {name: getattr(outcome, name) for name in ("parts", "seconds", "messages", "start_up")}
     if store.put_record(f"steps/{key}", record, replace=False) is not record:
         if first := recall(store, key):
             outcome.parts = first.parts

@@ -5,8 +5,10 @@ import fcntl
 import os
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
+from ligate.tune.datasets import key_of
 from ligate.tune.errors import Stopped
 from ligate.tune.store import discard, is_own_name
 
@@ -15,6 +17,7 @@ class Stop:
     """One attempt at a run. It also counts as set once the caller's `cancel` is."""
 
     def __init__(self, folder: str, cancel: threading.Event | None) -> None:
+        self._folder = folder
         self._marker = f"{folder}/{os.urandom(12).hex()}"
         self._host = os.uname().nodename
         self._cancel, self._stopped = cancel, False
@@ -39,10 +42,34 @@ class Stop:
         if self.is_set():
             raise Stopped("the run was stopped")
 
+    @property
+    def owner(self) -> str:
+        return owner_of(self._folder)
+
+    @contextlib.contextmanager
+    def claim(self, name: str) -> Iterator[bool]:
+        """Whether this run has the name to itself, for as long as the block lasts. Nobody has the empty name."""
+        if not name:
+            yield False
+            return
+        with open(f"{self._folder}/{name}", "wb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                own = False
+            else:
+                own = True
+            yield own
+
     def close(self) -> None:
         self.set()
         if self._descriptor is not None:
             os.close(self._descriptor)
+
+
+def owner_of(folder: str) -> str:
+    """A name for the runs that show their signs of life in this folder of this machine."""
+    return key_of(os.uname().nodename, folder)
 
 
 def oldest_start(folder: str) -> float | None:

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from typing import IO
 
@@ -21,7 +22,9 @@ from ligate.tune.stopping import Stop
 from ligate.tune.store import Store, discard
 
 _PIPE_SIZE = 1 << 20
+_SMALLEST_PIPE = 1 << 16
 _POLL_SECONDS = 0.05
+_FILL_SECONDS = 0.0004  # Most tools write a few kB at a time. Waking for each costs more than the tool's own work.
 _LOG_BYTES = 8192
 _LOG_LINES = 40
 
@@ -36,6 +39,7 @@ class Tool:
         self._feeder: threading.Thread | None = None
         self._feeding_error: BaseException | None = None
         self._read_files: piping.ReadInto | None = None
+        self._trickling = False
 
     @property
     def writes_pairs(self) -> bool:
@@ -57,10 +61,13 @@ class Tool:
         if self._process.stdout is None:
             self._read_files = self._read_files or self._open_outputs()
             return self._read_files(into)
+        if self._trickling:
+            time.sleep(_FILL_SECONDS)
         while not self._readable.poll(_POLL_SECONDS * 1000):
             self._stop.check()
         self._stop.check()
         if count := os.readv(self._process.stdout.fileno(), [into]):
+            self._trickling = self._data.size > _PIPE_SIZE and count < min(len(into), _SMALLEST_PIPE)
             return count
         self._finish()
         return 0

@@ -14,10 +14,11 @@ from ligate.tune.errors import DependencyChanged, Evicted, Stopped, ToolError
 from ligate.tune.fingerprints import Fingerprints, is_settled, signature_of
 from ligate.tune.history import History, Version, changes
 from ligate.tune.inputs import Input
+from ligate.tune.local_store import LocalStore
 from ligate.tune.pipeline_file import Pipeline, locate
 from ligate.tune.plan import Binder, Plan
 from ligate.tune.results import Progress, Result
-from ligate.tune.store import LocalStore, Store
+from ligate.tune.store import Store
 from ligate.tune.workers import Resources
 from ligate_fs.errors import InputError
 

@@ -1,7 +1,9 @@
 """What reruns, what does not, and what survives."""
 
+import json
 import os
 import sqlite3
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -285,3 +287,36 @@ def test_newer_stores_are_refused(make, tmp_path):
     (tmp_path / ".ligate-tune/ligate-tune.json").write_text('{"version": 2}')
     with pytest.raises(InputError, match="store version 2"):
         make("cat")
+
+
+@pytest.mark.parametrize(
+    "command, text, module",
+    [
+        (f"{sys.executable} -B bin/main.py", "import os, helper as h\nprint(h.word)", "bin/helper.py"),
+        (f"{sys.executable} -B bin/main.py", "from kit.inner import word\nprint(word)", "bin/kit/inner.py"),
+        ("sh bin/main.sh", '. "$(dirname "$0")/helper.sh"\necho $word', "bin/helper.sh"),
+    ],
+)
+def test_what_a_script_loads_from_beside_itself_is_in_the_key(tmp_path, command, text, module):
+    (tmp_path / "bin/kit").mkdir(parents=True)
+    (tmp_path / "bin/kit/__init__.py").touch()
+    (tmp_path / "in.txt").write_text("1\n")
+    (tmp_path / command.split()[-1]).write_text(text)
+    with Tuner(write_pipeline(tmp_path, "in.txt", command)) as tuner:
+        for word in "old", "newer":
+            (tmp_path / module).write_text(f"word='{word}'\n")
+            assert tuner.read(tuner.run()) == f"{word}\n".encode()
+        assert tuner.run().reused
+
+
+def test_the_estimate_for_everything_counts_start_up_once_a_batch(tmp_path):
+    (tmp_path / "in.txt").write_bytes(numbers(100_000))
+    with Tuner(write_pipeline(tmp_path, "in.txt", "cat")) as tuner:
+        tuner.run(sample=1000)
+        for path in (tmp_path / ".ligate-tune/steps").glob("*.json"):
+            if "seconds" in (record := json.loads(path.read_text())):
+                path.unlink()
+                path.write_text(json.dumps(record | {"seconds": 1 + record["parts"][0][2] / 1000}))
+        tuner.log.summary = lambda _: None
+        seconds, _ = tuner.run(sample=1000).estimate(workers=1)
+        assert seconds == pytest.approx(100 + tuner.run().stages[0].computed, rel=0.02)
