@@ -19,13 +19,14 @@ import pysam
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import ligate_fs
-from harness.commands import LIGATE
+from harness.commands import LIGATE, tool
+from harness.sink import cut, vcf_header, vcf_line
 from harness.sink_samples import cohort_header, cohort_lines, cohort_text
 from harness.stores import delayed, minio_server, new_bucket, plain_client
 from ligate_sink import VcfOutput, bgzf, write_bam, write_vcf
 from ligate_sink.executors import as_map
 from ligate_sink.inputs import InputFile
-from ligate_sink.splits import plan_splits, read_split
+from ligate_sink.splits import SPLIT_BYTES, plan_splits, read_split
 
 SAMPLES = 20
 size_option = click.option("--megabytes", default=1000, help="Compressed.")
@@ -296,6 +297,73 @@ def records(bam, reads):
 
         forms = {"lines": [segment.to_string() for segment in segments], "pysam": segments}
         compare(f"{len(segments):,} reads", ".bam", write_bam, alignments.header, forms, pysam_bam)
+
+
+def shapes(bam, scale):
+    """Unlike the other inputs: each a title, an ending, a header, and the records of each shard."""
+    wide = [cohort_lines(1000, 20, 200 * scale, number) for number in range(20)]
+    yield "1,000 samples", ".vcf.gz", cohort_header(1000), wide
+    for count, shards in (3366, 200 * scale), (10_000 * scale, 20):
+        contigs = {f"scaffold{number}": 50_000 for number in range(count)}
+        lines = [vcf_line(contig, position) for contig in contigs for position in range(1, 50_000, 5000)]
+        yield f"{count:,} contigs", ".vcf.gz", vcf_header(contigs), cut(lines, shards)
+    with pysam.AlignmentFile(bam) as reads:
+        yield "BAM", ".bam", reads.header, cut(list(itertools.islice(reads, 60_000 * scale)), 20)
+
+
+@main.command()
+@click.argument("bam", type=click.Path(exists=True, dir_okay=False))
+@click.option("--scale", "scales", multiple=True, default=[1, 10])
+def width(bam, scales):
+    """`ligate merge` of other shapes of shard on disk, beside bcftools concat + tabix, or samtools cat + index."""
+    heading("shards of", "shards", "MB", "peer, s", "ligate, s", "ratio", "no indexes, s", "ratio")
+    for title, ending, header, partitions in itertools.chain.from_iterable(shapes(bam, scale) for scale in scales):
+        with tempfile.TemporaryDirectory() as scratch:
+            write = write_bam if ending == ".bam" else write_vcf
+            written = write(partitions, f"{scratch}/in", header, sharded=True, level=1)
+            out = f"{scratch}/out{ending}"
+            peer = [["bcftools", "concat", "--naive", "-o", out, *written.files], ["tabix", "-f", out]]
+            if ending == ".bam":
+                peer = [["samtools", "cat", "-o", out, *written.files], ["samtools", "index", "-@2", out]]
+            theirs = sum(timed(functools.partial(tool, *command)) for command in peer)
+            command = functools.partial(tool, LIGATE, "merge", "-O", out, f"{scratch}/in")
+            indexed = timed(command)
+            ligate_fs.remove_files(written.indexes)
+            bare = timed(command)
+            row(title, len(partitions), written.size / 1e6, theirs, indexed, theirs / indexed, bare, theirs / bare)
+
+
+@main.command()
+@click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, resolve_path=True))
+def spark(files):
+    """The data sources beside Disq, on two cores and the local disk. Each is the better of two runs."""
+    from harness.java import disq_class_path
+    from harness.spark import spark_session
+    from ligate_sink import register
+
+    conf = {"spark.driver.extraClassPath": os.pathsep.join(disq_class_path()), "spark.log.level": "ERROR"}
+    with spark_session(conf=conf, java_options="") as session, tempfile.TemporaryDirectory() as scratch:
+        register(session)
+        jvm, context = session._jvm, session._jsc
+        jvm.System.setProperty("samjdk.compression_level", "2")
+
+        def compare(file):
+            kind, noun, ending = ("bam", "Reads", ".bam") if file.endswith(".bam") else ("vcf", "Variants", ".vcf.gz")
+            disq = getattr(jvm.org.disq_bio.disq, f"Htsjdk{noun}RddStorage").makeDefault(context).splitSize(SPLIT_BYTES)
+            reader, out = session.read.format(kind), f"{scratch}/out{ending}"
+            jobs = [
+                lambda: getattr(disq.read(file), f"get{noun}")().count(),
+                lambda: reader.load(file).count(),
+                lambda: getattr(jvm.DisqJobs, f"copy{noun}")(context, file, f"{scratch}/disq{ending}", SPLIT_BYTES),
+                lambda: reader.load(file).write.save(out, kind, "overwrite", level=2),
+            ]
+            count, our_count, copy, our_copy = (min(timed(job), timed(job)) for job in jobs)
+            size = Path(file).stat().st_size / 1e6
+            row(Path(file).name, size, count, our_count, count / our_count, copy, our_copy, copy / our_copy)
+
+        heading("file", "MB", "count: Disq, s", "ligate, s", "ratio", "copy: Disq, s", "ligate, s", "ratio")
+        for file in files:
+            compare(file)
 
 
 if __name__ == "__main__":
