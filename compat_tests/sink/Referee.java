@@ -1,8 +1,15 @@
+import htsjdk.samtools.CSIIndex;
+import htsjdk.samtools.Chunk;
 import htsjdk.samtools.SBIIndex;
 import htsjdk.samtools.SamReader;
 import htsjdk.samtools.SamReaderFactory;
 import htsjdk.samtools.ValidationStringency;
+import htsjdk.samtools.util.BlockCompressedInputStream;
+import htsjdk.samtools.util.Interval;
+import htsjdk.variant.vcf.VCFCodec;
 import htsjdk.variant.vcf.VCFFileReader;
+import htsjdk.variant.vcf.VCFHeader;
+import htsjdk.variant.vcf.VCFHeaderVersion;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
@@ -27,8 +34,28 @@ public class Referee {
                 return (whole ? reader.iterator() : reader.queryOverlapping(words[1], first, last)).stream().count();
             }
         }
-        try (VCFFileReader reader = new VCFFileReader(path, !whole)) {
+        Path csi = Path.of(path + ".csi");
+        try (VCFFileReader reader = new VCFFileReader(path, !whole && !Files.exists(csi))) {
+            if (!whole && Files.exists(csi)) {
+                return countByCsi(path, csi, reader.getHeader(), new Interval(words[1], first, last));
+            }
             return (whole ? reader.iterator() : reader.query(words[1], first, last)).stream().count();
         }
+    }
+
+    /** htsjdk's VCF reader takes no csi, so its csi reader is asked where to look. The file has one contig. */
+    static long countByCsi(Path path, Path csi, VCFHeader header, Interval region) throws Exception {
+        VCFCodec codec = new VCFCodec();
+        codec.setVCFHeader(header, VCFHeaderVersion.VCF4_2);
+        long count = 0;
+        try (CSIIndex index = new CSIIndex(csi, header.getSequenceDictionary());
+                BlockCompressedInputStream in = new BlockCompressedInputStream(path.toFile())) {
+            for (Chunk chunk : index.getSpanOverlapping(0, region.getStart(), region.getEnd()).getChunks()) {
+                for (in.seek(chunk.getChunkStart()); in.getFilePointer() < chunk.getChunkEnd(); ) {
+                    count += codec.decode(in.readLine()).overlaps(region) ? 1 : 0;
+                }
+            }
+        }
+        return count;
     }
 }

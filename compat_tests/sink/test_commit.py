@@ -199,6 +199,16 @@ def test_only_committed_attempts_count_and_in_numeric_order(store, output):
             out.commit(wrong, **options)
 
 
+def test_gc_finds_what_a_zombie_stages_after_the_job(store, output):
+    out = output()
+    out.commit([])
+    out.job.finish()
+    out.write_records(0, vcf_lines(5))
+    assert len(store.keys()) == 3
+    ligate_fs.LigateFileSystem(**store.options).gc(store.bucket, older_than=0)
+    assert store.keys() == ["out.vcf.gz", "out.vcf.gz.tbi"]
+
+
 @pytest.mark.parametrize(("join", "size"), [("copy", 900), ("copy", 11 * MIB), ("manifest", 900)])
 def test_a_missing_or_short_part_is_named_and_nothing_is_published(store, output, join, size):
     store.put("out.vcf.gz", b"older")

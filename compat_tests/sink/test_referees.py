@@ -88,9 +88,7 @@ def test_htsjdk(outputs, tmp_path):
         expected[path,] = len(lines)
         is_bam = path.endswith(".bam")
         reader = pysam.AlignmentFile(peer) if is_bam else pysam.TabixFile(peer, index=peer + ".csi")
-        for contig, first, last in (
-            regions_of(contigs) if is_bam or contigs is not LONG else ()
-        ):  # it has no csi for VCF
+        for contig, first, last in regions_of(contigs):
             found = reader.fetch(contig, first - 1, last) if is_bam or contig in reader.contigs else ()
             expected[path, contig, first, last] = len(list(found))
     (tmp_path / "queries").write_text("".join("\t".join(map(str, query)) + "\n" for query in expected))

@@ -19,7 +19,7 @@ def as_map(executor: Any) -> Map:
     if hasattr(context := getattr(executor, "sparkContext", executor), "parallelize"):
         return functools.partial(_spark_map, context)
     if hasattr(executor, "createDataFrame"):
-        return thread_map  # Spark Connect has no RDDs
+        return functools.partial(_connect_map, executor)
     if hasattr(executor, "gather"):
         return lambda task, items: executor.gather(executor.map(task, items, pure=False))
     run: Map = getattr(executor, "map", executor)
@@ -65,3 +65,16 @@ def _futures_map(executor: Executor, task: Task, items: Sequence[Any]) -> Iterat
 def _spark_map(context: Any, task: Task, items: Sequence[Any]) -> list[Any]:
     slices = max(1, min(len(items), 2 * context.defaultParallelism))
     return list(context.parallelize(items, slices).map(task).collect())
+
+
+def _connect_map(session: Any, task: Task, items: Sequence[Any]) -> list[Any]:
+    """Spark Connect has no RDDs, so items and results travel pickled, as rows."""
+    import pyarrow as pa
+    from pyspark import cloudpickle
+
+    def run(batches: Iterator[Any]) -> Iterator[Any]:
+        for row in (row for batch in batches for row in batch.to_pylist()):
+            yield pa.RecordBatch.from_pylist([row | {"data": cloudpickle.dumps(task(cloudpickle.loads(row["data"])))}])
+
+    rows = session.createDataFrame(list(enumerate(map(cloudpickle.dumps, items))), "number long, data binary")
+    return [cloudpickle.loads(data) for _, data in sorted(rows.mapInArrow(run, rows.schema).collect())]

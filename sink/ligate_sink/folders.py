@@ -11,13 +11,18 @@ from collections.abc import Collection, Iterator
 
 import ligate_fs
 from ligate_fs import Source, paths
-from ligate_fs.errors import InputError
+from ligate_fs.errors import InputError, LigateError
 from ligate_fs.settings import StorageOptions
 
 SUCCESS = "_SUCCESS"
 CURRENT = "_CURRENT"
-SHARD_NAME = re.compile(r"part-\d{5,}-[0-9a-f]{8}\.(vcf\.gz|vcf|bam)(\.(tbi|bai|csi|sbi))?")
+SHARD_NAME = re.compile(r"part-(r-)?\d{5,}[-\w]*\.(vcf\.b?gz|vcf|bam)(\.(tbi|bai|csi|sbi))?")
 _VERSION = 1
+
+
+def is_vouched_for(folder: str, files: Collection[str]) -> bool:
+    """Whether a writer has said that the folder's shards, or its current ones, are all there."""
+    return f"{folder}/{SUCCESS}" in files or f"{folder}/{CURRENT}" in files
 
 
 def current_files(folder: str, files: dict[str, Source]) -> dict[str, Source]:
@@ -41,9 +46,9 @@ def replacing(folder: str, new: Collection[str], options: StorageOptions) -> Ite
         record = {"ligate": "shards", "version": _VERSION, "names": sorted(map(paths.name, urls))}
         ligate_fs.write_bytes(f"{folder}/{CURRENT}", json.dumps(record).encode(), options)
 
-    def keep_only(urls: Collection[str]) -> None:
+    def keep_only(urls: Collection[str], whole: bool) -> None:
         ligate_fs.remove_files(sorted({*_shards(before), *new}.difference(urls)), options)
-        if urls:
+        if whole:
             ligate_fs.write_bytes(f"{folder}/{SUCCESS}", b"", options)
         ligate_fs.remove_files([f"{folder}/{CURRENT}"], options, plain=True)
 
@@ -53,10 +58,13 @@ def replacing(folder: str, new: Collection[str], options: StorageOptions) -> Ite
         yield
     except BaseException:
         with contextlib.suppress(OSError):  # the first error is the one to report
-            keep_only(old)
+            keep_only(old, bool(old) and is_vouched_for(folder, before))
         raise
     name_current(new)
-    keep_only(new)
+    keep_only(new, True)
+    if set(_shards(ligate_fs.list_sources(folder, options))) != set(new):
+        ligate_fs.remove_files([f"{folder}/{SUCCESS}"], options, plain=True)
+        raise LigateError(f"{folder} was written by another writer at the same time: write it again")
 
 
 def _shards(urls: Collection[str]) -> list[str]:

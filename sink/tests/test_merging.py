@@ -187,6 +187,11 @@ def test_conflicting_bam_headers(tmp_path, header, message):
     assert message in refusal(tmp_path, (sam_header(), []), (header, []), ".bam", index=False)
 
 
+def test_bams_of_different_references(tmp_path):
+    one, other = (sam_header().replace("SN:chr2", f"SN:chr2\tM5:{digit * 32}") for digit in "12")
+    assert "chr2 different M5" in refusal(tmp_path, (one, []), (other, []), ".bam", index=False)
+
+
 @pytest.mark.parametrize("index", [True, False])
 @pytest.mark.parametrize(
     ("contigs", "first", "second", "message"),

@@ -245,6 +245,13 @@ def test_a_relative_path_with_workers_in_another_directory(tmp_path, monkeypatch
     assert names_in(tmp_path / "elsewhere") == []
 
 
+def test_a_multiprocessing_pool(tmp_path):
+    lines = vcf_lines(100)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        write_vcf(cut(lines, 3), tmp_path / "out.vcf.gz", HEADER, executor=pool)
+    assert text_of(tmp_path / "out.vcf.gz") == HEADER + "".join(lines)
+
+
 def test_threads_writing_different_headers_into_one_folder(tmp_path):
     def write(samples):
         header, lines = vcf_header(samples="abcd"[:samples]), vcf_lines(500, samples, samples=samples)

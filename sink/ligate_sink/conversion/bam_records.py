@@ -1,4 +1,4 @@
-"""Users' records to raw BAM records, and raw records to SAM text. htslib does the coding, through a scratch file."""
+"""Users' records to raw BAM records, and raw records to SAM text. htslib codes what the kernels leave."""
 
 import dataclasses
 import functools
@@ -14,6 +14,7 @@ import pysam
 from ligate_fs.errors import InputError
 from ligate_sink import bgzf
 from ligate_sink.bgzf import Buffer
+from ligate_sink.conversion import bam_encoding
 from ligate_sink.conversion.items import grouped, joined
 from ligate_sink.formats.bam import BamFormat
 
@@ -40,7 +41,9 @@ def encode(partition: Any, header: BamFormat, name: str) -> Iterator[Buffer]:
 
 
 def from_sam(text: Buffer, header: BamFormat, name: str) -> Iterator[Buffer]:
-    return _raw(_parsed(bytes(text), header, name), header, name)
+    usual, end = bam_encoding.encode(text, header.header.contigs)
+    yield usual
+    yield from _raw(_parsed(bytes(text[end:]), header, name), header, name) if end < len(text) else ()
 
 
 def to_sam(data: Buffer, header: BamFormat, name: str) -> bytes:

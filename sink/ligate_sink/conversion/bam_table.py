@@ -1,5 +1,6 @@
 """BAM records as Arrow batches, whose columns are the fields of SAM."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 
 from ligate_fs.errors import InputError
 from ligate_sink.bgzf import Buffer
+from ligate_sink.conversion import bam_decoding
 from ligate_sink.conversion.bam_records import to_sam
 from ligate_sink.conversion.columns import Columns, join_lines, split_lines, whole_lines
 from ligate_sink.formats.bam import BamFormat
@@ -34,6 +36,26 @@ _MISSING = {"mapq": "255", "cigar": "*", "rnext": "*", "pnext": "0", "tlen": "0"
 
 
 def to_batch(data: Buffer, records: Records, header: BamFormat, name: str) -> Any:
+    if (decoded := bam_decoding.decode(data, records.offsets)) is None:
+        return _by_htslib(data, records, header, name)
+    flag, contig, start, mapq, mate_contig, mate_start, template = decoded.numbers
+    qname, cigar, seq, qual, tags = (
+        pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text))
+        for text, offsets in decoded.texts
+    )
+    names = _contig_names(header.header.contigs)
+    rname = names.take(contig + 2)
+    rnext = names.take(np.where((mate_contig == contig) & (contig >= 0), 0, mate_contig + 2))
+    columns = qname, flag, rname, start + 1, records.end, mapq, cigar, rnext, mate_start + 1, template, seq, qual
+    return pa.record_batch([*columns, pa.ListArray.from_arrays(decoded.first_tags, tags)], schema=SCHEMA)
+
+
+@functools.lru_cache(maxsize=4)
+def _contig_names(contigs: tuple[str, ...]) -> Any:
+    return pa.array(["=", "*", *contigs])
+
+
+def _by_htslib(data: Buffer, records: Records, header: BamFormat, name: str) -> Any:
     text = to_sam(data, header, name)
     ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
     if len(ends) != len(records.end):

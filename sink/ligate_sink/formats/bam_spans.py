@@ -19,8 +19,8 @@ from ligate_sink.bgzf import Buffer, Bytes, Offsets, as_array
 from ligate_sink.kernels import kernel
 from ligate_sink.records import Records
 
-_UNMAPPED = 4
-_CONSUMES_REFERENCE = 0b110001101  # a bit for each of M, D, N, = and X
+UNMAPPED = 4
+CONSUMES_REFERENCE = 0b110001101  # a bit for each of M, D, N, = and X
 
 
 def scan_spans(buffer: Buffer, contigs: tuple[str, ...], name: str) -> Records:
@@ -39,12 +39,12 @@ def scan_spans(buffer: Buffer, contigs: tuple[str, ...], name: str) -> Records:
 def _spans(data: Bytes, offsets: Offsets, columns: Offsets) -> None:
     for record in range(len(offsets)):
         at = offsets[record]
-        mapped = load_u16(data, at + FLAG_AT) & _UNMAPPED == 0
+        mapped = load_u16(data, at + FLAG_AT) & UNMAPPED == 0
         cigar_at = at + NAME_AT + load_u8(data, at + NAME_LENGTH_AT)
         length = 0
         for i in range(load_u16(data, at + CIGAR_COUNT_AT) if mapped else 0):
             element = load_u32(data, cigar_at + 4 * i)
-            length += (element >> 4) * (_CONSUMES_REFERENCE >> (element & 15) & 1)
+            length += (element >> 4) * (CONSUMES_REFERENCE >> (element & 15) & 1)
         start = load_i32(data, at + START_AT)
         columns[0, record] = load_i32(data, at + CONTIG_AT)
         columns[1, record] = start

@@ -96,6 +96,7 @@ class BamHeaders:
     def __init__(self, first: BamFormat, url: str) -> None:
         self._first, self._url = first.header, url
         self._claims_order = first.claims_order
+        self._digests = _digests(first.header)
         self._groups = {group["ID"]: (group, url) for group in first.header.read_groups}
         self._seen = {_identity(line) for kind in ("@RG", "@PG", "@CO") for line in first.header.lines(kind)}
         self._added: list[str] = []
@@ -106,6 +107,9 @@ class BamHeaders:
             return
         if (header.contigs, header.lengths) != (self._first.contigs, self._first.lengths):
             raise _conflict(self._url, url, "their @SQ lines differ in names, lengths or order")
+        for contig, digest in _digests(header).items():
+            if self._digests.get(contig, digest) != digest:
+                raise _conflict(self._url, url, f"their @SQ lines give {contig} different M5 sums")
         if (file_format.claims_order is False) != (self._claims_order is False):
             raise _conflict(self._url, url, f"SO:{self._first.sort_order} against SO:{header.sort_order}")
         _require_samples(self._url, _samples(self._first), url, _samples(header))
@@ -122,6 +126,11 @@ class BamHeaders:
         header = self._first.with_lines(self._added)
         # Unsorted shards are only laid end to end, so an order by name does not carry over.
         return BamFormat(header.with_sort_order("unsorted") if self._claims_order is False else header)
+
+
+def _digests(header: BamHeader) -> dict[str, str]:
+    lines = (dict(field.partition(":")[::2] for field in line.split("\t")) for line in header.lines("@SQ"))
+    return {fields["SN"]: fields["M5"].lower() for fields in lines if {"SN", "M5"} <= fields.keys()}
 
 
 def _samples(header: BamHeader) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any
 import ligate_fs
 from ligate_fs import Source, paths
 from ligate_fs.errors import InputError, path_error
-from ligate_sink.folders import CURRENT, SHARD_NAME, SUCCESS, current_files
+from ligate_sink.folders import CURRENT, SHARD_NAME, SUCCESS, current_files, is_vouched_for
 from ligate_sink.indexes.reading import index_urls
 from ligate_sink.urls import absolute
 
@@ -101,11 +101,7 @@ class _Finder:
             ]
         files = self._list(url)
         shards = [file for file in files if _is_shard(file) and file.lower().endswith(_DATA_ENDINGS)]
-        if (
-            shards
-            and all(paths.name(file).startswith("part-") for file in shards)
-            and not {f"{url}/{SUCCESS}", f"{url}/{CURRENT}"} & files.keys()
-        ):
+        if shards and all(SHARD_NAME.fullmatch(paths.name(file)) for file in shards) and not is_vouched_for(url, files):
             raise InputError(
                 f"{url} has no {SUCCESS}, so its writer did not finish; if it did, name the shards by a glob"
             )
