@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from harness.spark import QUICK_JVM, spark_home
+from harness.stores import delayed
 from ligate_fs.adapter import wire
 from ligate_fs.spark import JAR
 
@@ -105,6 +106,8 @@ def test_large_reads_are_exact_in_shared_memory_and_when_it_runs_out(jvm, minio_
     piped = jvm.child().io_counters().write_chars
     stream = fs.open(jvm.path("/file"))
     assert checksum(stream, len(data)) == zlib.crc32(data)
+    for _ in range(20):  # More than fit, unless each is given back.
+        stream.readFully(100_000, bytes(1 << 20))
     stream.close()
     assert jvm.child().io_counters().write_chars - piped < len(data) / 10
 
@@ -174,6 +177,18 @@ def test_a_child_that_dies_fails_its_calls_and_is_replaced(jvm, moto_store):
 
     write(fs, jvm.path("/file"), b"data")
     assert moto_store.keys() == ["file"]
+
+
+def test_a_store_that_goes_away_fails_open_streams_and_is_named(jvm, minio_store):
+    minio_store.put("old", bytes(3_000_000))
+    with delayed(minio_store.endpoint_url, 0) as relay:
+        fs = jvm.mount(minio_store, endpoint=relay, **{"secret.key": minio_store.secret, "attempts.maximum": 2})
+        reader, writer = fs.open(jvm.path("/old")), fs.create(jvm.path("/new"))
+        writer.write(b"data")
+    for call in reader.readAllBytes, writer.close, lambda: fs.exists(jvm.path("/old")):
+        with raises("IOException", minio_store.bucket, "2 attempts", f"no answer from {relay}"):
+            call()
+    assert minio_store.keys() == ["old"]
 
 
 def test_ctrl_c_leaves_the_child_alone(jvm, moto_store):

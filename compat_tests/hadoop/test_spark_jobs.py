@@ -2,6 +2,7 @@
 
 import io
 
+import psutil
 import pyarrow.parquet
 import pysam
 import pytest
@@ -122,6 +123,22 @@ def test_s3a_urls_the_old_api_and_odd_names(spark, moto_store):
     assert moto_store.get("my_temporary data/é+%41/part-00001") == b"b\nc\n"
     assert spark.sparkContext.textFile(url + "/part-*").collect() == ["a", "b", "c"]
     assert_tidy(moto_store)
+
+
+def test_large_parquet_columns_come_through_shared_memory(spark, moto_store):
+    url = f"ligate://{moto_store.bucket}/table"
+    rows = spark.range(0, 300_000, 1, 1).selectExpr("xxhash64(id) as a", "xxhash64(-id) as b")
+    rows.write.parquet(url)
+    digest = "bit_xor(a)", "bit_xor(a ^ shiftright(b, 1))"
+    expected = rows.selectExpr(*digest).first()
+    [child] = [
+        child
+        for child in psutil.Process(spark._sc._gateway.proc.pid).children()
+        if child.status() != psutil.STATUS_ZOMBIE and "ligate_fs.adapter" in child.cmdline()
+    ]
+    piped, table = child.io_counters().write_chars, spark.read.parquet(url).selectExpr(*digest)
+    assert table.first() == expected
+    assert child.io_counters().write_chars - piped < 1_000_000
 
 
 def test_a_stream_resumes_from_its_checkpoint(spark, moto_store):

@@ -3,12 +3,20 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from ligate_fs.adapter.server import Remote, operation
 from ligate_fs.adapter.shared_memory import shared
 from ligate_fs.streams import InputStream, OutputStream, ReadAhead
 
 _TAIL_BYTES = 64 << 10
+
+
+@dataclass
+class Loan(Remote):
+    """Keeps shared memory from being used again until the JVM has copied it."""
+
+    data: list[bytes]
 
 
 class Reader(Remote):
@@ -38,10 +46,6 @@ class Reader(Remote):
         return data[:room] if offset is None else (b"", offset, len(data))
 
     @operation
-    def read_at(self, position: int, length: int) -> bytes:
-        return self._stream.pread(position, length)
-
-    @operation
     def check_ranges(self, *numbers: int) -> int:
         """Hadoop wants these refused before a vectored read returns, and a range past the end only afterwards."""
         ranges, name = _ranges(numbers), self._stream.source.url
@@ -53,8 +57,13 @@ class Reader(Remote):
         return sum(length for _, length in ranges)
 
     @operation
-    def read_ranges(self, *numbers: int) -> list[bytes]:
-        return self._stream.read_vectored(_ranges(numbers))
+    def read_ranges(self, *numbers: int) -> tuple[list[bytes], tuple[Loan, list[tuple[int, int, int]]] | None]:
+        """Each range's bytes, or none for those in shared memory, whose numbers, offsets and lengths then follow."""
+        found = self._stream.read_vectored(_ranges(numbers))
+        offsets = [shared.offset_of(data) for data in found]
+        places = [(number, offset, len(found[number])) for number, offset in enumerate(offsets) if offset is not None]
+        piped = [data if offset is None else b"" for data, offset in zip(found, offsets, strict=True)]
+        return piped, (Loan(found), places) if places else None
 
     @operation
     def unbuffer(self) -> None:

@@ -29,6 +29,8 @@ _OLDER_S3A_NAMES = {
 NAMES = _AS_IN_S3A | {
     "profile",
     "anonymous",
+    "attempts.maximum",
+    "connection.maximum",
     "block.size",
     "concat.strategy",
     "direct.commit",
@@ -116,7 +118,11 @@ def _storage_options(values: Mapping[str, str]) -> dict[str, Any]:
     algorithm = _choice(values, "encryption.algorithm", _ENCRYPTION)
     if "encryption.key" in values and algorithm in (None, "AES256"):
         raise InputError(f"{PREFIX}encryption.key needs {PREFIX}encryption.algorithm to be SSE-KMS or DSSE-KMS")
-    path_style = _choice(values, "path.style.access", _BOOLEAN)
+    config = _given(
+        s3={"addressing_style": "path"} if _choice(values, "path.style.access", _BOOLEAN) else None,
+        retries=_given(total_max_attempts=_count(values, "attempts.maximum")),
+        max_pool_connections=_count(values, "connection.maximum"),
+    )
     return _given(
         endpoint_url=endpoint,
         key=values.get("access.key"),
@@ -126,7 +132,7 @@ def _storage_options(values: Mapping[str, str]) -> dict[str, Any]:
         anon=_choice(values, "anonymous", _BOOLEAN),
         requester_pays=_choice(values, "requester.pays.enabled", _BOOLEAN),
         client_kwargs=_given(region_name=values.get("endpoint.region")),
-        config_kwargs={"s3": {"addressing_style": "path"}} if path_style else None,
+        config_kwargs=config,
         s3_additional_kwargs=_given(ServerSideEncryption=algorithm, SSEKMSKeyId=values.get("encryption.key")),
     )
 
@@ -141,6 +147,12 @@ def _choice(values: Mapping[str, str], name: str, choices: Mapping[str, Any]) ->
     if values[name].lower() not in choices:
         raise InputError(f"{PREFIX}{name} is {values[name]!r}, and must be one of: {', '.join(choices)}")
     return choices[values[name].lower()]
+
+
+def _count(values: Mapping[str, str], name: str) -> int | None:
+    if name in values and not re.fullmatch(r"[1-9][0-9]{0,5}", values[name]):
+        raise InputError(f"{PREFIX}{name} is {values[name]!r}, and must be a number from 1 to 999999")
+    return int(values[name]) if name in values else None
 
 
 def _size(text: str) -> int:

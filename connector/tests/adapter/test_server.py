@@ -67,7 +67,7 @@ def test_any_well_framed_call_gets_an_answer_and_no_traceback(child, moto_store)
     moto_store.put("f", b"data")
     _, bucket, _ = child.call(0, "mount", f"ligate://{moto_store.bucket}")
     _, reader, _ = child.call(bucket, "open", "/f")
-    operations = "open open_known get_file_status list_status concat truncate rename read read_at read_ranges"
+    operations = "open open_known get_file_status list_status concat truncate rename rename_exactly read read_ranges"
     names = st.sampled_from([*operations.split(), "check_ranges", "serve", "release", "__init__", "_fs", ""])
     arguments = st.sampled_from(["/f", "/", "", "//", "/\0", b"\xff", "true", 0, 1, -1, 3, 1 << 70, "x" * 2000])
 

@@ -107,9 +107,9 @@ final class LigateInputStream extends FSInputStream implements ByteBufferReadabl
     if (at >= length) {
       return -1;
     }
-    ByteBuffer target = ByteBuffer.wrap(into, offset, wanted);
-    fetch(target, "read_at", at, wanted);
-    int count = target.position() - offset;
+    int count = (int) Math.min(wanted, length - at);
+    ByteBuffer target = ByteBuffer.wrap(into, offset, count);
+    reader.child.memory.deliver(reader, fetch(target, "read_ranges", at, count), target);
     statistics.incrementBytesRead(count);
     return count;
   }

@@ -25,6 +25,20 @@ final class SharedMemory {
     }
   }
 
+  /** Completes a reply to read_ranges, by copying into their buffers those ranges that did not take the pipe. */
+  void deliver(Remote reader, Reply reply, ByteBuffer... buffers) throws IOException {
+    if (reply.hasMore()) {
+      Remote loan = reader.take(reply);
+      try {
+        while (reply.hasMore()) {
+          buffers[(int) reply.number()].put(take(reply));
+        }
+      } finally {
+        loan.release();
+      }
+    }
+  }
+
   /** The bytes at the offset and length that are the next fields of the reply. */
   ByteBuffer take(Reply reply) throws IOException {
     long offset = reply.number();

@@ -31,7 +31,7 @@ final class VectoredRead {
     // Callers' callbacks must not run on the thread that reads replies: one that made a call would wait for ever.
     reply.arrived.thenRunAsync(() -> {
       try {
-        reply.await();
+        reader.child.memory.deliver(reader, reply.await(), buffers);
         for (ByteBuffer buffer : buffers) {
           buffer.flip();
         }
