@@ -31,7 +31,8 @@ def list_sources(folder: str, storage_options: StorageOptions = None) -> dict[st
         files = [str(file) for file in Path(path).glob("*") if file.is_file()]
         return {source.url: source for source in find_sources(files) if source}
     settings = Settings.parse(storage_options)
-    return _pinned(run(entries.children(client_for(settings), path)) or [], settings)
+    children = run(entries.children(client_for(settings), path))
+    return _pinned(children or [], settings)
 
 
 def remove_files(urls: Sequence[str], storage_options: StorageOptions = None, *, plain: bool = False) -> None:

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ligate_fs import local, paths
 from ligate_fs.errors import FileChangedError, StoreError, changed
-from ligate_fs.loop import each
+from ligate_fs.loop import cancel, each
 from ligate_fs.settings import Settings
-from ligate_fs.store import Stored, client_for
+from ligate_fs.store import Stored, client_for, describe
 
 if TYPE_CHECKING:
     from ligate_fs.s3.client import Client
 
 READ_CHUNK = 16 << 20
 """Longer reads are cut into requests of this size, since one connection to S3 carries under 100 MB/s."""
+_SMALL = 256 << 10
 
 
 class Piece(NamedTuple):
@@ -107,29 +108,50 @@ async def fill(settings: Settings, pieces: Sequence[Piece | Loose], memory: memo
 
 
 async def read_object(client: "Client", path: str, start: int = 0, end: int | None = None) -> bytes:
-    """Read without asking for the size first. The first answer pins the version of any further requests."""
+    """Read without asking for the size first. The first answer's headers pin the version and start the rest."""
     first_end = start + READ_CHUNK if end is None else min(end, start + READ_CHUNK)
+    large: _LargeRead | None = None
+
+    def destination(headers: Mapping[str, str]) -> memoryview | None:
+        nonlocal large
+        if large is None and "content-range" in headers and int(headers.get("content-length", READ_CHUNK)) > _SMALL:
+            large = _LargeRead(client.settings, describe(path, headers), start, end)
+        return large.first(headers) if large else None
+
     try:
-        response = await client.get_range(path, f"{start}-{first_end - 1}")
+        response = await client.get_range(path, f"{start}-{first_end - 1}", None, destination)
+        if large:
+            return await large.result()
     except StoreError as error:
-        if error.code == "InvalidRange":
+        if error.code == "InvalidRange" and not large:
             return b""
         raise
-    size = _whole_size(response.headers)
-    if size is None:
-        return response.body[start:end]
-    end = size if end is None else min(end, size)
-    if first_end >= end:
-        return response.body
-    rest = Piece(paths.to_url(path), response.headers["etag"].strip('"'), first_end, end - first_end)
-    buffer = _allocate(end - start)
-    buffer.write(response.body)
-    await fill(client.settings, [rest], buffer.getbuffer()[first_end - start :])
-    return buffer.getvalue()
+    finally:
+        if large:
+            await cancel([large.rest])
+    return response.body if "content-range" in response.headers else response.body[start:end]
 
 
-def _whole_size(headers: Mapping[str, str]) -> int | None:
-    return int(headers["content-range"].rpartition("/")[2]) if "content-range" in headers else None
+class _LargeRead:
+    """Memory for a whole read, of which the first chunk is already on its way."""
+
+    def __init__(self, settings: Settings, stored: Stored, start: int, end: int | None) -> None:
+        self._piece = Piece.whole(stored).cut(start, min(end or stored.size, stored.size) - start)
+        self._buffer = _allocate(self._piece.length)
+        self._first = self._buffer.getbuffer()[:READ_CHUNK]
+        others = self._piece.split(READ_CHUNK)[1:]
+        self.rest = asyncio.create_task(fill(settings, others, self._buffer.getbuffer()[READ_CHUNK:]))
+
+    def first(self, headers: Mapping[str, str]) -> memoryview:
+        """A repeat of the first request may meet a newer version."""
+        if headers["etag"].strip('"') != self._piece.version:
+            raise changed(self._piece.url)
+        return self._first
+
+    async def result(self) -> bytes:
+        await self.rest
+        self._first.release()
+        return self._buffer.getvalue()
 
 
 def broken_manifest(path: str, error: OSError) -> FileChangedError:

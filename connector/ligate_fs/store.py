@@ -1,10 +1,12 @@
 """What jobs and leases need of a place that holds objects: an S3 store or the local disk."""
 
+import errno
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ligate_fs import paths
+from ligate_fs.errors import StoreError
 from ligate_fs.settings import Settings
 
 if TYPE_CHECKING:
@@ -27,6 +29,17 @@ class Stored(NamedTuple):
     etag: str
     mtime: float
     headers: Mapping[str, str] | None = None
+
+
+def describe(path: str, headers: Mapping[str, str]) -> Stored:
+    """The object that a HEAD or GET was answered from."""
+    from email.utils import parsedate_to_datetime  # slow to import, and local work needs none
+
+    if "etag" not in headers or "last-modified" not in headers:
+        raise StoreError(errno.EIO, "the endpoint's answer has no ETag; is it an object store?", paths.to_url(path))
+    size = headers.get("content-range", "").rpartition("/")[2] or headers.get("content-length", "0")
+    modified = parsedate_to_datetime(headers["last-modified"]).timestamp()
+    return Stored(path, int(size), headers["etag"].strip('"'), modified, headers)
 
 
 class Page(NamedTuple):

@@ -19,6 +19,8 @@ from ligate_fs.store import Buffer
 if TYPE_CHECKING:
     from ligate_fs.s3.client import Client
 
+_MOST_IN_FLIGHT = 256 << 20
+
 
 class ObjectWriter:
     """Gathers bytes into parts and uploads several at once. A short file is one PUT. Nothing shows until `finish`."""
@@ -39,6 +41,7 @@ class ObjectWriter:
         self._replaces_manifest = replaces_manifest
         self._waiting: deque[memoryview] = deque()
         self._waiting_size = 0
+        self._in_flight_limit = uploads.FETCH_MEMORY
         self._upload: tuple[uploads.Upload, Lease] | None = None
         self._etags: list[str] = []
         self._sending: dict[asyncio.Task[None], int] = {}
@@ -49,12 +52,15 @@ class ObjectWriter:
             self._waiting.append(memoryview(data))
             self._waiting_size += len(data)
             self.size += len(data)
+            # Bytes that are in memory already cost nothing more while they are under way.
+            self._in_flight_limit = max(self._in_flight_limit, min(len(data), _MOST_IN_FLIGHT))
         return self._waiting_size > self._part_size()
 
     def _part_size(self) -> int:
         """Doubles after each tenth of the parts allowed, so that 10,000 parts hold 8 TB where sizes may differ."""
         rules = self._client.rules
-        doublings = 0 if rules.equal_parts else len(self._etags) * 10 // rules.max_parts
+        roomy = self._in_flight_limit > _MOST_IN_FLIGHT // 2
+        doublings = 0 if rules.equal_parts else max(len(self._etags) * 10 // rules.max_parts, roomy)
         return min(max(rules.upload_part, rules.min_part) << doublings, rules.max_part)
 
     async def start_from(self, pieces: Sequence[Piece]) -> None:
@@ -95,7 +101,7 @@ class ObjectWriter:
         upload, size = await self._begun(), sum(map(len, body))
         if len(self._etags) == self._client.rules.max_parts:
             raise path_error(errno.EFBIG, paths.to_url(self.path), "the stream is too long for this store's parts")
-        await self._wait_until(uploads.FETCH_MEMORY - size)
+        await self._wait_until(self._in_flight_limit - size)
         self._etags.append("")
         number = len(self._etags)
 

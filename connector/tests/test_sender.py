@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -187,3 +188,12 @@ def test_a_store_that_stops_reading_times_out(size):
         fs = LigateFileSystem(endpoint_url=f"http://127.0.0.1:{deaf.getsockname()[1]}", config_kwargs=limits)
         with pytest.raises(OSError, match="no answer"):
             fs.pipe_file("b/f", bytes(size))
+
+
+@pytest.mark.parametrize("etag", ['"e"', '"newer"'])
+def test_a_read_whose_first_answer_breaks_off_never_mixes_versions(etag):
+    data = random.Random(1).randbytes(400_000)
+    whole = {"content-length": len(data), "content-range": "bytes 0-399999/400000", "last-modified": formatdate()}
+    with scripted([(206, whole, data[:1000]), (206, whole | {"etag": etag}, data)]) as (port, _):
+        read = LigateFileSystem(endpoint_url=f"http://127.0.0.1:{port}").cat(["b/f"], on_error="return")["b/f"]
+    assert read == data if etag == '"e"' else isinstance(read, FileChangedError)

@@ -17,11 +17,11 @@ from ligate_fs.counters import count
 from ligate_fs.errors import FileChangedError, NoSuchBucketError, StoreError, changed, path_error
 from ligate_fs.loop import cancel, each
 from ligate_fs.paths import HIDDEN, MARK, to_url
-from ligate_fs.s3.messages import Failure, Request, Response, describe, key_decoder, parse_page
+from ligate_fs.s3.messages import Failure, Request, Response, key_decoder, parse_page
 from ligate_fs.s3.sender import Sender, pause
 from ligate_fs.s3.turns import turn_at
 from ligate_fs.settings import Settings
-from ligate_fs.store import ABSENT, WRITE_TOKEN, Buffer, Page, Stored
+from ligate_fs.store import ABSENT, WRITE_TOKEN, Buffer, Page, Stored, describe
 
 Headers = Mapping[str, str] | None
 _NEXT_PAGE = re.compile(rb"<NextContinuationToken>([^<]+)<")
@@ -63,7 +63,7 @@ class Client:
         path: str,
         byte_range: str | None,
         etag: str | None = None,
-        destination: Callable[[Mapping[str, str]], memoryview] | None = None,
+        destination: Callable[[Mapping[str, str]], memoryview | None] | None = None,
     ) -> Response:
         headers = {**self._key_headers}
         if byte_range:

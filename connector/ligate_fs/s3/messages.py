@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 from urllib.parse import unquote_plus
 from xml.etree import ElementTree
@@ -44,8 +43,8 @@ class Request:
     body: Sequence[Buffer] = ()
     slow: bool = False
     """The store works for long before it answers, so it sends its 200 before it knows the outcome."""
-    destination: Callable[[Mapping[str, str]], memoryview] | None = None
-    """Given the headers of a successful response, the memory that its body goes into."""
+    destination: Callable[[Mapping[str, str]], memoryview | None] | None = None
+    """Given the headers of a successful response, the memory that its body goes into, if any."""
     repeated: bool = False
     """Set by the sender: an earlier attempt may have taken effect although its answer was lost."""
     unanswered: bool = False
@@ -111,15 +110,6 @@ def failure_of(request: Request, response: Response) -> Failure | None:
     if (request.operation, code) == ("CompleteMultipartUpload", "ConditionalRequestConflict"):
         code = "PreconditionFailed"  # Another writer came between, and this upload can no longer be completed.
     return Failure(response.status, code, message, region or root.findtext("{*}Region"))
-
-
-def describe(path: str, headers: Mapping[str, str]) -> Stored:
-    """The object that a HEAD or GET was answered from."""
-    if "etag" not in headers or "last-modified" not in headers:
-        raise StoreError(errno.EIO, "the endpoint's answer has no ETag; is it an object store?", to_url(path))
-    size = headers.get("content-range", "").rpartition("/")[2] or headers.get("content-length", "0")
-    modified = parsedate_to_datetime(headers["last-modified"]).timestamp()
-    return Stored(path, int(size), headers["etag"].strip('"'), modified, headers)
 
 
 def key_decoder(listing: ElementTree.Element) -> Callable[[str], str]:

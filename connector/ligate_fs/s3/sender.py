@@ -134,8 +134,10 @@ class Sender:
                 timeout=self._timeouts[request.slow],
             ) as answer:
                 self._reached = True
-                if request.destination and answer.status < 300:
-                    destination = request.destination(answer.headers)
+                destination = (
+                    request.destination(answer.headers) if request.destination and answer.status < 300 else None
+                )
+                if destination is not None:
                     count(read=(length := await receive(answer, destination)))
                     if length != len(destination):
                         raise changed(to_url(request.path))
