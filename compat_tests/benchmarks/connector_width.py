@@ -101,6 +101,8 @@ def compare(shape, asked, clients, environment, disk):
         "s3fs": through_fsspec(clients["s3fs"].fs, shape, pattern),
         "obstore": through_obstore(clients["obstore"], shape),
     }
+    peer = ways["s3fs"]
+    peer["mv"] = lambda: (peer["cp"](), peer["rm"]())  # Its own mv of a tree fails on the folder's name.
     total = len(names)
     answers = {"ls": len({name.split("/")[0] for name in names}), "find": total, "glob": total // 100, "du": total}
     left = {"cp": (total, total), "mv": (0, total), "rm": (0, 0)}

@@ -1,7 +1,9 @@
 """Object stores on loopback, for tests and benchmarks."""
 
 import os
+import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -73,37 +75,41 @@ def new_bucket(store):
 
 
 @contextmanager
-def minio_server(data=None):
+def minio_server(data=None, certificate=None, **variables):
     """A real MinIO on `data`, or a temporary folder. Yields what `embedded_store` does."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    store = EmbeddedStore(f"http://{address}")
+        port = probe.getsockname()[1]
+    store = EmbeddedStore(f"https://localhost:{port}" if certificate else f"http://127.0.0.1:{port}")
     quiet = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off"}
-    environment = {**os.environ, **quiet, "MINIO_ROOT_USER": store.key, "MINIO_ROOT_PASSWORD": store.secret}
+    environment = {**os.environ, **quiet, "MINIO_ROOT_USER": store.key, "MINIO_ROOT_PASSWORD": store.secret} | variables
     with tempfile.TemporaryDirectory(prefix="minio-") as folder:
+        Path(folder, "certs").mkdir()
+        for file, name in zip(certificate or (), ("public.crt", "private.key")):
+            shutil.copy(file, Path(folder, "certs", name))
         command = [
             "minio",
             "server",
             "--quiet",
             "--address",
-            address,
+            f"127.0.0.1:{port}",
             "--certs-dir",
             f"{folder}/certs",
             data or f"{folder}/data",
         ]
         with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
             try:
-                _wait_until_ready(server, f"{store.endpoint_url}/minio/health/cluster")
+                _wait_until_ready(server, f"{store.endpoint_url}/minio/health/cluster", certificate)
                 yield store
             finally:
                 server.kill()
 
 
-def _wait_until_ready(server, url):
+def _wait_until_ready(server, url, certificate):
+    trust = certificate and ssl.create_default_context(cafile=certificate[0])
     deadline = time.monotonic() + 120
     while True:
         try:
-            urllib.request.urlopen(url, timeout=5).close()
+            urllib.request.urlopen(url, timeout=5, context=trust).close()
             return
         except OSError:
             if server.poll() is not None or time.monotonic() > deadline:

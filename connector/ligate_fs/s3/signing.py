@@ -6,6 +6,7 @@ import os
 import re
 import threading
 import time
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -16,6 +17,7 @@ from botocore.configprovider import ConfiguredEndpointProvider
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.regions import EndpointResolver
 from botocore.utils import check_dns_name, get_environ_proxies, validate_region_name
+from multidict import CIMultiDict
 from yarl import URL
 
 from ligate_fs.errors import InputError
@@ -31,16 +33,21 @@ class Address(NamedTuple):
     host: str
 
 
+class _Headers(CIMultiDict[str]):
+    """In place of the e-mail message in which botocore keeps headers, which costs a third of signing."""
+
+    def get_all(self, name: str) -> list[str]:
+        return self.getall(name)
+
+
 class _Auth(S3SigV4Auth):
     def payload(self, request: Any) -> str:
         """The sender hashes large bodies beforehand, off the event loop."""
         return str(request.context["payload_hash"])
 
     def headers_to_sign(self, request: Any) -> Any:
-        """botocore asks twice for each request, which is a fifth of the cost of signing."""
-        if "chosen" not in request.context:
-            request.context["chosen"] = super().headers_to_sign(request)
-        return request.context["chosen"]
+        """All of them: those that a proxy may change are added after signing."""
+        return _Headers((name.lower(), value) for name, value in request.headers.items())
 
 
 def _session(settings: Settings) -> Any:
@@ -128,10 +135,10 @@ class Signer:
             frozen = await asyncio.to_thread(self._fetch_credentials)
         else:
             frozen = credentials.get_frozen_credentials()
-        request = AWSRequest(method, url, {"host": address.host, **headers})
-        request.context["payload_hash"] = payload_hash
+        signed, context = _Headers(headers, host=address.host), {"payload_hash": payload_hash}
+        request = SimpleNamespace(method=method, url=url, params=None, headers=signed, context=context)
         _Auth(frozen, "s3", address.region).add_auth(request)
-        return dict(request.headers.items())
+        return dict(signed)
 
     async def presign(self, url: str, region: str, seconds: int) -> str:
         request = AWSRequest("GET", url)
