@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from harness.commands import LIGATE
 from harness.large_reads import run_measured
-from harness.samples import make_sample, random_genome
+from harness.speed_samples import add_sample_arguments, repeats_for, sample_named
 
 PEERS = {
     "sambamba": "sambamba -q markdup -t 1 -l {level} --tmpdir . {reads} out.bam 2> log",
@@ -26,38 +26,39 @@ OURS = shlex.quote(LIGATE) + " markdup --quiet --workers 1 --compression-level {
 TARGET = 2
 
 
+def compare(name, reads, levels, folder):
+    @functools.cache
+    def best(command, level):
+        line = ["bash", "-o", "pipefail", "-c", command.format(level=level, reads=shlex.quote(str(reads)))]
+        return min(run_measured(line, folder) for _ in range(repeats_for(name))), (folder / "out.bam").stat().st_size
+
+    for level in levels:
+        for peer, command in PEERS.items():
+            theirs, size = best(command, level)
+            # Levels far below the peer's are too large to be worth a run.
+            ours = next(
+                ours for ours in range(level // 2 or level, 10) if best(OURS, ours)[1] <= 1.01 * size or ours == 9
+            )
+            run, our_size = best(OURS, ours)
+            ratio = theirs.seconds / run.seconds
+            print(
+                f"| {name} | {peer}, {level} | {theirs.seconds:.2f} | {size / 1e6:.1f} | {ours} | {run.seconds:.2f} "
+                f"| {our_size / 1e6:.1f} | {ratio:.2f}{'' if ratio >= TARGET else ', missed'} |",
+                flush=True,
+            )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--reads", type=Path, help="a sorted BAM; by default 3 Mb is simulated at 30x")
+    add_sample_arguments(parser)
     parser.add_argument("--levels", type=int, nargs="+", default=[1, 6], help="the peers' compression levels")
-    parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        reads = (arguments.reads or make_sample(Path(folder, "sample"), random_genome(3_000_000)).reads).resolve()
+        samples = {name: sample_named(name, arguments.samples or Path(folder)) for name in arguments.only}
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-
-        @functools.cache
-        def best(command, level):
-            line = command.format(level=level, reads=shlex.quote(str(reads)))
-            runs = [run_measured(["bash", "-o", "pipefail", "-c", line], folder) for _ in range(arguments.repeats)]
-            return min(runs), Path(folder, "out.bam").stat().st_size
-
-        print("| Peer, level | Seconds | MB | ligate, level | Seconds | MB | Ratio |\n|---|---|---|---|---|---|---|")
-        for level in arguments.levels:
-            ratios = []
-            for peer, command in PEERS.items():
-                theirs, size = best(command, level)
-                ours = next(
-                    ours for ours in range(min(level, 1), 10) if best(OURS, ours)[1] <= 1.01 * size or ours == 9
-                )
-                run, our_size = best(OURS, ours)
-                ratios.append(theirs.seconds / run.seconds)
-                print(
-                    f"| {peer}, {level} | {theirs.seconds:.1f} | {size / 1e6:.1f} "
-                    f"| {ours} | {run.seconds:.1f} | {our_size / 1e6:.1f} | {ratios[-1]:.2f} |",
-                    flush=True,
-                )
-            print(f"Level {level}: the target of {TARGET}x is {'met' if min(ratios) >= TARGET else 'missed'}")
+        print("| Sample | Peer, level | Seconds | MB | ligate, level | Seconds | MB | Ratio |\n" + "|---" * 8 + "|")
+        for name, sample in samples.items():
+            compare(name, sample.reads, arguments.levels, Path(folder))
 
 
 if __name__ == "__main__":

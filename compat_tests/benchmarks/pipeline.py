@@ -1,6 +1,6 @@
-"""`ligate run` beside sambamba + bcftools and beside GATK; then its scaling, memory, traffic and start-up.
+"""`ligate run` beside sambamba + bcftools; then its scaling, memory, traffic and start-up.
 
-Needs ART, bwa, samtools, sambamba, bcftools and minio. GATK takes part if LIGATE_GATK is set.
+Needs ART, bwa, samtools, sambamba, bcftools and minio.
 """
 
 import argparse
@@ -16,24 +16,14 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from harness import stores
-from harness.agreement import real_sample
 from harness.commands import LIGATE, run_arguments
-from harness.samples import Sample, make_sample, random_genome
-from ligate.simulation import simulate
+from harness.speed_samples import add_sample_arguments, repeats_for, sample_named
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
-SAMPLES = ["na12878", "3mb", "30mb"]
 ONE_CORE = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
 
 CHAIN = """
 sambamba markdup -l 0 -t 1 "$READS" marked.bam
 bcftools mpileup -Ou -f "$REFERENCE" marked.bam | bcftools call -mv -Oz -o chain.vcf.gz
-"""
-GATK = """
-$LIGATE_GATK MarkDuplicates -I "$READS" -O marked.bam -M metrics.txt --CREATE_INDEX true --VALIDATION_STRINGENCY SILENT
-$LIGATE_GATK BaseRecalibrator -I marked.bam -R "$REFERENCE" --known-sites "$KNOWN" -O recal.table
-$LIGATE_GATK ApplyBQSR -I marked.bam --bqsr-recal-file recal.table -O recal.bam
-$LIGATE_GATK HaplotypeCaller -I recal.bam -R "$REFERENCE" -O gatk.vcf.gz --native-pair-hmm-threads 1
 """
 
 
@@ -48,31 +38,13 @@ def seconds(command, repeats=1, **options):
     return min(times)
 
 
-def sample_named(name, folder):
-    if name == "3mb":
-        return make_sample(folder / name, random_genome(3_000_000))
-    if name == "30mb":  # By ligate's own simulator: aligning this many reads would take longer than all the rest.
-        if not (folder / name / "reads.bam.bai").exists():
-            simulate(folder / name, length=30_000_000, contigs=10)
-        return Sample(folder / name)
-    sample = real_sample(DATA / "na12878-chr20", folder / name)
-    sample.known.write_bytes((DATA / "na12878-chr20" / "known.vcf.gz").read_bytes())
-    return sample
-
-
 def beside_peers(name, sample, scratch, repeats):
-    ours = seconds([*ONE_CORE, LIGATE, *run_arguments(sample, scratch / "out.vcf.gz")], repeats)
-    print(f"{name}, one core: ligate run {ours:.2f} s")
-    files = {"READS": str(sample.reads), "REFERENCE": str(sample.reference), "KNOWN": str(sample.known)}
-    peers = [("sambamba + bcftools", CHAIN, 2, repeats)]
-    # GATK takes minutes on the large sample, and refuses the real one, whose read group names no platform.
-    if "LIGATE_GATK" in os.environ and name == "3mb":
-        peers.append(("GATK", GATK, 10, 1))
-    for peer, script, target, runs in peers:
-        theirs = seconds(
-            [*ONE_CORE, "bash", "-eo", "pipefail", "-c", script], runs, cwd=scratch, env=os.environ | files
-        )
-        print(f"  {peer} {theirs:.2f} s: {theirs / ours:.2f}x (target {target}x)")
+    ours = seconds([*ONE_CORE, LIGATE, *run_arguments(sample, scratch / "out.vcf.gz"), "--workers", 1], repeats)
+    files = {"READS": str(sample.reads), "REFERENCE": str(sample.reference)}
+    theirs = seconds([*ONE_CORE, "bash", "-eo", "pipefail", "-c", CHAIN], repeats, cwd=scratch, env=os.environ | files)
+    print(
+        f"{name}, one core: ligate {ours:.2f} s, sambamba + bcftools {theirs:.2f} s: {theirs / ours:.2f}x (target 2x)"
+    )
 
 
 def scaling(name, sample, scratch, repeats):
@@ -114,8 +86,7 @@ PARTS = {"peers": beside_peers, "scaling": scaling, "store": from_a_slow_store}
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=Path, help="a folder in which to keep the samples for the next run")
-    parser.add_argument("--only", nargs="+", default=SAMPLES, choices=SAMPLES)
+    add_sample_arguments(parser)
     parser.add_argument("--parts", nargs="+", default=[*PARTS, "start"], choices=[*PARTS, "start"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -125,8 +96,8 @@ def main():
         seconds([LIGATE, "demo"])  # compiles
         for name in arguments.only:
             for part in filter(PARTS.__contains__, arguments.parts):
-                sample = sample_named(name, (arguments.samples or scratch).resolve())
-                PARTS[part](name, sample, scratch, 1 if name == "30mb" else 3)
+                sample = sample_named(name, arguments.samples or scratch)
+                PARTS[part](name, sample, scratch, repeats_for(name))
 
 
 if __name__ == "__main__":

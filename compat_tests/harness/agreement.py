@@ -42,6 +42,7 @@ def real_sample(source, folder, share=1.0, samples=1, reads="reads.bam"):
         header = original.header.to_dict()
         if samples > 1:
             header["RG"] = [{"ID": str(number), "SM": f"part{number}"} for number in range(samples)]
+        header["RG"] = [{"PL": "ILLUMINA", **group} for group in header["RG"]]  # BaseRecalibrator needs a platform.
         with pysam.AlignmentFile(str(sample.reads), "wb", header=header) as out:
             for read in original:
                 draw = zlib.crc32(read.query_name.encode())

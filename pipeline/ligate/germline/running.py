@@ -168,7 +168,7 @@ class Run(contextlib.ExitStack):
             raise InputError(f"{self._reads_name}: {error}") from error
 
     def vcf_output(self, url: Url, header: str) -> "Output":
-        return self._expected(ligate_sink.VcfOutput(url, header, job=self.work.job, join=self._settings.join))
+        return ligate_sink.VcfOutput(url, header, job=self.work.job, join=self._settings.join)
 
     def bam_output(self, url: Url | None) -> "Output | None":
         if url is None:
@@ -177,12 +177,7 @@ class Run(contextlib.ExitStack):
             hint = "; the recalibration table goes to --table" if self._command == "bqsr" else ""
             raise InputError(f"{url}: reads are written as BAM, so the name must end in .bam{hint}")
         level, join = self._settings.compression_level, self._settings.join
-        return self._expected(ligate_sink.BamOutput(url, self.header, job=self.work.job, join=join, level=level))
-
-    def _expected(self, output: "Output") -> "Output":
-        if self._settings.join == "copy":
-            self.work.job.expect_join(output.url)
-        return output
+        return ligate_sink.BamOutput(url, self.header, job=self.work.job, join=join, level=level)
 
     def write_text(self, url: Url | None, text: Callable[[], str]) -> None:
         if url is not None:
