@@ -38,9 +38,10 @@ def test_counts_of_a_bai(tmp_path):
     assert ([index.counts(contig) for contig in range(len(CONTIGS))], index.unplaced) == (expected, 3)
 
 
-def test_an_index_of_a_longer_file_is_refused(tmp_path):
-    path = write_shard(tmp_path / "in.vcf.gz", vcf_header(), vcf_lines(9000))
-    write_shard(path, vcf_header(), [], index=False)
+@pytest.mark.parametrize(("indexed", "now"), [(9000, 0), (9, 9000)])
+def test_an_index_of_a_longer_or_shorter_file_is_refused(tmp_path, indexed, now):
+    path = write_shard(tmp_path / "in.vcf.gz", vcf_header(), vcf_lines(indexed))
+    write_shard(path, vcf_header(), vcf_lines(now), index=False)
     with pytest.raises(InputError, match="stale"):
         find_index(ligate_fs.open_source(path))
 
