@@ -41,14 +41,18 @@ def parse_regions(text: str, contigs: Container[str] | None, name: str) -> list[
     return regions
 
 
-def overlapping(records: Records, regions: Sequence[Region]) -> NDArray[np.bool_]:
-    """Which records overlap any of the regions."""
-    keep = np.zeros(len(records.start), np.bool_)
-    for contig in np.unique(records.contig).tolist():
-        rows = records.contig == contig
-        name = records.names[contig] if contig >= 0 else UNPLACED
-        spans = np.array(sorted(region[1:] for region in regions if region.contig == name), np.int64).reshape(-1, 2)
-        furthest = np.append(-1, np.maximum.accumulate(spans[:, 1]))
-        overlaps = furthest[np.searchsorted(spans[:, 0], records.end[rows])] > records.start[rows]
-        keep[rows] = overlaps if contig >= 0 else len(spans) > 0
-    return keep
+class RegionSet:
+    """Regions laid along one line, each contig in a stretch of its own."""
+
+    def __init__(self, regions: Sequence[Region]) -> None:
+        self._origins = {contig: at * 2 * FAR for at, contig in enumerate({region.contig for region in regions}, 1)}
+        spans = sorted((self._origins[contig] + start, self._origins[contig] + end) for contig, start, end in regions)
+        self._starts, ends = np.array(spans, np.int64).reshape(-1, 2).T
+        self._furthest = np.append(-1, np.maximum.accumulate(ends))
+
+    def overlapping(self, records: Records) -> NDArray[np.bool_]:
+        """Which records overlap any of the regions."""
+        _, firsts, rows = np.unique(records.contig, return_index=True, return_inverse=True)
+        origin = np.array([self._origins.get(records.name(first), 0) for first in firsts.tolist()], np.int64)[rows]
+        overlaps = self._furthest[np.searchsorted(self._starts, origin + records.end)] > origin + records.start
+        return (origin > 0) & (overlaps | (records.contig < 0))

@@ -14,7 +14,7 @@ from ligate_sink.formats.bam import BamFormat
 from ligate_sink.indexes.model import Index, coalesce
 from ligate_sink.inputs import InputFile, without_header
 from ligate_sink.records import UNPLACED, Records
-from ligate_sink.regions import Region, overlapping
+from ligate_sink.regions import Region, RegionSet
 
 SPLIT_BYTES = 16 << 20
 _BATCH_BYTES = 8 << 20
@@ -44,8 +44,9 @@ def read_split(file: InputFile, split: Split, regions: Sequence[Region] | None) 
 
     is_bam = isinstance(file.format, BamFormat)
     to_batch: Any = bam_table.to_batch if is_bam else vcf_table.to_batch
+    within = None if regions is None else RegionSet(regions)
     for data, records in (_bam_records if is_bam else _vcf_records)(file, split):
-        keep = np.ones(len(records.start), np.bool_) if regions is None else overlapping(records, regions)
+        keep = within.overlapping(records) if within else np.ones(len(records.start), np.bool_)
         wanted = np.flatnonzero(keep)
         for group in np.split(wanted, np.flatnonzero(np.diff(records.offsets[wanted] // _BATCH_BYTES)) + 1):
             if len(group):

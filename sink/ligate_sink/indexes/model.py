@@ -4,6 +4,7 @@ It is sparse, so a part's index costs nothing for contigs and windows that the p
 height and place, not by a format's numbers, so that the choice between tbi or bai and csi can wait until the end.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -89,8 +90,12 @@ class Index:
 
     def _number(self, contig: int | str) -> int:
         if isinstance(contig, str):
-            return self.names.index(contig) if contig in self.names else -1
+            return self._numbers.get(contig, -1)
         return int(contig)
+
+    @functools.cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
 
     def _totals(self, contig: int | str) -> Offsets:
         number = self._number(contig)
