@@ -310,3 +310,10 @@ def test_a_conflict_at_the_end_of_an_exclusive_upload_is_a_lost_race(strict):
     with pytest.raises(FileExistsError):
         strict.fs.pipe_file(f"{strict.root}/f", B, mode="create")
     assert (strict.files(), strict.plain.uploads()) == ({}, [])
+
+
+def test_a_copy_goes_by_parts_where_the_store_wrongly_refuses_its_etag(strict):
+    put(strict, {"a": A * 10})
+    strict.layer.fault = lambda call: (412, "PreconditionFailed") if call.operation == "Copy" else None
+    strict.fs.mv(f"{strict.root}/a", f"{strict.root}/b")
+    assert strict.files() == {"b": A * 10}

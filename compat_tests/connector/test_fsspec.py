@@ -3,11 +3,14 @@
 import asyncio
 import contextlib
 import gc
+import itertools
 import multiprocessing
 import pickle
 import random
+import signal
 import subprocess
 import sys
+import threading
 import urllib.request
 
 import fsspec
@@ -227,3 +230,34 @@ def test_records_are_not_archived_with_the_file(strict):
         f"{strict.root}/f", bytes(500)
     )
     assert [call.operation for call in strict.layer.calls if "x-amz-storage-class" in call.headers] == ["CreateUpload"]
+
+
+@pytest.mark.parametrize("mode", ["wb", "xb", "wt"])
+def test_a_file_left_open_at_exit_is_reported_and_leaves_nothing(moto_store, mode):
+    script = "import fsspec, sys; file = fsspec.filesystem('ligate').open(*sys.argv[1:]); data = 'x' * (9 << 20);"
+    script += "file.write(data.encode() if 'b' in sys.argv[2] else data)"
+    command = [sys.executable, "-c", script, moto_store.url("f"), mode]
+    done = subprocess.run(command, env=moto_store.environ, capture_output=True, text=True, timeout=100)
+    assert "/f was never closed" in done.stderr and "Traceback" not in done.stderr
+    assert (moto_store.keys(), moto_store.uploads()) == ([], [])
+
+
+def test_an_interrupted_put_stops_and_cleans_up(strict, tmp_path):
+    (tmp_path / "f").write_bytes(bytes(3000))
+    parts = itertools.count()
+
+    def interrupt(call):
+        if call.operation == "UploadPart" and next(parts) == 0:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    strict.layer.fault = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        strict.fs.put(tmp_path / "f", f"{strict.root}/f")
+    signal.signal(signal.SIGUSR1, before)
+    assert (strict.files(), strict.plain.uploads()) == ({}, [])
+
+
+def test_a_name_that_is_not_text_is_refused(moto_store):
+    with pytest.raises(InputError, match="UTF-8"):
+        LigateFileSystem(**moto_store.options).pipe(moto_store.url("caf\udce9"), b"x")

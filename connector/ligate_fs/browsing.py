@@ -3,8 +3,8 @@
 import asyncio
 import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -17,7 +17,7 @@ from fsspec.asyn import AsyncFileSystem
 from ligate_fs import paths
 from ligate_fs.entries import Entry, children, descendants, lookup, within_levels
 from ligate_fs.errors import NoSuchBucketError, path_error
-from ligate_fs.loop import each, get_loop, run
+from ligate_fs.loop import cancel, each, get_loop, run
 from ligate_fs.settings import Settings
 from ligate_fs.store import client_for
 
@@ -26,16 +26,31 @@ if TYPE_CHECKING:
 
 Info = dict[str, Any]
 _listed: ContextVar[dict[str, Entry]] = ContextVar("listed")
+_tasks: ContextVar[set[asyncio.Task[Any]]] = ContextVar("tasks")
 
 
-@contextmanager
-def remembering() -> Iterator[None]:
-    """For one call on many files: fsspec lists them and then asks about each, which that listing can answer."""
-    token = _listed.set(_listed.get({}))
+@asynccontextmanager
+async def one_call() -> AsyncIterator[None]:
+    """Around a call on many files, to make up for two habits of fsspec's.
+
+    It lists the files and then asks about each, which that listing can answer. And when the call is cancelled, it
+    leaves the files' tasks running.
+    """
+    tasks: set[asyncio.Task[Any]] = set()
+    tokens = _listed.set(_listed.get({})), _tasks.set(tasks)
     try:
         yield
     finally:
-        _listed.reset(token)
+        _listed.reset(tokens[0])
+        _tasks.reset(tokens[1])
+        await cancel(tasks - {asyncio.current_task()})
+
+
+def join_call() -> None:
+    """This task ends with the call that it works for."""
+    if (tasks := _tasks.get(None)) is not None and (task := asyncio.current_task()):
+        tasks.add(task)
+        task.add_done_callback(tasks.discard)
 
 
 def listed(path: str) -> Entry | None:

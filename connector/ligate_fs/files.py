@@ -1,8 +1,12 @@
 """The file objects of the fsspec face."""
 
+import atexit
 import dis
+import os
 import sys
 import traceback
+import warnings
+import weakref
 from typing import Any
 
 from fsspec.asyn import AbstractAsyncStreamedFile
@@ -48,7 +52,8 @@ class WriteFile(AbstractBufferedFile):
         self._stream = OutputStream(writer)
         super().__init__(fs, path, mode, autocommit=autocommit)
         self.loc = writer.size
-        self._earlier_error = sys.exception()
+        self._earlier_error, self.pid = sys.exception(), os.getpid()
+        _written.add(self)
 
     def write(self, data: Any) -> int:
         if self.closed:
@@ -62,6 +67,9 @@ class WriteFile(AbstractBufferedFile):
             self.commit()
         return False
 
+    def __hash__(self) -> int:
+        return id(self)
+
     def commit(self) -> None:
         self._stream.close()
 
@@ -73,6 +81,19 @@ class WriteFile(AbstractBufferedFile):
         if not self.closed and sys.exception() is not self._earlier_error and _leaving_a_failed_block():
             self.discard()
         super().close()
+
+
+_written: weakref.WeakSet[WriteFile] = weakref.WeakSet()
+
+
+@atexit.register
+def _discard_unclosed() -> None:
+    """A wrapper may still hold some of their bytes. Left to the garbage collector, they would wait on a dead loop."""
+    for file in [file for file in _written if not file.closed]:
+        if file.pid == os.getpid():
+            file.discard()
+            warnings.warn(f"{file.full_name} was never closed, so it was not written", stacklevel=1)
+        file.autocommit = False
 
 
 def _leaving_a_failed_block() -> bool:

@@ -16,7 +16,7 @@ from fsspec.core import get_compression
 from fsspec.utils import stringify_path
 
 from ligate_fs import concat, garbage, joining, manifests, namespace, paths, transfers
-from ligate_fs.browsing import BrowsingFileSystem, listed, remembering
+from ligate_fs.browsing import BrowsingFileSystem, join_call, listed, one_call
 from ligate_fs.entries import check_writable, probe, probe_many, require_file
 from ligate_fs.errors import InputError, path_error
 from ligate_fs.files import AsyncFile, ReadFile, WriteFile, compressing
@@ -105,13 +105,9 @@ class LigateFileSystem(BrowsingFileSystem):
         )
 
     async def _pipe_file(self, path: str, value: Any, mode: str = "overwrite", **kwargs: Any) -> None:
-        data = (
-            value.encode()
-            if isinstance(value, str)
-            else value
-            if isinstance(value, bytes)
-            else bytes(memoryview(value))
-        )
+        join_call()
+        data = value.encode() if isinstance(value, str) else value
+        data = data if isinstance(data, bytes) else bytes(memoryview(data))
         if os.fspath(path).endswith("/"):  # how users of s3fs make a folder
             if data:
                 raise path_error(errno.EISDIR, os.fspath(path), "a name that ends with / is a directory")
@@ -131,6 +127,7 @@ class LigateFileSystem(BrowsingFileSystem):
     async def _put_file(
         self, lpath: str, rpath: str, mode: str = "overwrite", callback: Any = DEFAULT_CALLBACK, **kwargs: Any
     ) -> None:
+        join_call()
         if not Path(lpath).is_dir():
             callback.set_size(Path(lpath).stat().st_size)
             kind, encoding = mimetypes.guess_type(lpath)
@@ -143,6 +140,7 @@ class LigateFileSystem(BrowsingFileSystem):
 
     async def _get_file(self, rpath: str, lpath: str, callback: Any = DEFAULT_CALLBACK, **kwargs: Any) -> None:
         _refuse_versions(kwargs)
+        join_call()
         try:
             source = await self._source(self._strip_protocol(rpath))
         except IsADirectoryError:
@@ -152,8 +150,12 @@ class LigateFileSystem(BrowsingFileSystem):
             await transfers.download(source, str(Path(lpath).absolute()), callback.relative_update)
 
     async def _get(self, *args: Any, **kwargs: Any) -> Any:
-        with remembering():
+        async with one_call():
             return await super()._get(*map(stringify_path, args), **kwargs)
+
+    async def _pipe(self, *args: Any, **kwargs: Any) -> Any:
+        async with one_call():
+            return await super()._pipe(*args, **kwargs)
 
     async def _put(self, *args: Any, **kwargs: Any) -> Any:
         return await self._write_many(super()._put, args, kwargs)
@@ -167,13 +169,14 @@ class LigateFileSystem(BrowsingFileSystem):
     async def _write_many(self, method: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Each file's write notes its path, so that one look at the end finds the manifests that they beat."""
         written = kwargs.setdefault("written", set())
-        with remembering():
+        async with one_call():
             result = await method(*map(stringify_path, args), **kwargs)
         await manifests.discard_beaten(self._client, written)
         return result
 
     async def _cp_file(self, path1: str, path2: str, progress: Progress = None, **kwargs: Any) -> None:
         """The copy of a manifest is a plain object, which depends on no source."""
+        join_call()
         entry, path = await self._entry(self._strip_protocol(path1)), self._strip_protocol(path2)
         if entry.is_directory:
             return
@@ -212,7 +215,7 @@ class LigateFileSystem(BrowsingFileSystem):
                 return await self._mv_file(source, destination, kwargs.get("progress"))
         # The files are fixed first, so that nothing is removed which was not copied.
         written: set[str] = set()
-        with remembering():
+        async with one_call():
             named = await self._expand_path(path1, recursive=recursive, maxdepth=maxdepth)
             files = await probe_many(self._client, named)
             await self._copy(path1, path2, recursive, "raise", maxdepth, written=written, moving=files, **kwargs)
@@ -232,8 +235,7 @@ class LigateFileSystem(BrowsingFileSystem):
             await self._remove(named, recursive)
         else:
             whole = recursive and maxdepth is None
-            with remembering():
-                found = await self._expand_path(named, recursive=recursive and not whole, maxdepth=maxdepth)
+            found = await self._expand_path(named, recursive=recursive and not whole, maxdepth=maxdepth)
             await self._remove(found, whole, skip_directories=True)
 
     async def _remove(self, named: Sequence[str], recursive: bool, skip_directories: bool = False) -> None:

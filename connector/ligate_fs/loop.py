@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import os
+import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future
@@ -42,6 +43,9 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     if asyncio._get_running_loop() is get_loop():
         work.close()
         raise RuntimeError("a blocking ligate call was made on ligate's own event loop")
+    if sys.is_finalizing():
+        work.close()
+        raise RuntimeError("a ligate call was made while Python was shutting down")
     ended = threading.Event()
 
     async def watched() -> T:

@@ -118,9 +118,9 @@ class Client:
         query = {"uploads": "", "prefix": key, "encoding-type": "url"}
         root = (await self._send(Request("ListMultipartUploads", "GET", bucket, query))).xml()
         return [
-            (item.findtext("{*}UploadId", ""), datetime.fromisoformat(item.findtext("{*}Initiated", "")).timestamp())
+            (item.findtext("{*}UploadId", ""), datetime.fromisoformat(begun).timestamp())
             for item in root.iterfind("{*}Upload")
-            if key_decoder(root)(item.findtext("{*}Key", "")) == key
+            if key_decoder(root)(item.findtext("{*}Key", "")) == key and (begun := item.findtext("{*}Initiated"))
         ]
 
     async def upload_is_empty(self, path: str, upload_id: str) -> bool:

@@ -61,6 +61,8 @@ class Sender:
             try:
                 response = await self._exchange(request, address, payload_hash)
                 failure = failure_of(request, response)
+            except UnicodeEncodeError:
+                raise InputError(f"{to_url(request.path)!a}: a name in a store must be valid UTF-8") from None
             except aiohttp.InvalidURL:
                 raise InputError(f"{address.url} is not a valid endpoint and bucket") from None
             except (aiohttp.ClientError, TimeoutError, ConnectionError) as error:
