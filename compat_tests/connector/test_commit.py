@@ -184,8 +184,8 @@ def test_of_renames_racing_for_a_log_entry_one_wins(minio_store):
 
 
 @pytest.mark.parametrize("strategy", ["copy", "manifest"])
-@pytest.mark.parametrize("look_first", [False, True])
-def test_disq_concats_onto_an_empty_file_and_renames_it(store, root, fs, strategy, look_first):
+@pytest.mark.parametrize(("look_first", "name"), [(False, "x.parts"), (True, "x.parts"), (False, "chosen")])
+def test_disq_concats_onto_an_empty_file_and_renames_it(store, root, fs, strategy, look_first, name):
     hadoop = HadoopFileSystem(fs, concat_strategy=strategy)
     parts = {
         "header": b"#h\n",
@@ -193,12 +193,12 @@ def test_disq_concats_onto_an_empty_file_and_renames_it(store, root, fs, strateg
         "part-r-1": b"tail",
         "terminator": b".",
     }
-    for name, data in {**parts, ".part-r-0.tbi": b"index"}.items():
-        store.put(f"x.parts/{name}", data)
-    whole, folder = b"".join(parts.values()), f"{root}/x.parts"
+    for key, data in {**parts, ".part-r-0.tbi": b"index"}.items():
+        store.put(f"{name}/{key}", data)
+    whole, folder = b"".join(parts.values()), f"{root}/{name}"
     before = traffic()
     hadoop.create(f"{folder}/output").close()
-    hadoop.concat(f"{folder}/output", [f"{folder}/{name}" for name in parts])
+    hadoop.concat(f"{folder}/output", [f"{folder}/{key}" for key in parts])
     assert hadoop.get_file_status(f"{folder}/output").length == len(whole)
     if look_first:
         assert [status.path for status in HadoopFileSystem(fs).list_status(folder)] == [

@@ -37,6 +37,7 @@ def spark(moto_server, disq_log):
     logging.write_text(LOGGING.format(disq_log))
     options = f"{QUICK_JVM} -Dlog4j2.configurationFile={logging}"
     conf = adapter_conf(disq_class_path(), schemes=["s3a"]) | {"spark.sql.codegen.wholeStage": "false"}
+    conf["spark.hadoop.fs.s3a.endpoint"] = moto_server.endpoint_url
     with spark_session("local[2,3]", conf, moto_server.environ, options) as session:
         yield session
 
@@ -87,6 +88,18 @@ def test_dynamic_overwrite_replaces_only_its_partition(spark, moto_store, commit
     assert spark.read.parquet(url).where("p = 2").count() == 4
     assert (adapter_traffic(spark, url) - before).bytes_copied == 0
     assert_tidy(moto_store)
+
+
+def test_a_partitioned_table_is_found_without_listing_each_folder(spark, moto_store):
+    if spark.version < "4":
+        pytest.skip("Spark 3 always lists folder by folder")
+    for number in range(30):
+        moto_store.put(f"table/p={number}/part.txt", b"row\n")
+    moto_store.put("table/_temporary/0/part.txt", b"hidden\n")
+    url = f"ligate://{moto_store.bucket}/table"
+    before = adapter_traffic(spark, url)
+    assert len(spark.read.text(url).inputFiles()) == 30
+    assert (adapter_traffic(spark, url) - before).requests.total() < 10
 
 
 def failing_rows(spark, attempts):

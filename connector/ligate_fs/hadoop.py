@@ -238,8 +238,9 @@ class HadoopFileSystem:
         target, sources = normalize(target), [normalize(source) for source in sources]
         strategy = check_strategy(strategy or self.concat_strategy)
         concat.check_same_directory(target, sources)
-        # Disq renames this file next.
-        defer = target.endswith(".parts/output")
+        # Disq renames this file next. Its folder has another name if the user chose one.
+        starts_with_header = bool(sources) and paths.name(sources[0]) in ("header", "header.bgz")
+        defer = target.endswith(".parts/output") or (target.endswith("/output") and starts_with_header)
         if self._run(concat.concat(self._client, target, sources, strategy, defer=defer), paths.parent(target)):
             self._shortcuts.note_deferred(target)
 

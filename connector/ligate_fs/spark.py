@@ -15,12 +15,15 @@ def spark_conf(settings: Mapping[str, str] | None = None, *, schemes: Iterable[s
 
     `settings` are named with or without `fs.ligate.`: `{"concat.strategy": "manifest"}`.
     """
-    hadoop = {}
-    for scheme in "ligate", *schemes:
+    hadoop, served = {}, ["ligate", *schemes]
+    for scheme in served:
         hadoop[f"fs.{scheme}.impl"] = "io.ligate.LigateFileSystem"
         hadoop[f"fs.AbstractFileSystem.{scheme}.impl"] = "io.ligate.LigateFs"
-    return {"spark.jars": str(JAR)} | {
-        f"spark.hadoop.{name}": value for name, value in (hadoop | _settings(settings or {})).items()
+    return {
+        "spark.jars": str(JAR),
+        **{f"spark.hadoop.{name}": value for name, value in (hadoop | _settings(settings or {})).items()},
+        # Spark 4 then finds a partitioned table's files in one listing, as it does for S3A, and not in one per folder.
+        "spark.sql.sources.useListFilesFileSystemList": ",".join(sorted({"s3a", *served})),
     }
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ligate_fs.adapter.server import Remote, operation
 from ligate_fs.adapter.shared_memory import shared
+from ligate_fs.pieces import READ_CHUNK
 from ligate_fs.streams import InputStream, OutputStream, ReadAhead
 
 _TAIL_BYTES = 64 << 10
@@ -41,7 +42,7 @@ class Reader(Remote):
             if not self._started and position > size - _TAIL_BYTES:
                 self._ahead.view(max(size - _TAIL_BYTES, 0), size)
             self._started = True
-            data = self._ahead.view(position, position + wanted)
+            data = self._ahead.view(position, position + min(wanted, READ_CHUNK))
         offset = shared.offset_of(data)
         return data[:room] if offset is None else (b"", offset, len(data))
 

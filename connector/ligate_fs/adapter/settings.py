@@ -65,6 +65,8 @@ def bucket_settings(url: str, conf: Mapping[str, str]) -> BucketSettings:
 
     values: dict[str, str] = {}
     if parts.scheme == "s3a":
+        # Spark 3 fills this in when nobody has set it, and it would hide AWS_ENDPOINT_URL.
+        conf = {key: value for key, value in conf.items() if (key, value) != ("fs.s3a.endpoint", "s3.amazonaws.com")}
         # A job that is switched over keeps its store, its keys and its encryption.
         s3a = {_OLDER_S3A_NAMES.get(name, name): value for name, value in _section(conf, "fs.s3a.", bucket).items()}
         values = {name: value for name, value in s3a.items() if name in _AS_IN_S3A}

@@ -16,6 +16,7 @@ class SharedMemory:
     """It has no name in any file system, ends with the two processes, and costs only the pages that have been used."""
 
     def __init__(self) -> None:
+        self._offered: list[int] = []
         self._free: list[int] = []
 
     def offer(self) -> tuple[str, int] | None:
@@ -29,13 +30,15 @@ class SharedMemory:
             self._map = mmap.mmap(descriptor, 0)
         except (AttributeError, OSError):
             return None
+        self._offered = [slot * _SLOT_BYTES for slot in reversed(range(_SLOTS))]
         stamp = secrets.randbits(63)
         self._map[:8] = stamp.to_bytes(8)
         return f"/proc/{os.getpid()}/fd/{descriptor}", stamp
 
     def start(self) -> None:
         """The JVM has mapped it."""
-        self._free += [slot * _SLOT_BYTES for slot in reversed(range(_SLOTS))]
+        self._free += self._offered
+        self._offered = []
 
     def take(self, size: int) -> memoryview | None:
         """Memory that is free again once the last view of it is gone, or None if the pipe must do."""

@@ -7,7 +7,8 @@ The child first writes GREETING, whose number is the protocol's version. After t
 
 A call's fields are a handle, an operation and its arguments. A reply repeats the call's id, and replies come in any
 order. Its first field is empty, followed by the results, or names a Java exception, followed by the message. Fields
-other than file data are UTF-8 text: decimal numbers, `true` and `false`, paths.
+other than file data are UTF-8 text: decimal numbers, `true` and `false`, paths. Large reads return a place in
+shared memory in place of their data: see remote_streams.py.
 """
 
 import struct

@@ -2,6 +2,7 @@
 
 import io
 import os
+import resource
 import struct
 import subprocess
 import sys
@@ -22,6 +23,8 @@ class Child:
         command = [sys.executable, "-m", "ligate_fs.adapter"]
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         self.process = subprocess.Popen(command, env=os.environ | environ, **pipes)
+        if sys.platform == "linux":
+            resource.prlimit(self.process.pid, resource.RLIMIT_DATA, (1 << 30, 1 << 30))
         assert self.process.stdout.readline() == wire.GREETING
 
     def call(self, *fields):
@@ -68,11 +71,13 @@ def test_any_well_framed_call_gets_an_answer_and_no_traceback(child, moto_store)
     _, bucket, _ = child.call(0, "mount", f"ligate://{moto_store.bucket}")
     _, reader, _ = child.call(bucket, "open", "/f")
     operations = "open open_known get_file_status list_status concat truncate rename rename_exactly read read_ranges"
-    names = st.sampled_from([*operations.split(), "check_ranges", "serve", "release", "__init__", "_fs", ""])
+    names = st.sampled_from(
+        [*operations.split(), "check_ranges", "use_memory", "serve", "release", "__init__", "_fs", ""]
+    )
     arguments = st.sampled_from(["/f", "/", "", "//", "/\0", b"\xff", "true", 0, 1, -1, 3, 1 << 70, "x" * 2000])
 
     @settings(derandomize=True, database=None, deadline=None, max_examples=400)
-    @given(st.sampled_from([bucket, reader, 99, "x"]), names, st.lists(arguments, max_size=4))
+    @given(st.sampled_from([0, bucket, reader, 99, "x"]), names, st.lists(arguments, max_size=4))
     def check(handle, name, values):
         kind, *rest = child.call(handle, name, *values)
         assert kind == b"" or (kind.endswith(b"Exception") and len(rest) == 1 and rest[0])

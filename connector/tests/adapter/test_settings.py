@@ -42,6 +42,12 @@ def test_a_buckets_own_settings_win():
     assert profiles == ["a", "a.b", "all"]
 
 
+def test_the_endpoint_that_spark_3_fills_in_is_not_the_users_choice():
+    assert bucket_settings("s3a://b", {"fs.s3a.endpoint": "s3.amazonaws.com"}).storage_options == {}
+    chosen = bucket_settings("s3a://b", {"fs.s3a.bucket.b.endpoint": "s3.amazonaws.com"})
+    assert chosen.storage_options == {"endpoint_url": "https://s3.amazonaws.com"}
+
+
 def test_s3a_urls_keep_s3as_store_and_encryption():
     conf = {
         "fs.s3a.endpoint": "store",
