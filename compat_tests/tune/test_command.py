@@ -78,8 +78,10 @@ def test_ctrl_c_ends_the_tools_and_publishes_nothing(pipeline, tmp_path, number)
     heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         wait_for((tmp_path / "started").exists)
-        process.send_signal(number)
-        assert (process.stderr.read().strip(), process.wait()) == ("ligate: interrupted", 130)
+        # Sent to a thread's id, a signal lands on that thread, as it now and then does anyway.
+        os.kill(max(thread.id for thread in psutil.Process(process.pid).threads()), number)
+        assert process.wait(60) == 130
+        assert (process.stderr.read().strip()) == "ligate: interrupted"
     assert not any(psutil.pid_exists(int(pid)) for pid in (tmp_path / "started").read_text().split())
     assert not (tmp_path / "out").exists()
 

@@ -9,7 +9,8 @@ import click
 from ligate.cli.flags import combined
 
 if TYPE_CHECKING:
-    from ligate.tune.tuner import Request, Tuner
+    from ligate.tune.project import Request
+    from ligate.tune.tuner import Tuner
 
 _DEFAULT_FILE = "pipeline.toml"
 
@@ -50,7 +51,7 @@ def tune() -> None:
 @_resources
 def run(settings: Sequence[str], sample: int | None, seed: int, force: Sequence[str], **flags: Any) -> None:
     """Run on a sample or on everything, reusing all that is stored."""
-    from ligate.tune.tuner import Request
+    from ligate.tune.project import Request
 
     with _open(flags) as tuner:
         request = Request(tuner.pipeline, _pairs("--set", settings), sample, seed)
@@ -175,7 +176,7 @@ def sweep(
 def follow(record: str, settings: Sequence[str], sample: int | None, seed: int, as_json: bool, **flags: Any) -> None:
     """Show the record with this name as each stage leaves it."""
     from ligate.tune import terminal
-    from ligate.tune.tuner import Request
+    from ligate.tune.project import Request
 
     with _open(flags) as tuner:
         request = Request(tuner.pipeline, _pairs("--set", settings), sample, seed, recorded=False, need_data=True)

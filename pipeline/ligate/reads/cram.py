@@ -36,6 +36,7 @@ from ligate_sink.bgzf import Source
 
 _LARGEST_SPLIT = 16 << 20
 _SMALLEST_SPLIT = 2 << 20
+_GAP_WORTH_A_TASK = 1 << 20
 _END_SIZES = {2: 30, 3: 38}
 _TILE = 1 << 20
 _CONTIGS_ONLY = ("--input-fmt-option", "required_fields=6")
@@ -75,17 +76,8 @@ class CramFile:
         self, workers: int, targets: Targets | None = None, converted: Collection[tuple[int, int]] = ()
     ) -> list[tuple[int, int]]:
         """Runs of containers that are not `converted` yet. An index lets those far from the targets be left out."""
-        first, end = len(self.opening), len(self.opening) + self.size_of_reads
-        slices = self._indexed_slices() if targets is not None or converted or end > _SMALLEST_SPLIT else None
-        if slices is None:
-            starts = np.array([at for at in self._walked_starts() if at < end] if end > _SMALLEST_SPLIT else [first])
-            wanted = np.ones(len(starts), np.bool_)
-        else:
-            contig, start, span, offset = slices
-            low = np.where(contig < 0, UNPLACED, contig << 32 | start)
-            needed = offset if targets is None else offset[targets.touch(low, low + np.maximum(span, 1))]
-            starts = np.unique(offset)
-            wanted = np.isin(starts, needed)
+        end = len(self.opening) + self.size_of_reads
+        starts, wanted = self._containers(targets, bool(converted))
         for split in converted:
             wanted[slice(*starts.searchsorted(split))] = False
         containers = np.stack([starts, np.append(starts[1:], end)], axis=1)[wanted]
@@ -95,6 +87,20 @@ class CramFile:
             joins = runs and runs[-1][1] == at and at - runs[-1][0] < size
             runs.append((runs.pop()[0] if joins else at, stop))
         return runs
+
+    def _containers(self, targets: Targets | None, cut_before: bool) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """Where containers start, and which of them to convert for these targets."""
+        whole = self.size_of_reads <= _SMALLEST_SPLIT
+        slices = None if whole and targets is None and not cut_before else self._indexed_slices()
+        if slices is None:
+            walked = [len(self.opening)] if whole else list(self._walked_starts())[:-1]
+            return np.array(walked), np.ones(len(walked), np.bool_)
+        contig, start, span, offset = slices
+        low = np.where(contig < 0, UNPLACED, contig << 32 | start)
+        needed = np.unique(offset if targets is None else offset[targets.touch(low, low + np.maximum(span, 1))])
+        starts = np.unique(offset)
+        bridged = np.append(np.diff(needed) <= _GAP_WORTH_A_TASK, [False, False])
+        return starts, np.isin(starts, needed) | bridged[needed.searchsorted(starts, "right") - 1]
 
     def read(self, split: tuple[int, int]) -> Iterator[ReadBatch]:
         data, at = self.source.read(*split), 0

@@ -4,7 +4,9 @@ It runs in a child process. That is the only way to hear its warnings, to keep i
 without changing ours, and to survive its crashing on a damaged file.
 """
 
+import errno
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,6 +30,7 @@ except pysam.SamtoolsError:
 """
 # htslib only warns of this, and carries on with the read unmapped.
 _FATAL_WARNING = "unrecognized"
+_FULL = 1 << 20  # htslib does not say why a write failed.
 
 
 def convert(
@@ -51,6 +54,8 @@ def convert(
         )
         lines = done.stderr.decode(errors="replace").splitlines()
         faults = [line.partition("] ")[2] or line for line in lines if line[:3] == "[E:" or _FATAL_WARNING in line]
+        if done.returncode and shutil.disk_usage(folder).free < _FULL:
+            raise OSError(errno.ENOSPC, f"No space left for converting {name}; set TMPDIR", tempfile.gettempdir())
         if done.returncode or any(_FATAL_WARNING in fault for fault in faults):
             cause = (faults or [line.partition("] ")[2] or line for line in lines[-2:]] or ["it is damaged"])[0]
             hint = ". The reference is not the one it was made with" if "MD5" in cause else ""

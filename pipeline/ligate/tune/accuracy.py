@@ -12,23 +12,23 @@ from ligate.tune.records import Reader
 from ligate.tune.results import Result
 
 if TYPE_CHECKING:
-    from ligate.tune.tuner import Tuner
+    from ligate.tune.project import Project
 
 # A file's URL and digest: what is read from it is kept for as long as it stays the same.
 File = tuple[str, str]
 
 
-def accuracy(tuner: "Tuner", result: Result) -> dict[str, float | None]:
+def accuracy(project: "Project", result: Result) -> dict[str, float | None]:
     def file(name: str) -> File | None:
-        return (url := locate(name, tuner.folder), tuner.fingerprints.of(url)) if name else None
+        return (url := locate(name, project.folder), project.fingerprints.of(url)) if name else None
 
     pipeline = result.pipeline
     names = pipeline.reference, pipeline.display.truth, pipeline.display.confident, pipeline.intervals
-    reference, truth, confident = _load(tuner, pipeline.interval_padding, *map(file, names))
-    reader, calls = Reader(tuner.store, tuner.data(result)), {}
+    reference, truth, confident = _load(project, pipeline.interval_padding, *map(file, names))
+    reader, calls = Reader(project.store, project.data(result)), {}
     for run in reader.runs():
         calls.update(read_alleles(reader.read(run), reference))
-    sampled = tuner.run_record(result.key)["regions"]
+    sampled = project.run_record(result.key)["regions"]
     found = compare(calls, truth, _overlap(sampled and list(map(tuple, sampled)), confident))
     both = Score(*(getattr(found.snvs, name) + getattr(found.indels, name) for name in vars(found.snvs)))
     return {
@@ -42,9 +42,9 @@ def accuracy(tuner: "Tuner", result: Result) -> dict[str, float | None]:
 
 @functools.lru_cache(maxsize=2)
 def _load(
-    tuner: "Tuner", padding: int, fasta: File | None, truth: File, bed: File | None, intervals: File | None
+    project: "Project", padding: int, fasta: File | None, truth: File, bed: File | None, intervals: File | None
 ) -> tuple[Reference | None, dict[Allele, int], list[Region] | None]:
-    options = tuner.storage_options
+    options = project.storage_options
     reference = open_reference(fasta[0], options) if fasta else None
     alleles = read_alleles(truth[0], reference, storage_options=options)
 

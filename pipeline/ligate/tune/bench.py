@@ -16,11 +16,12 @@ from ligate.germline.settings import Regions, Settings
 from ligate.tune import outputs
 from ligate.tune.cutting import Rules, cut
 from ligate.tune.datasets import Dataset, Part
-from ligate.tune.errors import Stopped
+from ligate.tune.errors import DependencyChanged
 from ligate.tune.formats import FORMATS
 from ligate.tune.pipeline_file import locate
 from ligate.tune.piping import ReadInto, buffered, object_reader, reader_of
 from ligate.tune.store import Store, discard
+from ligate_fs.errors import InputError
 
 if TYPE_CHECKING:
     from ligate.tune.runner import Runner
@@ -37,7 +38,7 @@ _SHARD_SIZES = 2 << 20, 32 << 20
 class Bench(contextlib.ExitStack):
     """A stage's input and output as files, and the settings to run it with.
 
-    The files of a step that has a `key` outlive a stop, so that its command finds its finished shards again.
+    With a `key`, the files outlive a stop or a failure, so that the step's command finds its finished shards again.
     """
 
     def __init__(self, runner: "Runner", data: Dataset, key: str = "", *, small: bool = False) -> None:
@@ -86,8 +87,8 @@ class Bench(contextlib.ExitStack):
             resumable = False
             try:
                 yield self._store.open_workspace(stop.owner, name)
-            except (Stopped, KeyboardInterrupt):
-                resumable = own
+            except BaseException as error:
+                resumable = own and not isinstance(error, InputError | DependencyChanged)
                 raise
             finally:
                 if not resumable:

@@ -10,13 +10,14 @@ from ligate.tune.datasets import Dataset, blobs_of, key_of
 from ligate.tune.errors import Evicted
 from ligate.tune.history import Version
 from ligate.tune.local_store import LocalStore
+from ligate.tune.project import Project
 from ligate.tune.stopping import oldest_start, owner_of
 from ligate.tune.store import Entry, Store, discard, is_own_name
 from ligate.tune.tables import parse_size
-from ligate.tune.tuner import Tuner
 
 # File times lag the clock by a tick.
 _CLOCK_SLACK = 0.05
+_ROOM_FOR_HISTORY = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -28,33 +29,35 @@ class Freed:
     spared: int
 
 
-def pin(tuner: Tuner, version: Version, pinned: bool) -> None:
-    name = key_of(tuner.file, version.number)
+def pin(project: Project, version: Version, pinned: bool) -> None:
+    name = key_of(project.file, version.number)
     if not pinned:
-        return tuner.store.remove("pins", [f"{name}.json"])
-    datasets = [data for run in version.runs for data in _datasets(tuner, run.result)]
-    tuner.store.put_record(f"pins/{name}", sorted({blob.digest for data in datasets for blob in blobs_of(data.parts)}))
-    if isinstance(tuner.store, LocalStore):
+        return project.store.remove("pins", [f"{name}.json"])
+    datasets = [data for run in version.runs for data in _datasets(project, run.result)]
+    project.store.put_record(
+        f"pins/{name}", sorted({blob.digest for data in datasets for blob in blobs_of(data.parts)})
+    )
+    if isinstance(project.store, LocalStore):
         with contextlib.suppress(Evicted):
             for blob in (
-                blob for run in version.runs for data in _datasets(tuner, run.result)[-1:] for blob in data.content
+                blob for run in version.runs for data in _datasets(project, run.result)[-1:] for blob in data.content
             ):
-                tuner.store.own(blob)
+                project.store.own(blob)
 
 
-def store_size(tuner: Tuner) -> int:
-    return sum(entry.size for entry in _entries(tuner.store, "blobs"))
+def store_size(project: Project) -> int:
+    return sum(entry.size for entry in _entries(project.store, "blobs"))
 
 
-def collect(tuner: Tuner, max_size: int | str) -> Freed:
-    store, limit = tuner.store, parse_size(max_size)
+def collect(project: Project, max_size: int | str) -> Freed:
+    store, limit = project.store, parse_size(max_size)
     now = time.time()
-    running = oldest_start(f"{tuner.home}/running")
+    running = oldest_start(f"{project.home}/running")
     # Whatever a live run has written or reused since it began is in use.
     in_use_from = math.inf if running is None else running - (_CLOCK_SLACK if isinstance(store, LocalStore) else 900)
-    pinned = {digest for entry in _entries(store, "pins") for digest in store.record(f"pins/{entry.name[:-5]}") or ()}
-    runs = [run.result for version in tuner.history() for run in version.runs]
-    final = {blob.digest for key in runs for data in _datasets(tuner, key)[-1:] for blob in data.content}
+    pinned = _pinned(store)
+    runs = [run.result for version in project.history() for run in version.runs]
+    final = {blob.digest for key in runs for data in _datasets(project, key)[-1:] for blob in data.content}
     blobs = _entries(store, "blobs")
     free = [entry for entry in blobs if entry.name not in pinned and entry.used < in_use_from]
     left = before = sum(entry.size for entry in blobs)
@@ -69,19 +72,32 @@ def collect(tuner: Tuner, max_size: int | str) -> Freed:
         cutoff = min(in_use_from, now - _CLOCK_SLACK)
         store.remove("scratch", [entry.name for entry in _entries(store, "scratch") if entry.used < cutoff])
     elif running is None:
-        store.remove_workspace(owner_of(f"{tuner.home}/running"), "")
-    for name in os.listdir(tuner.home):
+        store.remove_workspace(owner_of(f"{project.home}/running"), "")
+    for name in os.listdir(project.home):
         if name.startswith("failed-input."):
-            discard(f"{tuner.home}/{name}")
+            discard(f"{project.home}/{name}")
     return Freed(before - left, left, before - sum(entry.size for entry in free))
+
+
+def make_room(store: Store) -> None:
+    """On a full disk the history cannot be opened, so a little is freed without asking it what matters most."""
+    pinned, freed = _pinned(store), 0
+    for entry in sorted(_entries(store, "blobs"), key=lambda entry: entry.used):
+        if freed < _ROOM_FOR_HISTORY and entry.name not in pinned:
+            store.remove("blobs", [entry.name])
+            freed += entry.size
+
+
+def _pinned(store: Store) -> set[str]:
+    return {digest for entry in _entries(store, "pins") for digest in store.record(f"pins/{entry.name[:-5]}") or ()}
 
 
 def _entries(store: Store, folder: str) -> list[Entry]:
     return [entry for entry in store.entries(folder) if is_own_name(entry.name)]
 
 
-def _datasets(tuner: Tuner, key: str) -> list[Dataset]:
+def _datasets(project: Project, key: str) -> list[Dataset]:
     try:
-        return list(map(Dataset.load, tuner.run_record(key)["datasets"]))
+        return list(map(Dataset.load, project.run_record(key)["datasets"]))
     except Evicted:
         return []

@@ -12,10 +12,11 @@ from ligate.tune import outputs, records
 from ligate.tune.datasets import Dataset
 from ligate.tune.errors import Evicted
 from ligate.tune.history import Version, changes
+from ligate.tune.project import Request
 from ligate.tune.results import Result
 from ligate.tune.runner import comparable_header
 from ligate.tune.store import Store
-from ligate.tune.tuner import Request, Tuner
+from ligate.tune.tuner import Tuner
 from ligate_fs.errors import InputError
 
 MAX_SWEEP = 400

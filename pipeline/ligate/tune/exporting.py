@@ -12,7 +12,7 @@ from ligate.tune.formats import FORMATS
 from ligate.tune.history import Version
 from ligate.tune.parameters import Value
 from ligate.tune.pipeline_file import Pipeline, Stage
-from ligate.tune.tuner import Tuner
+from ligate.tune.project import Project
 
 KINDS = ("script", "toml", "json")
 
@@ -20,14 +20,14 @@ _INTERLEAVE = """awk 'NR % 4 == 1 && NR > 1 { mate() } { print } END { if (NR) m
   function mate(  i, line) { for (i = 0; i < 4; i++) if ((getline line < "/dev/fd/3") > 0) print line }'"""
 
 
-def export(tuner: Tuner, version: Version, kind: str) -> str:
+def export(project: Project, version: Version, kind: str) -> str:
     if kind not in KINDS:
         raise unknown("kind of export", kind, KINDS)
-    pipeline, values = tuner.request_for(version.number).pipeline, version.provenance["values"]
+    pipeline, values = project.request_for(version.number).pipeline, version.provenance["values"]
     if kind == "toml":
         return _toml(pipeline, values)
     if kind == "script":
-        return _script(tuner.folder, pipeline, version)
+        return _script(project.folder, pipeline, version)
     runs = [{"sample": run.sample, "seed": run.seed, "result": run.headline} for run in version.runs]
     about = {"format": 1, "version": version.number, "name": version.name, "note": version.note, "runs": runs}
     return json.dumps(about | version.provenance, indent=2) + "\n"

@@ -15,7 +15,7 @@ from ligate.tune.store import Store
 from ligate_fs.errors import InputError
 
 if TYPE_CHECKING:
-    from ligate.tune.tuner import Tuner
+    from ligate.tune.project import Project
 
 SHOWN_NAMES = 200
 _SHOWN_RECORDS = 20
@@ -60,13 +60,13 @@ class Reader:
         return record[:_SHOWN_BYTES].decode(errors="replace").rstrip("\r\n") + cut
 
 
-def follow(tuner: "Tuner", result: Result, name: str) -> dict[str, Any]:
+def follow(project: "Project", result: Result, name: str) -> dict[str, Any]:
     """With no record of that name, `similar` lists names that contain it."""
     wanted = name.strip().encode()
     stages: list[dict[str, Any]] = []
     similar: dict[bytes, None] = {}
     for stage in ("input", *(report.name for report in result.stages)):
-        reader, found = Reader(tuner.store, tuner.data(result, stage)), []
+        reader, found = Reader(project.store, project.data(result, stage)), []
         for run in reader.runs():
             # A variant's name is made of several columns, so it is not in the text.
             for record in reader.records(run, b"" if reader.kind.name == "vcf" else wanted):

@@ -70,7 +70,7 @@ class Result:
         return cls(**fields | renewed)
 
     def estimate(self, workers: int) -> tuple[float, int] | None:
-        """Seconds and stored bytes for everything. It errs high for an unsplit command, whose start-up is unknown."""
+        """Seconds and stored bytes for everything. It errs high where a tool's start-up cannot be told apart."""
         if not self.records or not self.total or self.records == self.total:
             return None
         scale = self.total / self.records

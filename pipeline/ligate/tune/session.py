@@ -16,8 +16,9 @@ from ligate.tune import comparing, views
 from ligate.tune.cleanup import store_size
 from ligate.tune.errors import SettingError, Stopped, ToolError
 from ligate.tune.history import describe
+from ligate.tune.project import Request
 from ligate.tune.results import Progress, Result
-from ligate.tune.tuner import Request, Tuner
+from ligate.tune.tuner import Tuner
 from ligate_fs.errors import InputError, LigateError
 
 Json = dict[str, Any]

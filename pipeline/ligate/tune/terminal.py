@@ -40,7 +40,7 @@ def run_summary(result: Result, workers: int) -> str:
         rows.append(["", stage.name, out, state, f"({stage.reason})" if stage.reason else ""])
     notes = [*(f"{stage.name}: {stage.note}" for stage in result.stages if stage.note), *result.notes]
     if (estimate := result.estimate(workers)) and estimate[0] >= 2:
-        notes.append(f"everything would take about {estimate[0]:,.0f} s and {show_size(estimate[1])}")
+        notes.append(f"everything would take up to about {estimate[0]:,.0f} s and {show_size(estimate[1])}")
     return "\n".join(
         [f"v{result.version} on {scope}, in {result.seconds:.2f} s", table(rows), *(f"note: {n}" for n in notes)]
     )

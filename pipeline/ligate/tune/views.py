@@ -15,8 +15,8 @@ from ligate.tune.results import Result
 from ligate.tune.store import Store
 
 if TYPE_CHECKING:
+    from ligate.tune.project import Project
     from ligate.tune.records import Reader
-    from ligate.tune.tuner import Tuner
 
 Tally = Counter[str]
 
@@ -43,22 +43,24 @@ class View:
     headline: str = ""
 
 
-def view_of(tuner: "Tuner", result: Result) -> View:
+def view_of(project: "Project", result: Result) -> View:
     display = result.pipeline.display
-    truth = [tuner.fingerprints.of(locate(name, tuner.folder)) for name in (display.truth, display.confident) if name]
+    truth = [
+        project.fingerprints.of(locate(name, project.folder)) for name in (display.truth, display.confident) if name
+    ]
     name = f"view {key_of(result.key, result.digest, vars(display), truth)}"
-    if stored := tuner.log.recall(name):
+    if stored := project.log.recall(name):
         view = View(**json.loads(stored))
     else:
-        view = summarise(tuner.store, tuner.data(result), display)
+        view = summarise(project.store, project.data(result), display)
         if display.truth:
             from ligate.tune.accuracy import accuracy
 
-            view.figures |= accuracy(tuner, result)
+            view.figures |= accuracy(project, result)
             view.headline += f", F1 {view.figures['F1']:.3f}"
-        tuner.log.remember(name, "", json.dumps(vars(view)))
+        project.log.remember(name, "", json.dumps(vars(view)))
     if view.headline:
-        tuner.log.set_headline(result.key, view.headline)
+        project.log.set_headline(result.key, view.headline)
     return view
 
 
@@ -110,12 +112,12 @@ def tally_of(reader: "Reader", display: Display) -> Tally:
     return total
 
 
-def krona(tuner: "Tuner", result: Result) -> str:
+def krona(project: "Project", result: Result) -> str:
     """The input of Krona's ktImportText: a count, then the lineage from its root, all separated by tabs."""
     from ligate.tune.records import Reader
 
     display = replace(result.pipeline.display, show="taxa")
-    tally = tally_of(Reader(tuner.store, tuner.data(result)), display)
+    tally = tally_of(Reader(project.store, project.data(result)), display)
     del tally[_SKIPPED]
     lineages = (
         (count, [rank.strip() for rank in label.split(display.separator)]) for label, count in tally.most_common()

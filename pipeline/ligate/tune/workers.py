@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ligate_fs.errors import InputError
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from ligate.engines.base import Engine
     from ligate.tune.stopping import Stop
 
@@ -18,6 +20,7 @@ R = TypeVar("R")
 
 # Tools are processes already, so threads can drive them. Worker processes pay off once cutting and hashing add up.
 LOCAL_ENGINE_FROM = 1 << 30
+_SIGNAL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Workers:
         threads = ThreadPoolExecutor(self._resources.count, initializer=_run_as_batch)
         self._cleanup.callback(threads.shutdown, cancel_futures=True)
         self._cleanup.callback(self._stop.set)
-        return threads.map(task, items)
+        return map(_result, [threads.submit(task, item) for item in items])
 
     def engine(self) -> "Engine":
         if self._engine is None:
@@ -84,6 +87,15 @@ class Workers:
         if failed:
             done.wait(0.2)
         done.set()
+
+
+def _result(future: "Future[R]") -> R:
+    """In short waits: a signal that lands on another thread does not wake this one, which alone can act on it."""
+    from concurrent.futures import wait
+
+    while not wait([future], _SIGNAL_SECONDS).done:
+        pass
+    return future.result()
 
 
 def _run_as_batch() -> None:

@@ -3,6 +3,7 @@ import pickle
 import random
 import shutil
 import socket
+import types
 
 import numpy as np
 import pysam
@@ -20,7 +21,7 @@ from harness.reads import (
     tangled_sam,
 )
 from ligate.intervals import Intervals
-from ligate.reads import cram, inputs, sam, sorting, views
+from ligate.reads import cram, htslib, inputs, sam, sorting, views
 from ligate.reads.batch import ReadBatch
 from ligate.reads.decoding import Decoder
 from ligate.reads.inputs import open_inputs, open_reads
@@ -234,6 +235,7 @@ def fields(batch):
     [("bai", "version=3.0", True), ("bai", "version=2.1", False), ("unsorted", "version=3.1", False)],
 )
 def test_cram(name, option, index, folder, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(cram, "_SMALLEST_SPLIT", 50_000)
     monkeypatch.setattr(cram, "_LARGEST_SPLIT", 150_000)
     path = write_cram(folder, folder / f"{name}.bam", tmp_path / "reads.cram", option)
     if index:
@@ -244,7 +246,8 @@ def test_cram(name, option, index, folder, expected, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("index", [True, False])
-def test_of_an_indexed_cram_only_the_intervals_are_converted(index, folder, expected, tmp_path):
+def test_of_an_indexed_cram_only_the_intervals_are_converted(index, folder, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(cram, "_GAP_WORTH_A_TASK", 20_000)
     path = write_cram(folder, folder / "bai.bam", tmp_path / "reads.cram", "seqs_per_slice=200")
     if index:
         pysam.index(str(path))
@@ -361,3 +364,11 @@ def test_tags_are_removed_and_added_and_a_long_cigar_is_followed():
     edited = [reads[0].replace(" BI:Z:xx", "")[:-11], reads[1] + " OQ:Z:55", reads[2].replace(" BD:i:7", "")]
     assert split_records(changed) == split_records(batch_from_sam("".join(HEAD) + "\n".join(edited))[1])
     assert all(map(np.array_equal, changed, Decoder(header, "").decode(changed.records())))
+
+
+def test_a_full_temporary_folder_is_not_blamed_on_the_input(tmp_path, monkeypatch):
+    (tmp_path / "reads.sam").write_text(SAM)
+    monkeypatch.setattr(htslib, "_VIEW", "raise SystemExit(1)")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=0))
+    with pytest.raises(OSError, match=r"No space left for converting .*reads\.sam; set TMPDIR"):
+        read_all(tmp_path / "reads.sam")

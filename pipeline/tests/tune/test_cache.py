@@ -5,6 +5,7 @@ import os
 import sqlite3
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -12,7 +13,7 @@ import pytest
 
 from harness.tuning import computed, numbers, script, shell, wait_for, write_pipeline
 from ligate.tune import Tuner
-from ligate.tune.errors import Stopped, ToolError
+from ligate.tune.errors import Evicted, Stopped, ToolError
 from ligate_fs.errors import InputError
 
 DATA = numbers(1000)
@@ -320,3 +321,16 @@ def test_the_estimate_for_everything_counts_start_up_once_a_batch(tmp_path):
         tuner.log.summary = lambda _: None
         seconds, _ = tuner.run(sample=1000).estimate(workers=1)
         assert seconds == pytest.approx(100 + tuner.run().stages[0].computed, rel=0.02)
+
+
+def test_on_a_full_disk_room_is_made_for_the_history_but_pins_stay(tmp_path, monkeypatch):
+    (tmp_path / "in.txt").write_bytes(numbers(1000))
+    file = write_pipeline(tmp_path, "in.txt", {"run": "grep {digit}", "params": {"digit": 1}})
+    with Tuner(file) as tuner:
+        pinned, other = tuner.run(), tuner.run({"s1.digit": 2})
+        tuner.pin(pinned.version)
+    monkeypatch.setattr(os, "statvfs", lambda _: types.SimpleNamespace(f_bavail=0, f_blocks=1))
+    with Tuner(file) as tuner:
+        assert tuner.read(pinned).startswith(b"1\n10\n")
+        with pytest.raises(Evicted):
+            tuner.read(other)

@@ -38,13 +38,13 @@ function render() {
   const { state: phase, progress, result, request } = job;
   const estimate = state.latest?.estimate;
   const share = progress?.total ? progress.done / progress.total : null;
-  const about = estimate ? `: about ${duration(estimate[0])}` : "";
+  const about = estimate ? `: up to about ${duration(estimate[0])}` : "";
   fill($("everything"), phase === "running" ? `Running on everything${share == null ? "…" : `: ${Math.round(100 * share)}%`}` : `Run on everything${about}`);
   if ($("full").hidden) return;
   const wanted = phase === "running" && isOfThisConfig() ? "none" : `${estimate}`;
   if (offer.dataset.shown !== wanted) {
     offer.dataset.shown = wanted;
-    const cost = estimate && el("span.soft", `about ${duration(estimate[0])} and ${size(estimate[1])} in the store`);
+    const cost = estimate && el("span.soft", `up to about ${duration(estimate[0])} and ${size(estimate[1])} in the store`);
     fill(offer, wanted !== "none" && [el("button.primary", { onclick: start }, "Start"), cost]);
   }
   renderStatus(share);
