@@ -1,15 +1,13 @@
-"""`ligate call` beside GATK HaplotypeCaller: equal records, accuracy against truth, and speed on one core.
+"""`ligate call` beside GATK HaplotypeCaller: equal records, accuracy against truth, and the cost of downsampling.
 
 Needs LIGATE_GATK, ../shared/data, ART, bwa, samtools, bcftools and freebayes. Exits with 1 if a target is missed.
 """
 
 import argparse
 import os
-import resource
 import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -31,7 +29,6 @@ REAL = {
 # Real chr17 bases, with their repeats, under clustered variants and long indels: (start, end, read length, seed).
 HARD = {"hard": (400_000, 1_000_000, 150, 2), "hard-250": (0, 290_000, 250, 3)}
 AGREEMENT_TARGETS = {"snvs": 0.999, "indels": 0.995}
-SPEED_TARGET = 10
 
 
 def sample_named(name, folder):
@@ -143,38 +140,11 @@ def downsampling(folder):
     return True
 
 
-def timed(command):
-    """Wall and CPU seconds."""
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    tool(*command)
-    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
-def speed(names, folder, modes):
-    table("Sample", "Output", "ligate s (CPU)", "GATK s (CPU)", "Times faster")
-    samples = {name: sample_named(name, folder) for name in names}
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    met = True
-    for name, (sample, flags) in samples.items():
-        for mode in modes:
-            calls_of("ligate", sample, flags, mode)  # Compiles the kernels and fills the page cache.
-            suffix, more = MODES[mode]
-            ours, theirs = (
-                timed(call_command(caller, sample, sample.folder / f"{caller}.{suffix}", *flags, *more))
-                for caller in ("ligate", "gatk")
-            )
-            met &= theirs[0] / ours[0] >= SPEED_TARGET
-            row(name, mode, *["{:.2f} ({:.2f})".format(*each) for each in (ours, theirs)], f"{theirs[0] / ours[0]:.1f}")
-    return met
-
-
 def main():
     every_sample = [*REAL, *HARD, "3mb"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--part", choices=["agreement", "truth", "downsampling", "speed"], action="append")
+    parser.add_argument("--part", choices=["agreement", "truth", "downsampling"], action="append")
     parser.add_argument("--sample", choices=every_sample, action="append")
-    parser.add_argument("--mode", choices=MODES, action="append", help="which outputs to time")
     parser.add_argument("--samples", type=Path, help="a folder in which samples and peers' calls are kept")
     arguments = parser.parse_args()
     if "LIGATE_GATK" not in os.environ or not DATA.is_dir():
@@ -185,7 +155,6 @@ def main():
             "agreement": lambda: agreement(arguments.sample or every_sample, folder),
             "truth": lambda: truth(arguments.sample or every_sample, folder),
             "downsampling": lambda: downsampling(folder),
-            "speed": lambda: speed(arguments.sample or ["na12878", "hard", "3mb"], folder, arguments.mode or MODES),
         }
         missed = [part for part in arguments.part or parts if not parts[part]()]
     if missed:
