@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
 
 import ligate_fs
 from ligate_fs import Job, Join, Piece
@@ -18,14 +17,14 @@ _TASKS_AT_ONCE = 4
 class Draft:
     """`ends` are what comes before and after the records, as stored."""
 
-    join: Join
+    join: Join  # once it is open or planned
 
     def __init__(self, job: Job, url: str, strategy: str, ends: tuple[bytes, bytes]) -> None:
         self.url, self.ends = url, ends
         self._job, self._strategy = job, strategy
         self._open: OpenJoin | None = None
         self._sent = 0
-        self._receipts: dict[int, Receipt] = {}
+        self.receipts: dict[int, Receipt] = {}
         self._ahead: dict[int, PartTask] = {}  # what the receipts of `copying_ahead` stand for
 
     def open(self) -> OpenJoin | None:
@@ -50,7 +49,7 @@ class Draft:
                 if not tasks:
                     return
                 for task, receipt in zip(tasks, thread_map(join.run, tasks)):
-                    self._ahead[task.number], self._receipts[task.number] = task, receipt
+                    self._ahead[task.number], self.receipts[task.number] = task, receipt
 
         copying: Future[None] | None = None
         with ThreadPoolExecutor(1) as aside:
@@ -75,15 +74,18 @@ class Draft:
     def adopt(self, receipts: Sequence[Receipt]) -> None:
         """Workers have sent the whole file to `open()` themselves."""
         self._sent = len(receipts)
-        self._receipts = {receipt.number: receipt for receipt in receipts}
+        self.receipts = {receipt.number: receipt for receipt in receipts}
 
     @property
     def proves_its_sources(self) -> bool:
         """A fetch does, but some stores copy a range without checking its version or its length."""
-        return bool(self._receipts) and not any(task.copied for task in self.join.tasks)
+        return bool(self.receipts) and not any(task.copied for task in self.join.tasks)
+
+    def tasks_left(self) -> list[PartTask]:
+        return [task for task in self.join.tasks if self._ahead.get(task.number) != task]
 
     def publish(self, indexes: dict[str, bytes]) -> None:
-        self.join.complete(self._receipts.values())
+        self.join.complete(self.receipts.values())
         options = self._job.storage_options
         list(thread_map(lambda url: ligate_fs.write_bytes(url, indexes[url], options), list(indexes)))
 
@@ -104,12 +106,12 @@ class Draft:
 
 def fill(drafts: Sequence[Draft], run: Map) -> None:
     """Have workers put the drafts' bytes in place. Only the driver publishes, so a zombie among them does no harm."""
-    left = [(draft, task) for draft in drafts for task in draft.join.tasks if draft._ahead.get(task.number) != task]
+    left = [(draft, task) for draft in drafts for task in draft.tasks_left()]
     receipts = map_in_batches(run, _run_task, [(draft.join, task) for draft, task in left], _TASKS_AT_ONCE)
     for receipt, (draft, _) in zip(receipts, left):
-        draft._receipts[receipt.number] = receipt
+        draft.receipts[receipt.number] = receipt
 
 
-def _run_task(item: tuple[Join, Any]) -> Receipt:
+def _run_task(item: tuple[Join, PartTask]) -> Receipt:
     join, task = item
     return join.run(task)

@@ -76,7 +76,7 @@ def test_merged_bam_agrees_with_htslib(tmp_path_factory, seed, count, shards, in
 
 @pytest.mark.parametrize("index", [True, "csi"])
 def test_shards_with_indexes_are_not_scanned_and_their_blocks_are_kept(tmp_path, monkeypatch, index):
-    monkeypatch.delattr(shard_reading, "_by_scan")
+    monkeypatch.delattr(shard_reading, "by_scan")
     shards = scatter(tmp_path, HEADER, [(lines := vcf_lines(6000, filler=100))[:3000], lines[3000:]], index=index)
     merged = tmp_path / "out.vcf.gz"
     merge(shards, merged)

@@ -3,7 +3,7 @@
 Anything rarer (floats, arrays, bytes that are not printable, damage) makes the kernel give up, and is left to htslib.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from ligate_sink.kernels import kernel, leaf
 BASES = np.frombuffer(b"=ACMGRSVTWYHKDBN", np.uint8)
 OPERATIONS = np.frombuffer(b"MIDNSHP=X", np.uint8)
 CONSUMES_READ = 0b110010011  # a bit for each of M, I, S, = and X
+
+long: Any = np.int64
+"""Around a constant, it spares Numba compiling the callee again for that value."""
 
 _NAME, _CIGAR, _SEQUENCE, _QUALITIES, _TAGS = range(5)
 _STAR, _COLON, _MINUS, _ZERO, _CHARACTER, _STRING, _INTEGER, _FLOAT, _SMALL_A = b"*:-0AZifa"
@@ -74,7 +77,7 @@ def _put_tag(out: Bytes, at: int, data: Bytes, start: int, end: int) -> int:
     out[at], out[at + 1], out[at + 2] = data[start], data[start + 1], _COLON
     out[at + 3], out[at + 4] = kind if is_text else _INTEGER, _COLON
     if is_text:
-        return _put_bytes(out, at + 5, data, start + 3, end - start - 3 - (kind == _STRING), np.int64(0))
+        return _put_bytes(out, at + 5, data, start + 3, end - start - 3 - (kind == _STRING), long(0))
     if not 0 < size <= 4 or kind == _FLOAT:
         return -1
     value = 0
@@ -89,7 +92,7 @@ def _decode(
     data: Bytes, offsets: Offsets, numbers: Offsets, text: Bytes, ends: NDArray[np.int32], first_tags: NDArray[np.int32]
 ) -> bool:
     names, cigars, bases, qualities, tags = text[_NAME], text[_CIGAR], text[_SEQUENCE], text[_QUALITIES], text[_TAGS]
-    name_end = cigar_end = base_end = quality_end = tags_end = tag = np.int64(0)
+    name_end = cigar_end = base_end = quality_end = tags_end = tag = long(0)
     for record in range(len(offsets) - 1):
         at, end = offsets[record], offsets[record + 1]
         numbers[0, record] = load_u16(data, at + layout.FLAG_AT)
@@ -102,7 +105,7 @@ def _decode(
         name_length, length = load_u8(data, at + layout.NAME_LENGTH_AT), load_u32(data, at + layout.LENGTH_AT)
         operations = load_u16(data, at + layout.CIGAR_COUNT_AT)
         at += layout.NAME_AT
-        name_end = _put_bytes(names, name_end, data, at, name_length - 1, np.int64(0))
+        name_end = _put_bytes(names, name_end, data, at, name_length - 1, long(0))
         at += name_length
 
         cigars[cigar_end] = bases[base_end] = qualities[quality_end] = _STAR
@@ -126,7 +129,7 @@ def _decode(
         base_end += max(length, 1)
         at += (length + 1) // 2
         if length and load_u8(data, at) != 255:
-            quality_end = _put_bytes(qualities, quality_end, data, at, length, np.int64(33))
+            quality_end = _put_bytes(qualities, quality_end, data, at, length, long(33))
         else:
             quality_end += 1
         at += length

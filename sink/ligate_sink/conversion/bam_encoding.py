@@ -10,7 +10,7 @@ import numpy as np
 from ligate_sink.bam_reading import layout
 from ligate_sink.bam_reading.layout import Bytes, load_u8
 from ligate_sink.bgzf import Buffer, Offsets, as_array
-from ligate_sink.conversion.bam_decoding import BASES, CONSUMES_READ, OPERATIONS
+from ligate_sink.conversion.bam_decoding import BASES, CONSUMES_READ, OPERATIONS, long
 from ligate_sink.formats.bam_spans import CONSUMES_REFERENCE, UNMAPPED
 from ligate_sink.kernels import kernel, leaf
 
@@ -120,7 +120,7 @@ def _tags(data: Bytes, at: int, out: Bytes, to: int) -> tuple[int, int]:
         if end < value_at or load_u8(data, at + 3) != _COLON or load_u8(data, at + 5) != _COLON:
             return -1, at
         kind, size = load_u8(data, at + 4), end - value_at
-        usual = _copy(out, to, data, at + 1, np.int64(2), np.int64(0)) and min(out[to], out[to + 1]) >= _ZERO
+        usual = _copy(out, to, data, at + 1, long(2), long(0)) and min(out[to], out[to + 1]) >= _ZERO
         out[to + 2] = kind
         if kind == _INTEGER:
             value, stop = _number(data, value_at)
@@ -130,7 +130,7 @@ def _tags(data: Bytes, at: int, out: Bytes, to: int) -> tuple[int, int]:
             out[to + 2] = _INTEGER_TYPES[size + 5 * (value < 0)]
             _put(out, to + 3, value, size)
         else:
-            usual &= _copy(out, to + 3, data, value_at, size, np.int64(0))
+            usual &= _copy(out, to + 3, data, value_at, size, long(0))
             usual &= kind == _STRING or (kind == _CHARACTER and size == 1)
             out[to + 3 + size] = 0
             size += kind == _STRING
@@ -145,7 +145,7 @@ def _line(data: Bytes, at: int, names: Bytes, rows: Offsets, out: Bytes, record:
     """Code a line that has its newline. Returns where the record ends, or -1, and where the line does."""
     end, to = _field_end(data, at), record + layout.NAME_AT
     name_length = end - at
-    if not (0 < name_length < 252 and load_u8(data, end) == _TAB and _copy(out, to, data, at, end - at, np.int64(0))):
+    if not (0 < name_length < 252 and load_u8(data, end) == _TAB and _copy(out, to, data, at, end - at, long(0))):
         return -1, at
     out[to + name_length] = 0
     to += name_length + 1
@@ -160,10 +160,10 @@ def _line(data: Bytes, at: int, names: Bytes, rows: Offsets, out: Bytes, record:
     else:
         while load_u8(data, at) != _TAB or not operations:
             size, at = _number(data, at)
-            code = np.int64(_OPERATION_CODES[load_u8(data, at)])
+            code = long(_OPERATION_CODES[load_u8(data, at)])
             if not 0 <= size < 1 << 28 or code > 15:
                 return -1, at
-            _put(out, to, size << 4 | code, np.int64(4))
+            _put(out, to, size << 4 | code, long(4))
             consumed += size * (CONSUMES_READ >> code & 1)
             span += size * (CONSUMES_REFERENCE >> code & 1)
             at, to, operations = at + 1, to + 4, operations + 1
@@ -191,8 +191,8 @@ def _line(data: Bytes, at: int, names: Bytes, rows: Offsets, out: Bytes, record:
     length = 0 if stop == at + 1 and load_u8(data, at) == _STAR else stop - at
     codes = 0
     for i in range(0, length, 2):
-        high = np.int64(_BASE_CODES[load_u8(data, at + i)])
-        low = np.int64(_BASE_CODES[load_u8(data, at + i + 1)]) if i + 1 < length else 0
+        high = long(_BASE_CODES[load_u8(data, at + i)])
+        low = long(_BASE_CODES[load_u8(data, at + i + 1)]) if i + 1 < length else 0
         out[np.uint64(to + (i >> 1))] = high << 4 | low
         codes |= high | low
     if codes > 15 or stop == at or load_u8(data, stop) != _TAB or (operations and length and consumed != length):
@@ -202,20 +202,20 @@ def _line(data: Bytes, at: int, names: Bytes, rows: Offsets, out: Bytes, record:
     if stop == at + 1 and load_u8(data, at) == _STAR:
         for i in range(length):
             out[to + i] = 255
-    elif not (0 < length == stop - at and _copy(out, to, data, at, length, np.int64(33))):
+    elif not (0 < length == stop - at and _copy(out, to, data, at, length, long(33))):
         return -1, at
     to, at = _tags(data, stop, out, to + length)
 
     bin_mq_nl, flag_nc = _bin(position - 1, end) << 16 | quality << 8 | name_length + 1, flag << 16 | operations
     words = to - record - 4, contig, position - 1, bin_mq_nl, flag_nc, length, mate_contig, mate_position - 1, template
     for i in range(len(words)):
-        _put(out, record + 4 * i, words[i], np.int64(4))
+        _put(out, record + 4 * i, words[i], long(4))
     return to, at
 
 
 @kernel
 def _encode(data: Bytes, names: Bytes, rows: Offsets, out: Bytes) -> tuple[int, int]:
-    at = size = np.int64(0)
+    at = size = long(0)
     while at < len(data) and data[-1] == _NEWLINE:
         record_end, line_end = _line(data, at, names, rows, out, size)
         if record_end < 0:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from ligate_fs.job_join import OpenJoin, Receipt
 from ligate_fs.planner import Rules
-from ligate_sink.bgzf import Buffer
 
 
 @dataclass(frozen=True)
@@ -20,8 +19,8 @@ class Direct:
     ends: tuple[bytes, bytes]
     groups: int
 
-    def send(self, group: int, blocks: Sequence[Buffer]) -> Receipt | None:
+    def send(self, group: int, blocks: Sequence[bytes]) -> Receipt | None:
         """None if the group is too short for a part."""
         is_last = group == self.groups - 1
-        body = [memoryview(one) for one in (self.ends[0] * (group == 0), *blocks, self.ends[1] * is_last) if len(one)]
+        body = [self.ends[0] * (group == 0), *blocks, self.ends[1] * is_last]
         return self.join.send(group + 1, body) if is_last or sum(map(len, body)) >= self.rules.min_part else None

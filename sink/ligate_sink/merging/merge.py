@@ -13,10 +13,11 @@ from ligate_sink.executors import as_map, map_in_batches, thread_map
 from ligate_sink.formats.base import Format
 from ligate_sink.index_plan import IndexChoice, IndexPlan
 from ligate_sink.inputs import InputFile
+from ligate_sink.merging.bodies import Seam
 from ligate_sink.merging.direct import Direct
 from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.merging.shard_lists import Found, find_shards
-from ligate_sink.merging.shards import Seam, ShardReader, Stored
+from ligate_sink.merging.shards import ShardReader, Stored
 from ligate_sink.output import Output, Written
 from ligate_sink.parts import Part
 from ligate_sink.records import UNPLACED, Order, UnsortedError

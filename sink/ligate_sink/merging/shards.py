@@ -1,65 +1,30 @@
-"""Turning a shard into a part: all but its header and end block, with as little reading and writing as will do."""
+"""Fetching shards and making parts of them, with as little reading and writing as will do."""
 
 import contextlib
 import dataclasses
 import itertools
 import uuid
-import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
-
 import ligate_fs
 from ligate_fs.errors import InputError
 from ligate_fs.job_join import Receipt
 from ligate_sink import bgzf
-from ligate_sink.bgzf import Buffer, Offsets, Source
+from ligate_sink.bgzf import Buffer, Source
 from ligate_sink.formats.bam import BamFormat
-from ligate_sink.formats.vcf import VcfFormat
-from ligate_sink.indexes import Index, parse_index
-from ligate_sink.indexes.model import WINDOW_SHIFT
+from ligate_sink.indexes import parse_index
 from ligate_sink.inputs import CutRecordError, InputFile
+from ligate_sink.merging.bodies import Body, Seam, Shard, by_index, by_scan
 from ligate_sink.merging.direct import Direct
-from ligate_sink.parts import Ledger, Part, stage_part
-from ligate_sink.records import UNPLACED, Records, Stretch
+from ligate_sink.parts import stage_part
 
 _EDGE = 1 << 18  # how much of each end of a shard is fetched at once
 SMALL_SHARD = 2 * _EDGE
-_SCAN_BYTES = 2 << 20
-_TIES = 64
-_SHARED_BLOCK_LEVEL = 2  # quick, since thousands of small shards have one each
 
 Stored: TypeAlias = tuple[ligate_fs.Source, ligate_fs.Source | None]  # a shard and its index
-
-
-@dataclass
-class Seam:
-    """Checksums of a shard's first record and of those at its last position: a record in two shards is an overlap."""
-
-    first: int | None = None
-    last: tuple[int, ...] = ()
-
-    def see(self, data: Buffer, records: Records) -> None:
-        count = len(records.start)
-        if not count:
-            return
-
-        def checksum(record: int) -> int:
-            return zlib.crc32(bgzf.as_array(data)[records.offsets[record] : records.offsets[record + 1]].data)
-
-        self.first = checksum(0) if self.first is None else self.first
-        ties = np.count_nonzero(records.start[-_TIES:] == records.start[-1])
-        self.last = (*self.last, *map(checksum, range(count - ties, count)))[-_TIES:]
-
-
-@dataclass(frozen=True)
-class Shard:
-    header: VcfFormat | BamFormat
-    part: Part
-    seam: Seam
 
 
 @dataclass(frozen=True)
@@ -90,7 +55,7 @@ class ShardReader:
         read = [self._read(*one) for one in fetched]
         bodies = [body for _, body in read if body]
         with ThreadPoolExecutor(1) as aside:
-            runs = [body.pieces(self.packs) if body else shard.part.pieces for shard, body in read]
+            runs = [self._pieces(body) if body else shard.part.pieces for shard, body in read]
             staged = aside.submit(_stage_loose_bytes, self.job, runs)
             receipt = None
             if self.direct and len(bodies) == len(read):
@@ -101,9 +66,10 @@ class ShardReader:
             for (shard, _), pieces in zip(read, staged.result())
         ], receipt
 
-    def _read(
-        self, source: ligate_fs.Source, edges: Source, index: Future[bytes] | None
-    ) -> "tuple[Shard, _Body | None]":
+    def _pieces(self, body: Body) -> Sequence[ligate_fs.Piece | bytes]:
+        return [body.fresh, *([body.kept()] if self.packs and body.stored.size <= SMALL_SHARD else body.kept_pieces())]
+
+    def _read(self, source: ligate_fs.Source, edges: Source, index: Future[bytes] | None) -> tuple[Shard, Body | None]:
         """Where a shard's blocks can be kept, its part has no pieces yet: they are those of the body."""
         file = InputFile.open(edges)
         if file.compression == "bgzf":
@@ -111,12 +77,12 @@ class ShardReader:
         if file.compression == "bgzf" and self.compressed:
             from ligate_sink.vcf_lines import UntidyError
 
-            body = _Body(file, source)
+            body = Body(file, source)
             if index:
                 with contextlib.suppress(InputError):  # a stale or damaged index costs only the scan below
-                    return _by_index(file, body, parse_index(index.result(), source.url)), body
+                    return by_index(file, body, parse_index(index.result(), source.url)), body
             try:
-                return _by_scan(file, body), body
+                return by_scan(file, body), body
             except (UntidyError, CutRecordError):
                 if isinstance(file.format, BamFormat):
                     raise
@@ -134,101 +100,6 @@ class ShardReader:
 
         part = stage_part(self.job, file.format, 0, url, tidied(), level if self.compressed else None, True)
         return Shard(file.format, part, seam)
-
-
-class _Body:
-    """A shard's records as pieces. Only a block that they share with the header is compressed again."""
-
-    def __init__(self, file: InputFile, stored: ligate_fs.Source) -> None:
-        source = self._source = file.source
-        self._stored = stored
-        self.begin, stop = file.body, source.size
-        while stop > self.begin >> 16 and source.read(max(stop - len(bgzf.EOF_BLOCK), 0), stop) == bgzf.EOF_BLOCK:
-            stop -= len(bgzf.EOF_BLOCK)
-        self.end = max(stop << 16, self.begin)
-        self._copied_from = self.begin >> 16
-        shared: Buffer = b""
-        if self.begin & 0xFFFF:
-            data, blocks = next(bgzf.read_blocks(source, self.begin >> 16, (self.begin >> 16) + 1))
-            shared = bgzf.inflate(data[: blocks.end - self._copied_from], source.url, self._copied_from)
-            self._copied_from = blocks.end
-        packed, self._fresh = bgzf.deflate(shared[self.begin & 0xFFFF :], _SHARED_BLOCK_LEVEL)
-        self.fresh, self._stop = packed.tobytes(), max(stop, self._copied_from)
-
-    def kept(self) -> bytes:
-        return self._source.read(self._copied_from, self._stop)
-
-    def pieces(self, packs: bool) -> Sequence[ligate_fs.Piece | bytes]:
-        if packs and self._stored.size <= SMALL_SHARD:
-            return [self.fresh, self.kept()]
-        return [self.fresh, *self._stored.pieces(self._copied_from, self._stop)]
-
-    def moved(self, offsets: Offsets) -> Offsets:
-        """The shard's virtual offsets as the part's."""
-        offsets = np.clip(offsets, self.begin, self.end)
-        moved = offsets + (self._fresh.end - self._copied_from << 16)
-        shared = offsets >> 16 < self._copied_from
-        moved[shared] = self._fresh.virtual(offsets[shared] - self.begin)
-        return moved
-
-
-def _by_scan(file: InputFile, body: _Body) -> Shard:
-    ledger, seam = Ledger(file.format, file.source.url, file.format.claims_order is not False), Seam()
-    for data, records, offsets in file.scan(file.body, read_size=_SCAN_BYTES):
-        ledger.add(records, body.moved(offsets))
-        seam.see(data, records)
-    return Shard(file.format, ledger.part(), seam)
-
-
-def _by_index(file: InputFile, body: _Body, index: Index) -> Shard:
-    """Trust the shard's own index if it agrees with the records at both ends. Raises InputError if not."""
-    bins, reach, totals = index.bins.copy(), index.reach.copy(), index.totals.copy()
-    bins[:, 1:], reach[:, 1], totals[:, 1:3] = map(body.moved, (bins[:, 1:], reach[:, 1], totals[:, 1:3]))
-    names = index.names if isinstance(file.format, VcfFormat) else file.format.header.contigs
-    size = int(body.moved(np.array([body.end]))[0])
-    if not (
-        len(totals)
-        and index.window_shift == WINDOW_SHIFT
-        and file.format.claims_order is not False
-        and (len(totals) == len(index.names) if isinstance(file.format, VcfFormat) else not index.names)
-        and totals[-1, 0] < len(names)
-        and totals[0, 1] == 0
-        and (totals[1:, 1] >= totals[:-1, 2]).all()
-        and (totals[-1, 2] < size if index.unplaced else totals[-1, 2] == size)
-        and index.totals[-1, 2] >> 16 <= file.source.size
-    ):
-        raise InputError("the index does not fit the shard")
-    contigs = tuple(names[contig] for contig in totals[:, 0].tolist())
-
-    seam = Seam()
-    first = next((batch for batch in file.scan(file.body, read_size=0) if batch[1].size), None)
-    if first is None or not _is_indexed(index, *first[1:], 0):
-        raise InputError("the index does not hold the shard's first record")
-    seam.see(*first[:2])
-    last = 0
-    if index.unplaced:
-        contigs += (UNPLACED,)
-    else:
-        final = None
-        for batch in file.scan(max(int(index.bins[:, 1].max()), int(index.reach[:, 1].max()), file.body)):
-            seam.see(*batch[:2])
-            final = batch if batch[1].size else final
-        if final is None or not _is_indexed(index, *final[1:], len(final[1].start) - 1):
-            raise InputError("the index does not hold the shard's last record")
-        last = int(final[1].start[-1])
-
-    counts = totals[:, 3:].sum(axis=1)
-    count = int(counts.sum()) + index.unplaced if counts.all() else None
-    moved = dataclasses.replace(index, bins=bins, reach=reach, totals=totals)
-    stretch = Stretch(contigs, int(first[1].start[0]), last)
-    return Shard(file.format, Part(0, file.source.url, (), count, stretch, moved, ()), seam)
-
-
-def _is_indexed(index: Index, records: Records, offsets: Offsets, record: int) -> bool:
-    start = max(int(records.start[record]), 0)
-    contig = records.name(record) if index.names else int(records.contig[record])
-    chunks = index.chunks(contig, start, start + 1)
-    return bool(((chunks[:, 0] <= offsets[record]) & (offsets[record] < chunks[:, 1])).any())
 
 
 def _stage_loose_bytes(

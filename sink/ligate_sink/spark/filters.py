@@ -11,6 +11,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from py4j.protocol import Py4JError
+
 from ligate_sink.records import UNPLACED
 from ligate_sink.regions import FAR, Region
 from ligate_sink.spark.options import WITHIN
@@ -47,7 +49,11 @@ def narrow_filters(frame_class: Any) -> None:
 
     @functools.wraps(plain)
     def narrowing_filter(self: Any, condition: Any) -> Any:
-        return _narrowed(plain(self, condition))
+        frame = plain(self, condition)
+        try:
+            return _narrowed(frame)
+        except Py4JError:  # plans are not Spark's public interface; where they differ, the same rows come more slowly
+            return frame
 
     narrowing_filter.ligate_wrapped = True  # type: ignore[attr-defined]
     frame_class.filter = narrowing_filter

@@ -1,0 +1,143 @@
+"""All of a BGZF shard but its header and end block, and the index of that: from the shard's own, or by a scan."""
+
+import dataclasses
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+import ligate_fs
+from ligate_fs.errors import InputError
+from ligate_sink import bgzf
+from ligate_sink.bgzf import Buffer, Offsets
+from ligate_sink.formats.bam import BamFormat
+from ligate_sink.formats.vcf import VcfFormat
+from ligate_sink.indexes import Index
+from ligate_sink.indexes.model import WINDOW_SHIFT
+from ligate_sink.inputs import InputFile
+from ligate_sink.parts import Ledger, Part
+from ligate_sink.records import UNPLACED, Records, Stretch
+
+_SCAN_BYTES = 2 << 20
+_TIES = 64
+_SHARED_BLOCK_LEVEL = 2  # quick, since thousands of small shards have one each
+
+
+@dataclass
+class Seam:
+    """Checksums of a shard's first record and of those at its last position: a record in two shards is an overlap."""
+
+    first: int | None = None
+    last: tuple[int, ...] = ()
+
+    def see(self, data: Buffer, records: Records) -> None:
+        count = len(records.start)
+        if not count:
+            return
+
+        def checksum(record: int) -> int:
+            return zlib.crc32(bgzf.as_array(data)[records.offsets[record] : records.offsets[record + 1]].data)
+
+        self.first = checksum(0) if self.first is None else self.first
+        ties = np.count_nonzero(records.start[-_TIES:] == records.start[-1])
+        self.last = (*self.last, *map(checksum, range(count - ties, count)))[-_TIES:]
+
+
+@dataclass(frozen=True)
+class Shard:
+    header: VcfFormat | BamFormat
+    part: Part
+    seam: Seam
+
+
+class Body:
+    """A shard's records: `fresh` from the block that they share with the header, and then the blocks that are kept."""
+
+    def __init__(self, file: InputFile, stored: ligate_fs.Source) -> None:
+        source = self._source = file.source
+        self.stored = stored
+        self.begin, stop = file.body, source.size
+        while stop > self.begin >> 16 and source.read(max(stop - len(bgzf.EOF_BLOCK), 0), stop) == bgzf.EOF_BLOCK:
+            stop -= len(bgzf.EOF_BLOCK)
+        self.end = max(stop << 16, self.begin)
+        self._copied_from = self.begin >> 16
+        shared: Buffer = b""
+        if self.begin & 0xFFFF:
+            data, blocks = next(bgzf.read_blocks(source, self.begin >> 16, (self.begin >> 16) + 1))
+            shared = bgzf.inflate(data[: blocks.end - self._copied_from], source.url, self._copied_from)
+            self._copied_from = blocks.end
+        packed, self._fresh = bgzf.deflate(shared[self.begin & 0xFFFF :], _SHARED_BLOCK_LEVEL)
+        self.fresh, self._stop = packed.tobytes(), max(stop, self._copied_from)
+
+    def kept(self) -> bytes:
+        return self._source.read(self._copied_from, self._stop)
+
+    def kept_pieces(self) -> list[ligate_fs.Piece]:
+        return self.stored.pieces(self._copied_from, self._stop)
+
+    def moved(self, offsets: Offsets) -> Offsets:
+        """The shard's virtual offsets as the part's."""
+        offsets = np.clip(offsets, self.begin, self.end)
+        moved = offsets + (self._fresh.end - self._copied_from << 16)
+        shared = offsets >> 16 < self._copied_from
+        moved[shared] = self._fresh.virtual(offsets[shared] - self.begin)
+        return moved
+
+
+def by_scan(file: InputFile, body: Body) -> Shard:
+    ledger, seam = Ledger(file.format, file.source.url, file.format.claims_order is not False), Seam()
+    for data, records, offsets in file.scan(file.body, read_size=_SCAN_BYTES):
+        ledger.add(records, body.moved(offsets))
+        seam.see(data, records)
+    return Shard(file.format, ledger.part(), seam)
+
+
+def by_index(file: InputFile, body: Body, index: Index) -> Shard:
+    """Trust the shard's own index if it agrees with the records at both ends. Raises InputError if not."""
+    bins, reach, totals = index.bins.copy(), index.reach.copy(), index.totals.copy()
+    bins[:, 1:], reach[:, 1], totals[:, 1:3] = map(body.moved, (bins[:, 1:], reach[:, 1], totals[:, 1:3]))
+    names = index.names if isinstance(file.format, VcfFormat) else file.format.header.contigs
+    size = int(body.moved(np.array([body.end]))[0])
+    if not (
+        len(totals)
+        and index.window_shift == WINDOW_SHIFT
+        and file.format.claims_order is not False
+        and (len(totals) == len(index.names) if isinstance(file.format, VcfFormat) else not index.names)
+        and totals[-1, 0] < len(names)
+        and totals[0, 1] == 0
+        and (totals[1:, 1] >= totals[:-1, 2]).all()
+        and (totals[-1, 2] < size if index.unplaced else totals[-1, 2] == size)
+        and index.totals[-1, 2] >> 16 <= file.source.size
+    ):
+        raise InputError("the index does not fit the shard")
+    contigs = tuple(names[contig] for contig in totals[:, 0].tolist())
+
+    seam = Seam()
+    first = next((batch for batch in file.scan(file.body, read_size=0) if batch[1].size), None)
+    if first is None or not _is_indexed(index, *first[1:], 0):
+        raise InputError("the index does not hold the shard's first record")
+    seam.see(*first[:2])
+    last = 0
+    if index.unplaced:
+        contigs += (UNPLACED,)
+    else:
+        final = None
+        for batch in file.scan(max(int(index.bins[:, 1].max()), int(index.reach[:, 1].max()), file.body)):
+            seam.see(*batch[:2])
+            final = batch if batch[1].size else final
+        if final is None or not _is_indexed(index, *final[1:], len(final[1].start) - 1):
+            raise InputError("the index does not hold the shard's last record")
+        last = int(final[1].start[-1])
+
+    counts = totals[:, 3:].sum(axis=1)
+    count = int(counts.sum()) + index.unplaced if counts.all() else None
+    moved = dataclasses.replace(index, bins=bins, reach=reach, totals=totals)
+    stretch = Stretch(contigs, int(first[1].start[0]), last)
+    return Shard(file.format, Part(0, file.source.url, (), count, stretch, moved, ()), seam)
+
+
+def _is_indexed(index: Index, records: Records, offsets: Offsets, record: int) -> bool:
+    start = max(int(records.start[record]), 0)
+    contig = records.name(record) if index.names else int(records.contig[record])
+    chunks = index.chunks(contig, start, start + 1)
+    return bool(((chunks[:, 0] <= offsets[record]) & (offsets[record] < chunks[:, 1])).any())
