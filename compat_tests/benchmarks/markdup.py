@@ -30,7 +30,8 @@ def compare(name, reads, levels, folder):
     @functools.cache
     def best(command, level):
         line = ["bash", "-o", "pipefail", "-c", command.format(level=level, reads=shlex.quote(str(reads)))]
-        return min(run_measured(line, folder) for _ in range(repeats_for(name))), (folder / "out.bam").stat().st_size
+        runs = [run_measured(line, folder) for _ in range(repeats_for(name))]
+        return min(runs, key=lambda run: run.cpu_seconds), (folder / "out.bam").stat().st_size
 
     for level in levels:
         for peer, command in PEERS.items():
@@ -40,9 +41,9 @@ def compare(name, reads, levels, folder):
                 ours for ours in range(level // 2 or level, 10) if best(OURS, ours)[1] <= 1.01 * size or ours == 9
             )
             run, our_size = best(OURS, ours)
-            ratio = theirs.seconds / run.seconds
+            ratio = theirs.cpu_seconds / run.cpu_seconds
             print(
-                f"| {name} | {peer}, {level} | {theirs.seconds:.2f} | {size / 1e6:.1f} | {ours} | {run.seconds:.2f} "
+                f"| {name} | {peer}, {level} | {theirs.cpu_seconds:.2f} | {size / 1e6:.1f} | {ours} | {run.cpu_seconds:.2f} "
                 f"| {our_size / 1e6:.1f} | {ratio:.2f}{'' if ratio >= TARGET else ', missed'} |",
                 flush=True,
             )
@@ -56,7 +57,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         samples = {name: sample_named(name, arguments.samples or Path(folder)) for name in arguments.only}
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-        print("| Sample | Peer, level | Seconds | MB | ligate, level | Seconds | MB | Ratio |\n" + "|---" * 8 + "|")
+        print("| Sample | Peer, level | CPU s | MB | ligate, level | CPU s | MB | Ratio |\n" + "|---" * 8 + "|")
         for name, sample in samples.items():
             compare(name, sample.reads, arguments.levels, Path(folder))
 
