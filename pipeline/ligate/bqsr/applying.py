@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from ligate import contig_names
 from ligate.bqsr.covariates import (
     QUALITIES,
-    cycle_columns,
-    find_contexts,
+    Cells,
+    find_cells,
     find_tag,
     group_keys,
     original_quality_tags,
@@ -78,10 +78,9 @@ class Recalibrator:
         extra, sizes = np.empty(0, np.uint8), np.zeros(batch.count, np.int64)
         if self._options.emit_original_quals:
             extra, sizes = original_quality_tags(batch)
-        size, low_quality = self._trained_with.context_size, self._trained_with.low_quality_tail
-        tables = self._slot_of_group, self._by_cycle, self._by_context, self._final
-        contexts = np.empty(batch.length.max() + 1, np.uint16)
-        stale_tags = _recalibrate(batch, size, low_quality, *tables, contexts)
+        cells = Cells.allocate(batch, self._trained_with, self._by_cycle.shape[2])
+        tables = self._by_cycle.ravel(), self._by_context.ravel(), self._final
+        stale_tags = _recalibrate(batch, self._slot_of_group, cells, *tables)
         if stale_tags or len(extra):
             return rewrite_tags(batch, drop=_INDEL_QUALITY_TAGS, extra=extra, extra_sizes=sizes)
         return batch
@@ -108,31 +107,24 @@ def _dynamic_map(table: RecalibrationTable, levels: int) -> NDArray[np.int64]:
 @kernel
 def _recalibrate(
     batch: ReadBatch,
-    context_size: int,
-    low_quality: int,
     slot_of_group: NDArray[np.int64],
+    cells: Cells,
     by_cycle: NDArray[np.uint16],
     by_context: NDArray[np.int8],
     final: Bytes,
-    contexts: NDArray[np.uint16],
 ) -> bool:
     """Returns whether any read has insertion or deletion qualities from an earlier recalibration."""
-    data, unseen_cycle = batch.data, by_cycle.shape[2] - 1
+    data, cycle_cells, context_cells = batch.data, cells.by_cycle, cells.by_context
     stale_tags = False
     for read in range(len(batch.flag)):
         flag, length, qual_at = wide(batch.flag[read]), wide(batch.length[read]), batch.qual_at[read]
         if batch.group[read] < 0 or length == 0 or load_u8(data, qual_at) == 255:
             continue
-        first = wide(0)  # A literal would make Numba compile find_contexts once more.
-        find_contexts(data, batch.seq_at[read], qual_at, first, length, flag, context_size, low_quality, contexts)
-        column, stride = cycle_columns(flag, length)
-        slot = np.uint64(slot_of_group[batch.group[read]])
+        first = wide(0)  # A literal would make Numba compile find_cells once more.
+        find_cells(data, batch.seq_at[read], qual_at, first, length, flag, slot_of_group[batch.group[read]], cells)
         for base in range(length):
-            quality = np.uint64(min(load_u8(data, qual_at + base), MAX_QUALITY))
-            index = np.int64(by_cycle[slot, quality, np.uint64(min(column, unseen_cycle))])
-            index += by_context[slot, quality, contexts[np.uint64(base)]]
+            index = np.int64(by_cycle[cycle_cells[np.uint64(base)]]) + by_context[context_cells[np.uint64(base)]]
             data[np.uint64(qual_at + base)] = final[np.uint64(index)]
-            column += stride
         record_at, tags_at = batch.record_at[read], qual_at + length
         if not stale_tags and record_at + load_u32(data, record_at) - tags_at >= length:
             for tag in (_INSERTION_QUALITIES, _DELETION_QUALITIES):

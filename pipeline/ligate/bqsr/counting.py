@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from ligate.bqsr.counts import GroupCounts, RecalibrationCounts
 from ligate.bqsr.covariates import (
     QUALITIES,
-    cycle_columns,
-    find_contexts,
+    Cells,
+    find_cells,
     group_keys,
     restore_original_qualities,
     too_long,
     wide,
 )
-from ligate.bqsr.options import MAX_QUALITY, BqsrOptions
+from ligate.bqsr.options import BqsrOptions
 from ligate.reads.batch import ReadBatch
 from ligate.reads.cigar import BASE_LETTERS, DELETION, INSERTION, SOFT_CLIP, cigar_element, is_aligned
 from ligate.reads.clipping import adaptor_boundary
@@ -68,8 +68,8 @@ def count_batch(
     by_cycle = np.zeros((len(present), QUALITIES, 2 * min(longest, options.maximum_cycle)), np.int64)
     steps = np.empty((int(batch.cigar_count.max()) + 2, 3), np.int64)
     letters, states = np.empty((2, longest + 1), np.uint8)
-    scratch = (steps, letters, states, np.empty(longest + 1, np.uint16))
-    size, tail, lowest = options.context_size, options.low_quality_tail, options.preserve_below
+    scratch = steps, letters, states, Cells.allocate(batch, options, by_cycle.shape[2])
+    tables = by_context.ravel(), by_cycle.ravel()
 
     for reads in _windows(batch):
         contig, origin = int(reads.contig[0]), int(reads.start.min())
@@ -78,7 +78,7 @@ def count_batch(
         known = np.zeros(len(bases), np.uint8)
         for starts, ends in sites.overlapping(contig, origin, end):
             _mark_sites(starts - origin, ends - origin, known)
-        refused = _count(reads, slot_of_group, origin, bases, known, size, tail, lowest, *scratch, by_context, by_cycle)
+        refused = _count(reads, slot_of_group, origin, bases, known, options.preserve_below, *scratch, *tables)
         if refused >= 0:
             raise too_long(reads, refused, options.maximum_cycle)
 
@@ -171,18 +171,16 @@ def _count(
     origin: int,
     reference: Bytes,
     known: Bytes,
-    context_size: int,
-    low_quality: int,
     lowest_counted: int,
     steps: NDArray[np.int64],
     letters: Bytes,
     states: Bytes,
-    contexts: NDArray[np.uint16],
+    cells: Cells,
     by_context: NDArray[np.int64],
     by_cycle: NDArray[np.int64],
 ) -> int:
     """Returns the first read that has more cycles than the table, or -1."""
-    data = batch.data
+    data, cycle_cells, context_cells = batch.data, cells.by_cycle, cells.by_context
     for read in range(len(batch.flag)):
         flag, start, qual_at = wide(batch.flag[read]), wide(batch.start[read]), batch.qual_at[read]
         count, base, last, span = _read_steps(data, batch.cigar_at[read], batch.cigar_count[read], steps)
@@ -196,7 +194,7 @@ def _count(
                 last = base + offset
         if first >= last or position + span >= len(reference):
             continue
-        if 2 * (last - first) > by_cycle.shape[2]:
+        if 2 * (last - first) > cells.cycles:
             return read
         _unpack_letters(data, batch.seq_at[read], wide(batch.length[read]), letters)
 
@@ -221,13 +219,10 @@ def _count(
         for offset in range(first, last):
             at = np.uint64(offset)
             states[at] |= ((letters[at] == _N) | (load_u8(data, qual_at + offset) < lowest_counted)) * _SKIPPED
-        find_contexts(data, batch.seq_at[read], qual_at, first, last, flag, context_size, low_quality, contexts)
-        column, stride = cycle_columns(flag, last - first)
-        slot = np.uint64(slot_of_group[batch.group[read]])
+        find_cells(data, batch.seq_at[read], qual_at, first, last, flag, slot_of_group[batch.group[read]], cells)
         for offset in range(first, last):
-            quality = np.uint64(min(load_u8(data, qual_at + offset), MAX_QUALITY))
-            weight = _WEIGHTS[states[np.uint64(offset)]]
-            by_context[slot, quality, contexts[np.uint64(offset)]] += weight
-            by_cycle[slot, quality, np.uint64(column)] += weight
-            column += stride
+            at = np.uint64(offset)
+            weight = _WEIGHTS[states[at]]
+            by_context[context_cells[at]] += weight
+            by_cycle[cycle_cells[at]] += weight
     return -1

@@ -6,12 +6,12 @@ column takes the bases that have none. A cycle's column is `2 * (cycle - 1)`, pl
 
 import itertools
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate.bqsr.options import MAX_QUALITY
+from ligate.bqsr.options import MAX_QUALITY, BqsrOptions
 from ligate.reads.batch import ReadBatch, gather_ranges
 from ligate.reads.flags import PAIRED, REVERSE, SECOND_OF_PAIR
 from ligate_fs.errors import InputError
@@ -24,17 +24,33 @@ QUALITIES = MAX_QUALITY + 1
 wide = cast(Callable[[Any], int], np.int64)
 _ORIGINAL_QUALITIES = int.from_bytes(b"OQZ", "little")
 _UNKNOWN = 1 << 16
-_WINDOW_BITS = np.uint64(0xFFF0FFF0)
+_MARGIN = 8  # Digits kept before a read's first base and after its last: more than any context has.
 
 
-def _digit_pairs() -> NDArray[np.uint64]:
-    """By strand and packed byte: its two bases as they were sequenced, the earlier one in the higher digit."""
-    forward, reverse = np.full((2, 16), _UNKNOWN, np.uint64)
-    forward[[1, 2, 4, 8]] = reverse[[8, 4, 2, 1]] = range(4)
-    return np.stack([np.add.outer(4 * forward, forward).ravel(), np.add.outer(reverse, 4 * reverse).ravel()])
+def _digit_pairs() -> NDArray[np.uint32]:
+    """By strand and packed byte: its two bases as they were sequenced."""
+    digits = np.full((2, 16), _UNKNOWN, np.uint32)
+    digits[0, [1, 2, 4, 8]] = digits[1, [8, 4, 2, 1]] = range(4)
+    return np.stack([digits.repeat(16, axis=1), np.tile(digits, 16)], axis=2)
 
 
 _DIGIT_PAIRS = _digit_pairs()
+
+
+class Cells(NamedTuple):
+    """For each base of one read, its place in a flattened table by context, and in one by cycle."""
+
+    by_context: NDArray[np.uint32]
+    by_cycle: NDArray[np.uint32]
+    digits: NDArray[np.uint32]
+    context_size: int
+    low_quality: int
+    cycles: int  # The width of the table by cycle. Its last column serves any later cycle too.
+
+    @classmethod
+    def allocate(cls, batch: ReadBatch, options: BqsrOptions, cycles: int) -> "Cells":
+        by_context, by_cycle, digits = np.empty((3, int(batch.length.max()) + 2 * _MARGIN + 1), np.uint32)
+        return cls(by_context, by_cycle, digits, options.context_size, options.low_quality_tail, cycles)
 
 
 def group_keys(header: BamHeader) -> list[str]:
@@ -62,43 +78,43 @@ def too_long(batch: ReadBatch, read: int, maximum_cycle: int) -> InputError:
 
 
 @leaf
-def cycle_columns(flag: int, length: int) -> tuple[int, int]:
-    """The column of a read's leftmost base, and the step to the next base's."""
-    second = 1 if flag & PAIRED and flag & SECOND_OF_PAIR else 0
-    return (2 * length - 2 + second, -2) if flag & REVERSE else (second, 2)
-
-
-@leaf
-def find_contexts(
-    data: Bytes,
-    seq_at: int,
-    qual_at: int,
-    first: int,
-    last: int,
-    flag: int,
-    size: int,
-    low_quality: int,
-    contexts: NDArray[np.uint16],
+def find_cells(
+    data: Bytes, seq_at: int, qual_at: int, first: int, last: int, flag: int, slot: int, cells: Cells
 ) -> None:
-    """Fill contexts[first:last] with columns, and perhaps one more at each end. Poor tails count as unknown bases."""
-    low, high = first, last
+    """Fill in the bases first:last, for the tables' read group `slot`. Poor tails count as unknown bases.
+
+    The loops are kept apart, and to 32 bits, so that they are vectorised.
+    """
+    by_context, by_cycle, digits, size, low_quality, cycles = cells
+    low, high, strand = first, last, 1 if flag & REVERSE else 0
     while low < high and load_u8(data, qual_at + low) <= low_quality:
         low += 1
     while low < high and load_u8(data, qual_at + high - 1) <= low_quality:
         high -= 1
-    strand, none = 1 if flag & REVERSE else 0, 1 << (2 * size)
-    pair, step = ((high - 1) >> 1, -1) if strand else (low >> 1, 1)
-    # The window's low half holds the last bases, and its high half which of them are unknown.
-    window, kept = np.uint64(0), np.uint64((none - 1) * (_UNKNOWN + 1))
-    for _ in range(((high + 1) >> 1) - (low >> 1)):
-        window = window << np.uint64(4) & _WINDOW_BITS | _DIGIT_PAIRS[strand, data[np.uint64(seq_at + pair)]]
-        contexts[np.uint64(2 * pair + strand)] = min(window >> np.uint64(2) & kept, np.uint64(none))
-        contexts[np.uint64(2 * pair + 1 - strand)] = min(window & kept, np.uint64(none))
-        pair += step
-    for base in range(first, min(last, low if strand else low + size - 1)):
-        contexts[base] = none
-    for base in range(max(first, high - size + 1 if strand else high), last):
-        contexts[base] = none
+    for pair in range(low >> 1, (high + 1) >> 1):
+        packed, at = data[np.uint64(seq_at + pair)], _MARGIN + 2 * pair
+        left, right = _DIGIT_PAIRS[strand, packed, 0], _DIGIT_PAIRS[strand, packed, 1]
+        digits[np.uint64(at)], digits[np.uint64(at + 1)] = left, right
+    for base in range(first - size + 1, low):
+        digits[np.uint64(_MARGIN + base)] = _UNKNOWN
+    for base in range(high, last + size - 1):
+        digits[np.uint64(_MARGIN + base)] = _UNKNOWN
+
+    for base in range(first, last):
+        by_context[np.uint64(base)] = digits[np.uint64(_MARGIN + base)]
+    for back in range(1, size):
+        earlier, shift = _MARGIN + (back if strand else -back), np.uint32(2 * back & 31)
+        for base in range(first, last):
+            by_context[np.uint64(base)] += digits[np.uint64(earlier + base)] << shift
+
+    second = 1 if flag & PAIRED and flag & SECOND_OF_PAIR else 0
+    origin, stride = (2 * last - 2 + second, -2) if strand else (second - 2 * first, 2)
+    none, last_cycle = np.uint32(1 << (2 * size)), np.uint32(cycles - 1)
+    for base in range(first, last):
+        here = np.uint64(base)
+        row = slot * QUALITIES + min(data[np.uint64(qual_at + base)], np.uint8(MAX_QUALITY))
+        by_context[here] = row * (none + 1) + min(by_context[here], none)
+        by_cycle[here] = row * cycles + min(np.uint32(origin + stride * base), last_cycle)
 
 
 @leaf
