@@ -29,7 +29,7 @@ def digest(bam):
         return sum(int.from_bytes(hashlib.blake2b(text).digest()) for text in texts)
 
 
-def compare(name, sample, folder):
+def compare(name, sample, folder, only_bqsr):
     def gatk(tool, *words):
         quiet = ["--QUIET", "true", "--VERBOSITY" if tool == "MarkDuplicates" else "--verbosity", "ERROR"]
         return run_measured(gatk_command(tool, *quiet, *words), folder).cpu_seconds
@@ -53,6 +53,8 @@ def compare(name, sample, folder):
     row("apply-bqsr", applying, "apply-bqsr", *table, "applied.bam")
     row("bqsr -O", training + applying, "bqsr", "-I", "marked.bam", *sites, "-O", "ours.bam")
     assert len({digest(folder / f"{writer}.bam") for writer in ("gatk", "applied", "ours")}) == 1
+    if only_bqsr:
+        return
 
     # Without the slice's interval, GATK would spend its time walking the rest of the chromosome.
     where = ["-L", REAL_INTERVALS[REAL.name]] if name == "na12878" else []
@@ -72,13 +74,16 @@ def compare(name, sample, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add_sample_arguments(parser)
+    parser.add_argument("--only-bqsr", action="store_true", help="stop before the calling, which takes far longer")
     arguments = parser.parse_args()
     ligate("demo")  # compiles
     with tempfile.TemporaryDirectory() as folder:
         samples = {name: sample_named(name, arguments.samples or Path(folder)) for name in arguments.only}
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
         print(f"| Sample | Command | GATK, CPU s | ligate, CPU s | Ratio (target {TARGET}) |\n|---|---|---|---|---|")
-        agreement = [line for name, sample in samples.items() for line in compare(name, sample, Path(folder))]
+        agreement = []
+        for name, sample in samples.items():
+            agreement += compare(name, sample, Path(folder), arguments.only_bqsr)
     print("", *agreement, sep="\n")
 
 

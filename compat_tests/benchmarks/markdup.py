@@ -42,9 +42,10 @@ def compare(name, reads, levels, folder):
             )
             run, our_size = best(OURS, ours)
             ratio = theirs.cpu_seconds / run.cpu_seconds
+            verdict = "" if ratio >= TARGET else ", missed"
             print(
-                f"| {name} | {peer}, {level} | {theirs.cpu_seconds:.2f} | {size / 1e6:.1f} | {ours} | {run.cpu_seconds:.2f} "
-                f"| {our_size / 1e6:.1f} | {ratio:.2f}{'' if ratio >= TARGET else ', missed'} |",
+                f"| {name} | {peer}, {level} | {theirs.cpu_seconds:.2f} | {size / 1e6:.1f} | {ours} "
+                f"| {run.cpu_seconds:.2f} | {our_size / 1e6:.1f} | {ratio:.2f}{verdict} |",
                 flush=True,
             )
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -42,18 +43,23 @@ def test_unsorted_reads_by_the_command_line(sample, expected, moto_store, tmp_pa
     assert moto_store.keys() == ["o.vcf.gz", "o.vcf.gz.tbi"]
 
 
+def saved(store, stage):
+    """Of shards this small, stage 0 finds the edges, 1 is the first pass, and 3 the second."""
+    return sum(f"/done/{stage}/" in key for key in store.keys())
+
+
 def test_a_killed_driver_resumes(sample, expected, moto_store):
     spark_home()
     arguments = [*map(str, run_arguments(sample, moto_store.url("o.vcf.gz"))), "--shard-size", "60000"]
     arguments += ["--spark-master", "local[2]", "--conf", "spark.ui.enabled=false"]
     environ = LOOPBACK | moto_store.environ
     with subprocess.Popen([LIGATE, *arguments], env=os.environ | environ, stderr=subprocess.DEVNULL) as first:
-        while first.poll() is None and sum("-of-" in key for key in moto_store.keys()) < 4:
+        while first.poll() is None and saved(moto_store, 3) < 2:
             time.sleep(0.05)
         for process in [first, *psutil.Process(first.pid).children(recursive=True)]:
             process.kill()
     assert "o.vcf.gz" not in moto_store.keys()
-    assert "tasks resumed" in ligate(*arguments, environ=environ).stderr
+    assert re.search("recalibrate and call .* tasks resumed", ligate(*arguments, environ=environ).stderr)
     assert vcf_records(moto_store.get("o.vcf.gz")) == expected
     assert (moto_store.keys(), moto_store.uploads()) == (["o.vcf.gz", "o.vcf.gz.tbi"], [])
 
@@ -76,7 +82,7 @@ def run_on(session, sample, store, disturb):
     with ThreadPoolExecutor(1) as thread:
         arguments = (sample.reads, sample.reference, sample.known, store.url("out.vcf.gz"))
         running = thread.submit(commands.run, *arguments, settings=settings)
-        while not running.done() and sum("-of-" in key for key in store.keys()) < 4:
+        while not running.done() and saved(store, 1) < 2:
             time.sleep(0.05)
         assert not running.done(), running.result()
         disturb()

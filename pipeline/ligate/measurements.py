@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import ligate_fs
@@ -107,15 +108,21 @@ class Meter:
         self._start, self._cpu, self._traffic = time.time(), time.process_time(), ligate_fs.traffic()
 
     def read(self) -> Usage:
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return Usage(
             f"{socket.gethostname()}:{os.getpid()}",
             self._start,
             time.time(),
             time.process_time() - self._cpu,
-            peak,
+            _peak_memory(),
             ligate_fs.traffic() - self._traffic,
         )
+
+
+def _peak_memory() -> int:
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # Here that figure starts at the parent's, which on Spark is a JVM.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) << 10
 
 
 def measured(function: Callable[[], R]) -> tuple[R, Usage]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from ligate.reads.sorted_reads import SortedReads
 from ligate.reference.checks import check_reads
 from ligate.reference.fasta import Reference
 from ligate.work import Work
+from ligate_sink.executors import Map
 from ligate_sink.output import Output
 from ligate_sink.parts import Part
 
@@ -41,14 +43,25 @@ class SecondPass:
 
     def run(self, work: Work, stage: str) -> Counter[str]:
         """Publish the outputs, and return the counts."""
-        results = list(work.map(stage, self._run_shard, list(enumerate(self.reads.shards()))))
-        if self.bam:
-            _commit(self.bam, [result.bam for result in results], work, "join BAM")
+        shards, counts = self.reads.shards(), Counter[str]()
+        calls: list[Part] = []
+
+        def reads_as_written() -> Iterator[Part]:
+            for result in work.map(stage, self._run_shard, list(enumerate(shards))):
+                counts.update(result.counts)
+                calls.extend(filter(None, [result.vcf]))
+                yield from filter(None, [result.bam])
+
+        def joining(name: str) -> Map:
+            # A receipt belongs to one upload, and a resumed run begins a new one.
+            return functools.partial(work.map, name, resumable=False)
+
+        if self.bam:  # The store copies the first shards' reads while later ones are still being worked on.
+            self.bam.commit(reads_as_written(), joining("join BAM"), len(shards))
+        else:
+            list(reads_as_written())
         if self.vcf:
-            _commit(self.vcf, [result.vcf for result in results], work, "join VCF")
-        counts: Counter[str] = Counter()
-        for result in results:
-            counts.update(result.counts)
+            self.vcf.commit(calls, joining("join VCF"), len(shards))
         return counts
 
     def _run_shard(self, numbered: tuple[int, Shard]) -> ShardResult:
@@ -76,8 +89,3 @@ class SecondPass:
         bases = view.count * loaded["bases"] // max(loaded["reads"], 1)
         counts.update(reads=view.count, malformed_reads=view.dropped, bases=bases)
         return ShardResult(vcf, bam, counts)
-
-
-def _commit(output: Output, parts: list[Part | None], work: Work, stage: str) -> None:
-    # A receipt belongs to one upload, and a resumed run begins a new one.
-    output.commit(filter(None, parts), functools.partial(work.map, stage, resumable=False), len(parts))
