@@ -101,3 +101,18 @@ def test_a_bucket_is_made_and_measured(run, moto_store):
     moto_store.put("f", b"12345")
     run(f"cp @f {bucket}/d/")
     assert (run(f"ls {bucket}"), run(f"du {bucket}").split()[:2]) == (f"{bucket}/d/\n{bucket}/empty/\n", ["5", "1"])
+
+
+@pytest.mark.parametrize("folder", ["@", "./"])
+def test_gc_clears_what_a_task_staged_after_its_job_ended(run, moto_store, tmp_path, folder):
+    url = folder.replace("@", moto_store.url("")) + "out"
+    ended, live = Job.start(url), Job.start(url)
+    ended.finish()
+    for job in (ended, live):
+        job.put("part", b"123")
+    assert sorted(line[:11] for line in run(f"gc --yes {folder}").splitlines()) == ["keep  job  ", "keep  stray"]
+    assert run(f"gc --older-than 0 --yes {folder}.ligate/jobs") == ""
+    live.finish()
+    assert ended.get("part") == b"123"
+    run(f"gc --older-than 0 --yes {folder}")
+    assert (moto_store.keys(), list(tmp_path.iterdir())) == ([], [])

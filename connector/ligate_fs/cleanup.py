@@ -103,7 +103,7 @@ async def kept_in(store: Store, staging: str, objects: Sequence[Stored] | None =
     return {path for manifest in owned for path in manifest.owned if paths.is_within(path, staging)}
 
 
-async def clear_staging(store: Store, staging: str, lease_path: str, completed: Collection[str] = ()) -> None:
+async def clear_staging(store: Store, staging: str, lease_path: str | None, completed: Collection[str] = ()) -> None:
     """Remove a staging area and then its lease. What a manifest owns stays, and so does its claim.
 
     `completed` names the records of uploads that are known to need no abort.
@@ -119,4 +119,4 @@ async def clear_staging(store: Store, staging: str, lease_path: str, completed: 
         local.remove_empty_folders(staging)
         with suppress(OSError):
             Path(staging).parent.rmdir()
-    await store.delete([lease_path])
+    await store.delete([lease_path] if lease_path else [])

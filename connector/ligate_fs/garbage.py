@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ligate_fs import attempts, cleanup, concat, joining, paths, records
-from ligate_fs.entries import MARK, entry_of, has_children, probe
+from ligate_fs.entries import MARK, entry_of, has_children, is_hidden, probe
 from ligate_fs.errors import InputError
 from ligate_fs.loop import each
 from ligate_fs.store import Store, Stored, list_objects
@@ -19,7 +19,7 @@ class Leftover(NamedTuple):
 
     url: str
     kind: str
-    """job, upload, pending (a task's uncommitted file), concat, rename, pieces, replaced (manifest) or unreadable."""
+    """A lease's kind, pending (a task's uncommitted file), replaced (manifest), stray (staging) or unreadable."""
     record: str
     idle_seconds: float
     staged_bytes: int
@@ -29,9 +29,14 @@ class Leftover(NamedTuple):
 
 async def find(store: Store, path: str, older_than: float | None = None) -> list[Leftover]:
     """All recorded work under a folder, live or not. `older_than`, in seconds, replaces the length of every lease."""
-    found = []
+    found: list[str] = []
+    stagings: dict[str, bool] = {}
     async for page in store.pages(path + "/"):
         found += [stored.path for stored in page.objects if _is_record(stored)]
+        for stored in page.objects:
+            if is_hidden(stored.path, path) and (home := cleanup.home_of(stored.path)):
+                stagings[home] = stagings.get(home, False) or cleanup.is_claim(stored.path)
+    found += [home for home, claimed in stagings.items() if not claimed]
     return [leftover for leftover in await each(lambda record: _inspect(store, record, older_than), found) if leftover]
 
 
@@ -41,7 +46,29 @@ def _is_record(stored: Stored) -> bool:
     return MARK in stored.path and not paths.is_local(stored.path) and entry_of(stored).kind != "object"
 
 
+async def _inspect_stray(store: Store, staging: str, older_than: float | None) -> Leftover | None:
+    """Staging that no lease names and no manifest claims: a task wrote it after its job had ended."""
+    hidden = paths.parent(paths.parent(staging))
+    leases = await list_objects(store, f"{hidden}/leases/{paths.name(paths.parent(staging))[:3]}")
+    try:
+        found = await each(lambda stored: records.read(store, stored.path), leases)
+        if any(cleanup.staging_of(lease[1].path, lease[0]) == staging for lease in found if lease):
+            return None
+    except InputError:
+        return None
+    staged = await list_objects(store, staging + "/")
+    if not staged or any(cleanup.is_claim(stored.path) for stored in staged):
+        return None
+    newest = max(staged, key=lambda stored: stored.mtime)
+    asked = None if paths.is_local(staging) else await cast("Client", store).head(newest.path)
+    idle = store.now(asked or newest) - newest.mtime
+    expired = idle >= (records.LEASE_SECONDS if older_than is None else older_than)
+    return Leftover(paths.to_url(staging), "stray", staging, idle, sum(stored.size for stored in staged), expired)
+
+
 async def _inspect(store: Store, path: str, older_than: float | None) -> Leftover | None:
+    if cleanup.home_of(path + "/") == path:
+        return await _inspect_stray(store, path, older_than)
     try:
         if (found := await records.read(store, path)) is None:
             return None
@@ -73,6 +100,9 @@ async def clear(store: Store, leftovers: list[Leftover], older_than: float | Non
 
     async def clear_one(leftover: Leftover) -> bool:
         now = await _inspect(store, leftover.record, older_than)
+        if now and now.expired and now.kind == "stray":
+            await cleanup.clear_staging(store, now.record, None)
+            return True
         found = await records.read(store, leftover.record) if now and now.expired else None
         if found is None:
             return now is None
