@@ -312,8 +312,15 @@ def test_a_conflict_at_the_end_of_an_exclusive_upload_is_a_lost_race(strict):
     assert (strict.files(), strict.plain.uploads()) == ({}, [])
 
 
-def test_a_copy_goes_by_parts_where_the_store_wrongly_refuses_its_etag(strict):
-    put(strict, {"a": A * 10})
-    strict.layer.fault = lambda call: (412, "PreconditionFailed") if call.operation == "Copy" else None
-    strict.fs.mv(f"{strict.root}/a", f"{strict.root}/b")
-    assert strict.files() == {"b": A * 10}
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_store_that_wrongly_refuses_a_sources_etag_still_copies_one_version(strict, replaced):
+    def fault(call):
+        if "x-amz-copy-source-if-match" in call.headers:
+            return 412, "PreconditionFailed"
+        return put(strict, {"a": B[::-1]}) if replaced and call.operation == "UploadPartCopy" else None
+
+    strict.fs.pipe(f"{strict.root}/a", B)
+    strict.layer.fault = fault
+    with pytest.raises(FileChangedError) if replaced else contextlib.nullcontext():
+        strict.fs.mv(f"{strict.root}/a", f"{strict.root}/b")
+    assert strict.files() == ({"a": B[::-1]} if replaced else {"b": B})

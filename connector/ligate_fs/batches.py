@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ligate_fs import entries, paths, removal
+from ligate_fs import entries, paths, removal, trees
 from ligate_fs.loop import each, run
 from ligate_fs.settings import Settings, StorageOptions
 from ligate_fs.sources import Source, open_source, source_of
@@ -31,7 +31,7 @@ def list_sources(folder: str, storage_options: StorageOptions = None) -> dict[st
         files = [str(file) for file in Path(path).glob("*") if file.is_file()]
         return {source.url: source for source in find_sources(files) if source}
     settings = Settings.parse(storage_options)
-    children = run(entries.children(client_for(settings), path))
+    children = run(trees.children(client_for(settings), path))
     return _pinned(children or [], settings)
 
 

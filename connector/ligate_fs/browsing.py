@@ -15,11 +15,12 @@ from typing import TYPE_CHECKING, Any
 from fsspec.asyn import AsyncFileSystem
 
 from ligate_fs import paths
-from ligate_fs.entries import Entry, children, descendants, lookup, within_levels
+from ligate_fs.entries import Entry, lookup
 from ligate_fs.errors import NoSuchBucketError, path_error
 from ligate_fs.loop import cancel, each, get_loop, run
 from ligate_fs.settings import Settings
 from ligate_fs.store import client_for
+from ligate_fs.trees import children, descendants, within_levels
 
 if TYPE_CHECKING:
     from ligate_fs.s3.client import Client

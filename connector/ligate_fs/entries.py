@@ -9,9 +9,8 @@ import errno
 import os
 import re
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import aclosing, suppress
-from itertools import chain
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from ligate_fs import paths
@@ -26,7 +25,7 @@ Kind = Literal["object", "directory", "manifest", "deferred", "pending"]
 
 MARK = paths.MARK
 _STAND_IN = re.compile(r"(.*[^/])\.~ligate\.(manifest|deferred|pending)\.([0-9a-f]{14})\.([0-9]{1,19})", re.DOTALL)
-_PROBE_KEYS, _PAGE = 20, 1000
+_PROBE_KEYS, PAGE = 20, 1000
 _FOLDERS_SINGLY = 32
 
 
@@ -89,14 +88,14 @@ def files_of(objects: Iterable[Stored]) -> dict[str, Entry]:
     return files
 
 
-def _named(objects: Iterable[Stored], directories: Iterable[str]) -> dict[str, Entry]:
+def by_path(objects: Iterable[Stored], directories: Iterable[str]) -> dict[str, Entry]:
     found = files_of(objects)
     for path in directories:
         found[path] = found[path]._replace(hides_folder=True) if path in found else Entry(path)
     return found
 
 
-def _folders_of(objects: Iterable[Stored], root: str) -> set[str]:
+def folders_of(objects: Iterable[Stored], root: str) -> set[str]:
     """The folders below `root` that these objects lie in."""
     folders: set[str] = set()
     for stored in objects:
@@ -120,7 +119,7 @@ async def probe(client: "Client", path: str) -> Entry | None:
                         [stored.path for stored in page.objects] + [f"{d}/" for d in page.directories], default=""
                     )
                     if not page.truncated or last >= path + "/":
-                        return _named(objects, page.directories).get(path)
+                        return by_path(objects, page.directories).get(path)
                     if after is None and last < path + MARK:
                         break
     except PermissionError:
@@ -185,7 +184,7 @@ async def probe_many(client: "Client", wanted: Iterable[str]) -> dict[str, Entry
         reached, pages_left = "", len(group) // 20 + 1
         prefix = os.path.commonprefix([group[0], group[-1]])  # noqa: RUF071
         after = group[0][:-1] if len(group[0]) > len(prefix) + 1 else None
-        async with aclosing(client.pages(prefix, shallow=shallow, after=after, limit=_PAGE)) as pages:
+        async with aclosing(client.pages(prefix, shallow=shallow, after=after, limit=PAGE)) as pages:
             async for page in pages:
                 objects += page.objects
                 directories.update(page.directories)
@@ -193,7 +192,7 @@ async def probe_many(client: "Client", wanted: Iterable[str]) -> dict[str, Entry
                 reached = prefix + "\U0010ffff" if not page.truncated else objects[-1].path if objects else ""
                 if not pages_left or reached > group[-1] + "/":
                     break
-        named = _named(objects, directories if shallow else _folders_of(objects, ""))
+        named = by_path(objects, directories if shallow else folders_of(objects, ""))
         found.update((path, named.get(path)) for path in group if path + "/" < reached)
 
     def grouped(key: Callable[[str], str]) -> list[list[str]]:
@@ -210,71 +209,3 @@ async def probe_many(client: "Client", wanted: Iterable[str]) -> dict[str, Entry
         await each(lambda group: scan(group, shallow=True), [group for group in grouped(paths.parent) if group[2:]])
     rest = [path for path in missing if path not in found]
     return found | dict(zip(rest, await each(lambda path: probe(client, path), rest)))
-
-
-def is_hidden(path: str, root: str) -> bool:
-    """Whether the path lies in a hidden folder below `root`."""
-    return f"/{paths.HIDDEN}/" in path[len(root) :]
-
-
-async def children(client: "Client", path: str, stem: str = "") -> list[Entry] | None:
-    """A directory's entries, by name, or None if there is no such directory. `stem` keeps names that start with it."""
-    objects: list[Stored] = []
-    directories: list[str] = []
-    async for page in client.pages(f"{path}/{stem}", shallow=True):
-        objects += page.objects
-        directories += page.directories
-    if not (objects or directories or paths.is_bucket(path)):
-        return None
-    shown = [name for name in directories if paths.name(name) not in (paths.HIDDEN, "")]
-    return sorted(_named(objects, shown).values(), key=lambda entry: entry.path)
-
-
-async def within_levels(client: "Client", path: str, levels: int, stem: str = "") -> list[Entry]:
-    """A directory and what lies at most this many levels below it. A tree that fits one page takes one request."""
-    if levels > 1:
-        async with aclosing(client.pages(f"{path}/{stem}", limit=_PAGE)) as pages:
-            page = await anext(pages)
-        if not page.truncated:
-            objects = [stored for stored in page.objects if not is_hidden(stored.path, path)]
-            folders = [name for name in _folders_of(page.objects, paths.parent(path)) if _is_shown(name, path)]
-            depth = path.count("/") + levels
-            return [entry for entry in _named(objects, folders).values() if entry.path.count("/") <= depth]
-    level = await children(client, path, stem)
-    if level is None:
-        return []
-    folders = [entry.path for entry in level if entry.is_directory and levels > 1]
-    deeper = await each(lambda folder: within_levels(client, folder, levels - 1), folders)
-    return list({entry.path: entry for entry in chain([Entry(path)], level, *deeper)}.values())
-
-
-def _is_shown(folder: str, root: str) -> bool:
-    return not is_hidden(folder + "/", root) and folder[-1] != "/"
-
-
-async def descendants(client: "Client", path: str, stem: str = "") -> AsyncIterator[list[Entry]]:
-    """All files and directories below a path, a page at a time. `stem` keeps those whose names start with it.
-
-    The path itself comes first, as a directory, if anything lies below it.
-    """
-    seen = {paths.parent(path)}
-    held: list[Stored] = []
-    async for page in client.pages(f"{path}/{stem}"):
-        batch: list[Entry] = []
-        for directory in dict.fromkeys(stored.path.rpartition("/")[0] for stored in page.objects):
-            missing = []
-            while directory not in seen:
-                seen.add(directory)
-                if _is_shown(directory, path):
-                    missing.append(Entry(directory))
-                directory = paths.parent(directory)
-            batch += reversed(missing)
-        objects = held + [stored for stored in page.objects if not is_hidden(stored.path, path)]
-        held = []
-        if page.truncated and objects:
-            # A file's stand-ins may be on the next page.
-            last = objects[-1].path
-            named = [(stored, stored.path.partition(MARK)[0]) for stored in objects]
-            held = [stored for stored, name in named if last.startswith(name) and last < name + "/"]
-            objects = [stored for stored in objects if stored not in held]
-        yield batch + list(files_of(objects).values())

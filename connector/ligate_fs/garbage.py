@@ -3,10 +3,11 @@
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ligate_fs import attempts, cleanup, concat, joining, paths, records
-from ligate_fs.entries import MARK, entry_of, has_children, is_hidden, probe
+from ligate_fs.entries import MARK, entry_of, has_children, probe
 from ligate_fs.errors import InputError
 from ligate_fs.loop import each
 from ligate_fs.store import Store, Stored, list_objects
+from ligate_fs.trees import is_hidden
 
 if TYPE_CHECKING:
     from ligate_fs.s3.client import Client

@@ -6,9 +6,10 @@ import re
 from typing import TYPE_CHECKING
 
 from ligate_fs import paths
-from ligate_fs.entries import Entry, children, lookup
+from ligate_fs.entries import Entry, lookup
 from ligate_fs.errors import InputError
 from ligate_fs.loop import each
+from ligate_fs.trees import children
 
 if TYPE_CHECKING:
     from ligate_fs.s3.client import Client

@@ -6,7 +6,7 @@ from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ligate_fs import attempts, concat, globs, moving, namespace, paths
-from ligate_fs.entries import Entry, descendants, probe, require_file
+from ligate_fs.entries import Entry, probe, require_file
 from ligate_fs.errors import InputError, path_error
 from ligate_fs.joining import check_strategy
 from ligate_fs.loop import run, together
@@ -15,6 +15,7 @@ from ligate_fs.shortcuts import Shortcuts
 from ligate_fs.sources import pin, source_of
 from ligate_fs.store import client_for
 from ligate_fs.streams import InputStream, OutputStream
+from ligate_fs.trees import descendants
 from ligate_fs.writers import ObjectWriter
 
 if TYPE_CHECKING:

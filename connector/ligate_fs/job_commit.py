@@ -10,9 +10,10 @@ import time
 from typing import TYPE_CHECKING
 
 from ligate_fs import attempts, moving, paths
-from ligate_fs.entries import Entry, children, files_of, is_hidden
+from ligate_fs.entries import Entry, files_of
 from ligate_fs.errors import StoreError
 from ligate_fs.store import Stored
+from ligate_fs.trees import children, is_hidden
 
 if TYPE_CHECKING:
     from ligate_fs.s3.client import Client

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 
 from ligate_fs import cleanup, manifests, paths, records
 from ligate_fs.entries import Entry, check_writable, probe_many, require_file
-from ligate_fs.errors import FileChangedError, InputError, changed
+from ligate_fs.errors import InputError, changed
 from ligate_fs.loop import each
 from ligate_fs.manifests import Manifest
 from ligate_fs.pieces import Piece
@@ -89,20 +89,13 @@ async def copy_file(
     changes = {**(changes or {}), **({WRITE_TOKEN: token} if token else {})}
     same_file = renaming and paths.bucket(source.path) == paths.bucket(path)
     headers = None if whole and not (changes or same_file) else await headers_of(client, source, same_file) | changes
-    if whole:
-        try:
-            etag = await client.copy(source.path, source.etag, source.size, path, headers, exclusive=expect == ABSENT)
-        except FileChangedError:
-            # SeaweedFS does not recognise a multipart object's own ETag here, though it does in a copy by parts.
-            if not (now := await client.head(source.path)) or now.etag != source.etag:
-                raise
-            headers = headers or await headers_of(client, source, same_file)
-        else:
-            if progress:
-                progress(source.size)
-            return etag
-    pieces = await manifests.pieces_of(client, source)
-    return await join_by_copy(client, path, pieces, expect=expect, headers=headers, progress=progress)
+    if not whole:
+        pieces = await manifests.pieces_of(client, source)
+        return await join_by_copy(client, path, pieces, expect=expect, headers=headers, progress=progress)
+    etag = await client.copy(source.path, source.etag, source.size, path, headers, exclusive=expect == ABSENT)
+    if progress:
+        progress(source.size)
+    return etag
 
 
 async def join_by_manifest(

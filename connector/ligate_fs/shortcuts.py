@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ligate_fs import attempts, concat, joining, moving, namespace, paths
-from ligate_fs.entries import Entry, children, lookup
+from ligate_fs.entries import Entry, lookup
 from ligate_fs.job_commit import JobCommit
 from ligate_fs.store import list_objects
+from ligate_fs.trees import children
 
 if TYPE_CHECKING:
     from ligate_fs.s3.client import Client

@@ -5,9 +5,10 @@ import random
 import pytest
 
 from ligate_fs import manifests
-from ligate_fs.entries import descendants, entry_of
+from ligate_fs.entries import entry_of
 from ligate_fs.errors import InputError
 from ligate_fs.store import Page, Stored
+from ligate_fs.trees import descendants
 
 ENTRY = entry_of(Stored("b/m.~ligate.manifest.000001abcdef01.12", 0, "etag", 0))
 RECORD = {

@@ -280,13 +280,31 @@ class Client:
 
     async def _send_copy(self, request: Request, source: str, size: int) -> str:
         try:
-            response = await self._send(request)
+            response = await self._send_pinned(request, source)
         except (FileNotFoundError, FileChangedError) as error:
             if not isinstance(error, NoSuchBucketError):
                 error.filename = to_url(source)
             raise
         count(copied=size)
         return _etag(response.xml().findtext("{*}ETag", ""))
+
+    async def _send_pinned(self, request: Request, source: str) -> Response:
+        """SeaweedFS refuses the true ETag of an object made of copied parts. Then a look before and after pins it."""
+
+        async def is_unchanged() -> bool:
+            stored = await self.head(source)
+            return stored is not None and stored.etag == etag
+
+        try:
+            return await self._send(request)
+        except FileChangedError:
+            etag = _etag(request.headers.pop("x-amz-copy-source-if-match"))
+            if "-" not in etag or not await is_unchanged():
+                raise
+        response = await self._send(request)
+        if not await is_unchanged():
+            raise changed(to_url(source))
+        return response
 
     @asynccontextmanager
     async def _provided(self, request: Request, expect: str | None) -> AsyncIterator[None]:

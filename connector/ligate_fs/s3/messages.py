@@ -113,7 +113,11 @@ def failure_of(request: Request, response: Response) -> Failure | None:
 
 
 def key_decoder(listing: ElementTree.Element) -> Callable[[str], str]:
-    return unquote_plus if listing.findtext("{*}EncodingType") == "url" else str
+    return _unquote if listing.findtext("{*}EncodingType") == "url" else str
+
+
+def _unquote(key: str) -> str:
+    return unquote_plus(key) if "%" in key or "+" in key else key
 
 
 def parse_page(bucket: str, response: Response, truncated: bool) -> Page:
@@ -124,8 +128,8 @@ def parse_page(bucket: str, response: Response, truncated: bool) -> Page:
     space = root.tag[: root.tag.find("}") + 1]
     if not truncated and root.findtext(space + "IsTruncated") == "true":
         raise StoreError(errno.EIO, "the store cut a listing short; it must support ListObjectsV2", to_url(bucket))
-    key, size, etag, modified = (space + tag for tag in ("Key", "Size", "ETag", "LastModified"))
     decode = key_decoder(root)
+    key, size, etag, modified = (space + tag for tag in ("Key", "Size", "ETag", "LastModified"))
     objects = [
         Stored(
             f"{bucket}/{decode(item.findtext(key, ''))}",
