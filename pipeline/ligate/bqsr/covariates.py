@@ -49,7 +49,7 @@ class Cells(NamedTuple):
 
     @classmethod
     def allocate(cls, batch: ReadBatch, options: BqsrOptions, cycles: int) -> "Cells":
-        by_context, by_cycle, digits = np.empty((3, int(batch.length.max()) + 2 * _MARGIN + 1), np.uint32)
+        by_context, by_cycle, digits = np.empty((3, batch.length.max(initial=0) + 2 * _MARGIN + 1), np.uint32)
         return cls(by_context, by_cycle, digits, options.context_size, options.low_quality_tail, cycles)
 
 
