@@ -70,10 +70,10 @@ def main():
 @peers_option("ligate", "ligate manifest", "S3A", "Stocator", "HDFS")
 @rounds_option(3)
 def merge(megabytes, part_counts, **options):
-    """Disq's final merge."""
+    """Disq's final merge. With parts of 5 MiB or more, `--peer "copy alone"` shows what the store needs by itself."""
     with hadoop_peers() as peers:
         for name in options["names"]:
-            peers.disq_merge(name, 30_000_000, 30)
+            peers.disq_merge(name, 33_000_000, 6)
         for parts in part_counts:
             measure = partial(peers.disq_merge, size=megabytes * 10**6, parts=parts)
             compare(f"Disq's merge of {megabytes} MB in {parts} parts", measure, **options)

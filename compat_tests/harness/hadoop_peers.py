@@ -1,6 +1,7 @@
 """The adapter and its peers in one Spark JVM, on one MinIO, with the means to time and count what they do."""
 
 import contextlib
+import itertools
 import os
 import re
 import tempfile
@@ -17,7 +18,7 @@ import psutil
 from harness.hadoop import adapter_conf, adapter_traffic, file_system, hadoop_path
 from harness.java import disq_class_path, jars
 from harness.spark import spark_session
-from harness.stores import delayed, minio_server, new_bucket
+from harness.stores import delayed, minio_server, new_bucket, plain_client
 
 # Stocator falls back on S3A's defaults, and cannot read their units, as in "30s".
 _STOCATOR_NUMBERS = {
@@ -169,10 +170,33 @@ class Peers:
         with ThreadPoolExecutor(4) as threads:
             list(threads.map(stage, lengths))
         merge, conf = self.spark._jvm.DisqJobs.merge, self.spark._jsc.hadoopConfiguration()
+        if peer == "copy alone":
+            return self._copy_alone(place, [name for name in lengths if name.startswith("part")], delay)
         result = self.measure(place, lambda: merge(conf, f"{place.url}/out.parts", f"{place.url}/out"))
         output = hadoop_path(self.spark, f"{place.url}/out")
         assert fs.getFileStatus(output).getLen() == sum(lengths.values())
         fs.delete(output, False)
+        return result
+
+    def _copy_alone(self, place, names, delay):
+        """The least that any join by the store can take: boto3 copies parts of 5 MiB or more, and does nothing else."""
+        client, output = plain_client(self.endpoint(delay)), {"Bucket": place.bucket.bucket, "Key": "out"}
+
+        def join():
+            upload = output | {"UploadId": client.create_multipart_upload(**output)["UploadId"]}
+
+            def copy(number, name):
+                source = f"{place.bucket.bucket}/out.parts/{name}"
+                copied = client.upload_part_copy(**upload, PartNumber=number, CopySource=source)
+                return {"PartNumber": number, "ETag": copied["CopyPartResult"]["ETag"]}
+
+            with ThreadPoolExecutor(32) as threads:
+                parts = list(threads.map(copy, itertools.count(1), names))
+            client.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
+
+        result = self.measure(place, join)
+        file_system(self.spark, place.url).delete(hadoop_path(self.spark, f"{place.url}/out.parts"), True)
+        client.delete_object(**output)
         return result
 
 
