@@ -145,9 +145,10 @@ class ActivityModel:
         hom_ref = 10 ** (weights[:, 0] - np.log10((10**weights).sum(axis=1)))
         chances = np.where((alone[:, 0] > 0) & (weights[:, 0] < 0), 1 - hom_ref, 0.0)
         if self._samples > 1:
-            for site in np.flatnonzero(covered.sum(axis=1) > 1):
-                absent = self._cohort.estimate(["N", NON_REF], pls[site, covered[site]].astype(np.int64)).qual / -10
-                chances[site] = 1 - 10**absent if absent < _COHORT_LOG10_THRESHOLD else 0.0
+            shared = covered.sum(axis=1) > 1
+            rows, edges = pls[covered & shared[:, None]].astype(np.int64), np.append(0, covered[shared].sum(1).cumsum())
+            absent = self._cohort.estimate_sites(["N", NON_REF], rows, edges)[:, 1, 0]
+            chances[shared] = np.where(absent < _COHORT_LOG10_THRESHOLD, 1 - 10**absent, 0.0)
         return chances
 
 

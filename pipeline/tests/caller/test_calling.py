@@ -7,6 +7,7 @@ import pytest
 
 from harness.calling import CONTIG, Case, other_base, random_bases, tile
 from ligate.caller.options import CallerOptions
+from ligate.intervals import Intervals
 from ligate_fs.errors import InputError
 
 REFERENCE = random_bases(1200)
@@ -212,3 +213,14 @@ def test_unclear_samples_are_refused(tmp_path, groups, options, message):
 def test_contradictory_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         CallerOptions(**options)
+
+
+@pytest.mark.parametrize("mode", ["NONE", "GVCF"])
+def test_small_intervals_called_together_give_what_each_gives_alone(tmp_path, mode):
+    case = Case(tmp_path, REFERENCE, tile(REFERENCE, [snv(at) for at in range(200, 900, 45)], step=4))
+    intervals = Intervals.of((0, start, start + 1 + start % 37) for start in range(100, 1000, 41))
+    caller = case.caller(intervals, emit_ref_confidence=mode)
+    for spans in intervals.spans, intervals.spans[::2]:
+        together = caller.call(spans, case.overlapping)
+        assert together.text == b"".join(caller.call([span], case.overlapping).text for span in spans)
+        assert together.counts["variants"] > 1
