@@ -10,7 +10,6 @@ sink, manifest   The parts stay where they are.
 
 import contextlib
 import dataclasses
-import functools
 import gzip
 import hashlib
 import os
@@ -28,7 +27,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import ligate_fs
 from harness.hadoop import file_system, hadoop_path
 from harness.hadoop_peers import hadoop_peers, hdfs_minicluster
-from harness.samples import make_sample, random_genome
+from harness.speed_samples import NAMES, sample_named
 from ligate.germline.commands import run
 from ligate.germline.settings import Settings
 from ligate.report.prices import load_prices
@@ -38,23 +37,17 @@ INPUTS = ["reads.bam", "reads.bam.bai", "ref.fa", "ref.fa.fai", "known.vcf.gz", 
 HDFS_REPLICAS = 3
 
 
-class DriverMerge:
-    """Stands in for the job's join."""
-
-    tasks, run = (), None
-
-    def __init__(self, options, url, pieces, strategy):
-        self.options, self.url, self.pieces = options, url, pieces
-
-    def complete(self, receipts):
-        with ligate_fs.HadoopFileSystem(self.options).create(self.url) as output:
-            for piece in self.pieces:
-                output.write(
-                    ligate_fs.open_source(piece.url, self.options).read(piece.start, piece.start + piece.length)
-                )
-
-    def abort(self):
-        pass
+def merge_on_the_driver(output, parts, *_):
+    """Stands in for `Output.commit`. Only the data's way differs: the indexes are merged as the sink does it."""
+    parts, options = list(parts), output.job.storage_options
+    header, end = output._ends
+    with ligate_fs.HadoopFileSystem(options).create(output.url) as stream:
+        stream.write(header)
+        for piece in (piece for part in parts for piece in part.pieces):
+            stream.write(ligate_fs.open_source(piece.url, options).read(piece.start, piece.start + piece.length))
+        stream.write(end)
+    for url, index in output._indexes(output.url, parts).items():
+        ligate_fs.write_bytes(url, index, options)
 
 
 @dataclasses.dataclass
@@ -65,18 +58,22 @@ class Outcome:
     vcf_url: str
 
 
-def run_job(source, target, settings, with_bam):
-    seconds, commit = Counter(), Output.commit
-    driver_bytes = 0
+def run_job(source, target, settings, with_bam, commit):
+    seconds, driver_bytes = Counter(), 0
 
-    def timed_commit(*arguments):
+    def timed_commit(output, parts, *arguments):
+        """The merge is what remains after the last part is written."""
         nonlocal driver_bytes
-        started, before = time.perf_counter(), ligate_fs.traffic()
-        written = commit(*arguments)
-        seconds["merge"] += time.perf_counter() - started
+        before, last_part = ligate_fs.traffic(), []
+
+        def watched():
+            yield from parts
+            last_part.append(time.perf_counter())
+
+        commit(output, watched(), *arguments)
+        seconds["merge"] += time.perf_counter() - last_part[0]
         moved = ligate_fs.traffic() - before
         driver_bytes += moved.bytes_read + moved.bytes_written
-        return written
 
     inputs = [f"{source}/{name}" for name in ("reads.bam", "ref.fa", "known.vcf.gz")]
     with mock.patch.object(Output, "commit", timed_commit):
@@ -144,16 +141,15 @@ def print_table(outcomes, prices, workers, stored_bytes):
 
 
 @click.command(help=__doc__)
-@click.option("--sample", type=Path, help="A folder with a sample, or to keep a new one in.")
-@click.option("--bases", default=3_000_000, help="The genome's length, for a new sample at 30x.")
+@click.option("--samples", type=Path, help="A folder in which to keep the sample for the next run.")
+@click.option("--sample", default="30mb", type=click.Choice(NAMES))
 @click.option("--delay", default=20, help="Milliseconds added to each request to the store.")
 @click.option("--workers", default=max(os.cpu_count(), 2))
 @click.option("--bam", "with_bam", is_flag=True, help="Write the recalibrated reads too: a larger merge.")
 @click.option("--prices", "prices_url", help="A price table, as for `ligate run --prices`.")
-def main(sample, bases, delay, workers, with_bam, prices_url):
+def main(samples, sample, delay, workers, with_bam, prices_url):
     with contextlib.ExitStack() as stack:
-        folder = sample or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        make_sample(folder, random_genome(bases))
+        folder = sample_named(sample, samples or Path(stack.enter_context(tempfile.TemporaryDirectory()))).folder
         stored_bytes = sum((folder / name).stat().st_size for name in INPUTS)
         peers = stack.enter_context(hadoop_peers("local[1]"))
         one_block = (stored_bytes // 2**20 + 1) * 2**20
@@ -164,14 +160,13 @@ def main(sample, bases, delay, workers, with_bam, prices_url):
         for name in INPUTS:
             bucket.client.upload_file(folder / name, bucket.bucket, name)
 
-        def job(source, target, join="copy"):
-            return run_job(source, target, Settings(workers, join=join, storage_options=options), with_bam)
+        def job(source, target, join="copy", commit=Output.commit):
+            return run_job(source, target, Settings(workers, join=join, storage_options=options), with_bam, commit)
 
         root = f"s3://{bucket.bucket}"
         run_on_hdfs(peers, place, hdfs, job)  # Compiles the kernels and warms the JVM.
         outcomes = {"HDFS first": run_on_hdfs(peers, place, hdfs, job)}
-        with mock.patch.object(ligate_fs.Job, "begin_join", functools.partial(DriverMerge, options)):
-            outcomes["driver merge"] = job(root, f"{root}/driver")
+        outcomes["driver merge"] = job(root, f"{root}/driver", commit=merge_on_the_driver)
         for join in "copy", "manifest":
             outcomes[f"sink, {join}"] = job(root, f"{root}/{join}", join)
         assert len({records_digest(outcome.vcf_url, options) for outcome in outcomes.values()}) == 1
