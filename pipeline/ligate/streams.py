@@ -3,16 +3,16 @@
 import codecs
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import Any
 
 import ligate_fs
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
+from ligate_fs.settings import StorageOptions
 from ligate_sink.bgzf import READ_SIZE, Source
 from ligate_sink.text import all_text
 
 
-def opened(file: "Url | ligate_fs.Source", storage_options: dict[str, Any] | None) -> "ligate_fs.Source":
+def opened(file: "Url | ligate_fs.Source", storage_options: StorageOptions) -> "ligate_fs.Source":
     """A file that is open already stays at the version that it had then."""
     return file if isinstance(file, ligate_fs.Source) else ligate_fs.open_source(file, storage_options)
 

@@ -17,6 +17,7 @@ from ligate.reference.checks import check_alleles
 from ligate.reference.fasta import Reference
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
+from ligate_fs.settings import StorageOptions
 from ligate_sink import bgzf, text
 from ligate_sink.bam_reading.header import BamHeader
 from ligate_sink.indexes import Index, find_index
@@ -40,7 +41,7 @@ class _IndexedFile:
     version: Any
     tile_bases: int  # It is read a tile at a time: many bases of a sparse file, few of a dense one.
     source: bgzf.Source = dataclasses.field(compare=False)
-    storage_options: dict[str, Any] | None = dataclasses.field(compare=False, repr=False)
+    storage_options: StorageOptions = dataclasses.field(compare=False, repr=False)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -9,9 +9,6 @@ MAX_QUALITY = 93
 MAX_CONTEXT_SIZE = 6
 KNOWN_SITES_STAGE = "known sites"
 
-TRAINING_OPTIONS = frozenset({"context_size", "maximum_cycle", "low_quality_tail", "quantizing_levels"})
-"""These are stored in the table, so applying one takes them from there."""
-
 
 @dataclass(frozen=True)
 class BqsrOptions(StageOptions):

@@ -19,6 +19,7 @@ from ligate.bqsr.model import empirical_quality, error_rate, quantization_map
 from ligate.bqsr.options import BqsrOptions
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
+from ligate_fs.settings import StorageOptions
 
 _MISMATCH = "M"
 _COVARIATES = "ReadGroupCovariate,QualityScoreCovariate,ContextCovariate,CycleCovariate"
@@ -97,7 +98,7 @@ class RecalibrationTable:
         return cls(groups, options, counts.seen.difference(groups))
 
     @classmethod
-    def load(cls, file: Url | ligate_fs.Source, storage_options: dict[str, Any] | None = None) -> "RecalibrationTable":
+    def load(cls, file: Url | ligate_fs.Source, storage_options: StorageOptions = None) -> "RecalibrationTable":
         """From a file, which may be gzipped."""
         source = streams.opened(file, storage_options)
         return cls.parse(streams.lines(source), source.url)

@@ -11,7 +11,6 @@ import itertools
 import os
 import tempfile
 from collections.abc import Collection, Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +30,7 @@ from ligate.reads.cram_containers import (
 from ligate.reads.shards import Targets
 from ligate.reference.fasta import Reference
 from ligate_fs.errors import InputError
+from ligate_fs.settings import StorageOptions
 from ligate_sink.bam_reading.header import BamHeader
 from ligate_sink.bgzf import Source
 
@@ -48,11 +48,11 @@ class CramFile:
     header: BamHeader
     opening: bytes  # All that precedes the reads, and
     ending: bytes  # the container that follows them.
-    storage_options: dict[str, Any] | None = dataclasses.field(repr=False)
+    storage_options: StorageOptions = dataclasses.field(repr=False)
     reference: Reference | None = None
 
     @classmethod
-    def open(cls, source: Source, storage_options: dict[str, Any] | None) -> "CramFile":
+    def open(cls, source: Source, storage_options: StorageOptions) -> "CramFile":
         head = source.read(0, 1 << 16)
         first = parse_container(head, FIRST_CONTAINER, head[4], source.url) if len(head) > FIRST_CONTAINER else None
         if first and head[4] not in _END_SIZES:

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import ligate_fs
 from ligate.reads import cram_containers, seeking
@@ -24,6 +24,7 @@ from ligate.streams import opened
 from ligate.work import Work
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
+from ligate_fs.settings import StorageOptions
 from ligate_sink import bgzf
 from ligate_sink.bam_reading import stream
 from ligate_sink.bam_reading.header import MAGIC, BamHeader
@@ -54,7 +55,7 @@ class Inputs:
     header: BamHeader
 
 
-def open_inputs(urls: Url | Sequence[Url | ligate_fs.Source], storage_options: dict[str, Any] | None = None) -> Inputs:
+def open_inputs(urls: Url | Sequence[Url | ligate_fs.Source], storage_options: StorageOptions = None) -> Inputs:
     """It takes a few requests, and refuses files that are missing, truncated or at odds with each other."""
     given = [urls] if isinstance(urls, str | os.PathLike) else urls
     if not given:
@@ -120,7 +121,7 @@ def open_reads(
     )
 
 
-def _open_file(storage_options: dict[str, Any] | None, file: Url | ligate_fs.Source) -> _BamFile | CramFile | SamFile:
+def _open_file(storage_options: StorageOptions, file: Url | ligate_fs.Source) -> _BamFile | CramFile | SamFile:
     """The format is told by content, never by name."""
     source = opened(file, storage_options)
     ends = Prefetched(source, [(0, bgzf.MAX_BLOCK), (max(source.size - 64, 0), source.size)])
@@ -134,7 +135,7 @@ def _open_file(storage_options: dict[str, Any] | None, file: Url | ligate_fs.Sou
     return SamFile.open(source)
 
 
-def _open_bam(source: Source, header: BamHeader, first_record: int, storage_options: dict[str, Any] | None) -> _BamFile:
+def _open_bam(source: Source, header: BamHeader, first_record: int, storage_options: StorageOptions) -> _BamFile:
     # Only a sorted file can be indexed, so an index outweighs a header that does not state the order.
     if header.sort_order in ("queryname", "unsorted"):
         return _BamFile(source, header, first_record, None)

@@ -5,7 +5,7 @@ import logging
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ligate.reads.landmarks import UNKNOWN_REACH, Landmarks
 from ligate.reads.lanes import out_of_order
 from ligate.work import Work
 from ligate_fs.errors import InputError
+from ligate_fs.settings import StorageOptions
 from ligate_sink.bam_reading.header import BamHeader
 from ligate_sink.bam_reading.layout import MAPQ_AT
 from ligate_sink.bam_reading.splitting import records_near
@@ -30,7 +31,7 @@ _PROBES_AT_ONCE = 8
 
 
 def landmarks_of_index(
-    source: Source, header: BamHeader, first_record: int, storage_options: dict[str, Any] | None
+    source: Source, header: BamHeader, first_record: int, storage_options: StorageOptions
 ) -> Landmarks | None:
     """None if the file has no index, or one that does not describe it."""
     try:

@@ -16,6 +16,7 @@ from ligate.reference.text import Text, bgzf_text
 from ligate.streams import InMemory, opened
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
+from ligate_fs.settings import StorageOptions
 from ligate_sink.bgzf import Source
 from ligate_sink.text import all_text, compression
 
@@ -110,7 +111,7 @@ class Reference:
 
 
 def open_reference(
-    file: Url | ligate_fs.Source, storage_options: dict[str, Any] | None = None, job: "Job | None" = None
+    file: Url | ligate_fs.Source, storage_options: StorageOptions = None, job: "Job | None" = None
 ) -> Reference:
     """A FASTA with no random access (gzip that is not BGZF, uneven lines) is copied into `job`, else into memory."""
     source = opened(file, storage_options)
@@ -139,7 +140,7 @@ def _title_fits(text: Text, contigs: list[Contig], index: int) -> bool:
         return False
 
 
-def _side_file(url: str, storage_options: dict[str, Any] | None) -> bytes:
+def _side_file(url: str, storage_options: StorageOptions) -> bytes:
     try:
         source = ligate_fs.open_source(url, storage_options)
     except (FileNotFoundError, PermissionError):  # Without the right to list, S3 says 403 for a missing key.
@@ -147,7 +148,7 @@ def _side_file(url: str, storage_options: dict[str, Any] | None) -> bytes:
     return source.read(0, source.size)
 
 
-def _copy_unwrapped(source: Source, storage_options: dict[str, Any] | None, job: "Job | None") -> Reference:
+def _copy_unwrapped(source: Source, storage_options: StorageOptions, job: "Job | None") -> Reference:
     contigs: list[Contig] = []
     pieces = layout.unwrapped(all_text(source), source.url, contigs)
     copy: Source

@@ -7,6 +7,7 @@ import numpy as np
 
 import ligate_fs
 from ligate_fs.errors import InputError
+from ligate_fs.settings import StorageOptions
 from ligate_sink import bgzf
 from ligate_sink.bgzf import Offsets
 from ligate_sink.indexes.model import (
@@ -33,7 +34,7 @@ def index_urls(url: str) -> list[str]:
     return [f"{url}.tbi", f"{url}.csi"]
 
 
-def find_index(source: bgzf.Source, storage_options: dict[str, Any] | None = None) -> Index | None:
+def find_index(source: bgzf.Source, storage_options: StorageOptions = None) -> Index | None:
     """The index that lies beside a BAM or a bgzipped VCF, if it has one."""
     for url in index_urls(source.url):
         try:
