@@ -111,7 +111,8 @@ def write(tasks, **options):
 @delays_option
 @peers_option("ligate", "S3A", "S3A classic stream", "Stocator", "HDFS")
 @rounds_option(7)
-def read(megabytes, **options):
+@click.option("--parquet/--no-parquet", default=True)
+def read(megabytes, parquet, **options):
     """One file from start to end, and a Parquet table of half that size."""
     names = options["names"]
     with hadoop_peers() as peers:
@@ -120,7 +121,8 @@ def read(megabytes, **options):
         homes = {name: peers.place(name) for name in {"ligate", *({"HDFS"} & set(names))}}
         for home in homes.values():
             streams.fill(file_system(spark, home.url), hadoop_path(spark, f"{home.url}/file"), megabytes * 10**6)
-            rows.write.parquet(f"{home.url}/table")
+            if parquet:
+                rows.write.parquet(f"{home.url}/table")
 
         def drain(url):
             assert streams.drain(file_system(spark, url), hadoop_path(spark, f"{url}/file")) == megabytes * 10**6
@@ -133,12 +135,13 @@ def read(megabytes, **options):
             place = homes[name] if name == "HDFS" else peers.place(name, delay, homes["ligate"].bucket)
             return peers.measure(place, partial(work, place.url))
 
-        for name in names:
-            measure(partial(scan, columns=8), name, 0)
-        compare(f"Sequential read of {megabytes} MB", partial(measure, drain), **options)
-        for columns in 8, 1:
-            work = partial(scan, columns=columns)
-            compare(f"Parquet scan, {columns} of 8 columns", partial(measure, work), **options)
+        works = {f"Sequential read of {megabytes} MB": drain}
+        if parquet:
+            works |= {f"Parquet scan, {count} of 8 columns": partial(scan, columns=count) for count in (8, 1)}
+        for title, work in works.items():
+            for name in names:  # Unmeasured, for the JIT compiler.
+                measure(work, name, 0)
+            compare(title, partial(measure, work), **options)
 
 
 @main.command()
