@@ -199,7 +199,6 @@ def test_only_committed_attempts_count_and_in_numeric_order(store, output):
             out.commit(wrong, **options)
 
 
-@pytest.mark.xfail(strict=True, reason="gc knows only staging that has a lease")
 def test_gc_finds_what_a_zombie_stages_after_the_job(store, output):
     out = output()
     out.commit([])
