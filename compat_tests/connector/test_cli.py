@@ -116,3 +116,10 @@ def test_gc_clears_what_a_task_staged_after_its_job_ended(run, moto_store, tmp_p
     assert ended.get("part") == b"123"
     run(f"gc --older-than 0 --yes {folder}")
     assert (moto_store.keys(), list(tmp_path.iterdir())) == ([], [])
+
+
+def test_a_manifest_that_moves_with_its_sources_stays_readable(run, moto_store):
+    moto_store.put("d/a", b"a")
+    run("concat --keep --strategy manifest @d/m @d/a @d/a")
+    run("mv @d/* @e/")
+    assert (run("cat @e/m"), moto_store.keys()) == ("aa", ["e/a", "e/m"])

@@ -261,3 +261,41 @@ def test_an_interrupted_put_stops_and_cleans_up(strict, tmp_path):
 def test_a_name_that_is_not_text_is_refused(moto_store):
     with pytest.raises(InputError, match="UTF-8"):
         LigateFileSystem(**moto_store.options).pipe(moto_store.url("caf\udce9"), b"x")
+
+
+def test_the_programs_own_close_publishes_while_a_block_fails(moto_store):
+    @contextlib.contextmanager
+    def logged():
+        log = LigateFileSystem(**moto_store.options).open(moto_store.url("log"), "w")
+        try:
+            yield
+        except KeyError:
+            log.write("failed")
+        finally:
+            log.close()
+
+    with logged():
+        raise KeyError
+    assert moto_store.get("log") == b"failed"
+
+
+@pytest.mark.parametrize(
+    ("sources", "destinations", "after"),
+    [
+        (["d"], ["e"], {"e/1": "d/1", "e/s/1": "d/s/1", "a1": "a1", "a[1]": "a[1]"}),
+        (["a[1]"], ["x"], {"d/1": "d/1", "d/s/1": "d/s/1", "a1": "a1", "x": "a[1]"}),
+        (["d"], "e/", None),
+        (["d/1", "d/s/1"], "e/", None),
+        (["a1", "d/1"], ["x"], None),
+        (["a1", "d/1"], ["x", "x"], None),
+        (["a1", "d/1"], ["d/1", "x"], None),
+    ],
+)
+def test_a_move_of_lists_loses_nothing(moto_store, sources, destinations, after):
+    store, before = moto_store, {key: key for key in ("d/1", "d/s/1", "a1", "a[1]")}
+    for key in before:
+        store.put(key, key)
+    places = store.url(destinations) if isinstance(destinations, str) else [*map(store.url, destinations)]
+    with contextlib.nullcontext() if after else pytest.raises(InputError):
+        LigateFileSystem(**store.options).mv([*map(store.url, sources)], places, recursive=True)
+    assert {key: store.get(key).decode() for key in store.keys()} == (after or before)

@@ -17,6 +17,8 @@ from ligate_fs.sources import Source
 from ligate_fs.streams import OutputStream, ReadAhead
 from ligate_fs.writers import ObjectWriter
 
+_WRAPPERS = {"ligate_fs", "fsspec", "pandas", "pyarrow", "isal", "lz4", "backports", *sys.stdlib_module_names}
+
 
 class ReadFile(AbstractBufferedFile):
     """Reads one version of a file. It reads ahead by itself, unless the caller picks one of fsspec's caches."""
@@ -97,15 +99,20 @@ def _discard_unclosed() -> None:
 
 
 def _leaving_a_failed_block() -> bool:
-    """Whether a `with` statement is calling its `__exit__` because of a failure.
+    """Whether a failed `with` statement is closing the file, by way of nothing but wrappers.
 
     Only the stack can tell: `fsspec.open`, text mode and compressors all drop the error and just call `close`.
+    A `close` in the program's own code is meant, and publishes.
     """
     error = sys.exception()
     if error is None or isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
         return False
-    unwinding = dis.opmap["WITH_EXCEPT_START"]
-    return any(frame.f_code.co_code[frame.f_lasti] == unwinding for frame, _ in traceback.walk_stack(sys._getframe()))
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_code[frame.f_lasti] == dis.opmap["WITH_EXCEPT_START"]:
+            return True
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _WRAPPERS:
+            return False
+    return False
 
 
 def compressing(file: WriteFile, compression: str | None) -> Any:

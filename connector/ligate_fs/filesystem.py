@@ -180,15 +180,14 @@ class LigateFileSystem(BrowsingFileSystem):
         entry, path = await self._entry(self._strip_protocol(path1)), self._strip_protocol(path2)
         if entry.is_directory:
             return
-        kwargs.get("written", set()).add(path)
         kwargs.pop("MetadataDirective", None)
-        if entry.path != path:
-            if path in kwargs.get("moving", ()):
-                raise InputError(f"{paths.to_url(path)} is both a source and a destination of this move")
+        if "plan" in kwargs:
+            kwargs["plan"].append((entry.path, path))
+        elif entry.path != path:
             check_writable(path)
-            write = joining.copy_file(
-                self._client, entry, path, changes=_headers(kwargs), progress=progress, renaming="moving" in kwargs
-            )
+            kwargs.get("written", set()).add(path)
+            changes = _headers(kwargs)
+            write = joining.copy_file(self._client, entry, path, changes=changes, progress=progress, renaming=False)
             await (write if "written" in kwargs else manifests.replacing(self._client, path, write))
 
     async def _mv_file(self, path1: str, path2: str, progress: Progress = None) -> None:
@@ -213,14 +212,22 @@ class LigateFileSystem(BrowsingFileSystem):
                 if destination.endswith("/"):
                     destination += paths.name(source)
                 return await self._mv_file(source, destination, kwargs.get("progress"))
-        # The files are fixed first, so that nothing is removed which was not copied.
-        written: set[str] = set()
-        async with one_call():
-            named = await self._expand_path(path1, recursive=recursive, maxdepth=maxdepth)
-            files = await probe_many(self._client, named)
-            await self._copy(path1, path2, recursive, "raise", maxdepth, written=written, moving=files, **kwargs)
-        moved = [entry for entry in files.values() if entry and not entry.is_directory and entry.path not in written]
-        await remove_files(self._client, moved)
+        # fsspec's copy works out the names, and then exactly those pairs are moved.
+        pairs: list[tuple[str, str]] = []
+        trees: list[tuple[str, str]] = []
+        if isinstance(path1, list) and isinstance(path2, list):
+            if len(path1) != len(path2):
+                raise InputError(f"cannot move {len(path1)} sources to {len(path2)} destinations")
+            named = list(zip(self._strip_protocol(path1), self._strip_protocol(path2)))
+            found = await probe_many(self._client, [source for source, _ in named])
+            for source, destination in named:
+                is_tree = recursive and (entry := found[source]) and entry.is_directory
+                (trees if is_tree else pairs).append((source, destination))
+        else:
+            await self._copy(path1, path2, recursive, "raise", maxdepth, plan=pairs)
+        await transfers.copy_files(pairs, self.settings, kwargs.get("progress"), move=True)
+        for source, destination in trees:
+            await self._mv_file(source, destination, kwargs.get("progress"))
 
     def mv(self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **kwargs: Any) -> None:
         run(self._mv(path1, path2, recursive, maxdepth, **kwargs))

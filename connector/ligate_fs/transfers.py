@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ligate_fs import joining, manifests, paths
 from ligate_fs.entries import check_writable, probe_many, require_file
+from ligate_fs.errors import InputError
 from ligate_fs.local import LocalWriter, replaceable
 from ligate_fs.loop import cancel, each
 from ligate_fs.removal import remove_files
@@ -73,16 +74,22 @@ async def download(source: Source, local_path: str, progress: Progress = None) -
             raise
 
 
-async def copy_files(pairs: Sequence[tuple[str, str]], progress: Progress = None, move: bool = False) -> None:
-    """Copy each (source, destination), where either may be local or in the store that the AWS settings name.
-
-    With `move`, sources in the store are then removed.
-    """
+async def copy_files(
+    pairs: Sequence[tuple[str, str]], settings: Settings, progress: Progress = None, move: bool = False
+) -> None:
+    """Copy each (source, destination), where either may be local. With `move`, sources in the store then go."""
+    origins: dict[str, str] = {}
+    for source, path in pairs:
+        if origins.setdefault(path, source) != source:
+            raise InputError(f"{paths.to_url(source)} and {paths.to_url(origins[path])} would get the same name")
+    pairs = [(source, path) for path, source in origins.items() if source != path]
+    if both := next((source for source, _ in pairs if source in origins), None):
+        raise InputError(f"{paths.to_url(both)} is both a source and a destination")
     remote = [path for pair in pairs for path in pair if not paths.is_local(path)]
     if not remote:
         await each(lambda pair: download(open_source(pair[0]), pair[1], progress), pairs, _FILES_AT_ONCE)
         return
-    client = client_for(Settings.parse(None))
+    client = client_for(settings)
     found = await probe_many(client, remote)
     sources = {path: require_file(path, found[path]) for path, _ in pairs if path in found}
     replaced = {path: require_file(path, old) for _, path in pairs if (old := found.get(path))}
@@ -96,9 +103,8 @@ async def copy_files(pairs: Sequence[tuple[str, str]], progress: Progress = None
             await joining.copy_file(client, entry, path, progress=progress, renaming=move)
         else:
             await upload(pair[0], ObjectWriter(client, path), progress)
-        if path in replaced:
-            await manifests.discard(client, replaced[path].stand_ins)
 
     await each(copy_one, pairs, _FILES_AT_ONCE)
+    await manifests.discard(client, [old for entry in replaced.values() for old in entry.stand_ins])
     if move:
         await remove_files(client, list(sources.values()))

@@ -156,6 +156,7 @@ def _placements(urls: Sequence[str], destination: str, recursive: bool) -> dict[
 def _copy(placed: dict[str, dict[str, Any]], move: bool = False) -> None:
     from ligate_fs import local, transfers
     from ligate_fs.loop import run
+    from ligate_fs.settings import Settings
 
     pairs, total = [], 0
     for target, source in placed.items():
@@ -170,7 +171,7 @@ def _copy(placed: dict[str, dict[str, Any]], move: bool = False) -> None:
             pairs.append((name, target + tail))
             total += info["size"]
     with _progress("moving" if move else "copying", total) as advance:
-        run(transfers.copy_files(pairs, advance, move))
+        run(transfers.copy_files(pairs, Settings.parse(None), advance, move))
     if move:
         for name in filter(paths.is_local, dict(pairs)):
             Path(name).unlink()
@@ -197,10 +198,9 @@ def mv(sources: Sequence[str], destination: str, recursive: bool) -> None:
     renamed = {
         target: info["name"]
         for target, info in placed.items()
-        if not (paths.is_local(target) or paths.is_local(info["name"]))
-        and (len(placed) == 1 or info.get("manifest") or not _is_file(info))
+        if not (paths.is_local(target) or paths.is_local(info["name"])) and (len(placed) == 1 or not _is_file(info))
     }
-    # Many plain files move as one batch, and so does whatever enters or leaves the store.
+    # Many files move as one batch, and so does whatever enters or leaves the store.
     _copy({target: info for target, info in placed.items() if target not in renamed}, move=True)
     # The store's own rename is given what was asked, since that is how it finds its earlier work.
     asked = paths.from_url(destination)
