@@ -12,6 +12,7 @@ from ligate_sink import bgzf, text
 from ligate_sink.bgzf import Buffer, Offsets
 from ligate_sink.formats.bam import BamFormat
 from ligate_sink.indexes.model import Index, coalesce
+from ligate_sink.indexes.reading import load_index
 from ligate_sink.inputs import InputFile, without_header
 from ligate_sink.records import UNPLACED, Records
 from ligate_sink.regions import Region, RegionSet
@@ -27,6 +28,17 @@ class Split:
     start: int = 0
     stop: int = 0
     chunks: Offsets | None = None
+
+
+def checked_index(file: InputFile, beside: bgzf.Source) -> Index:
+    """The index, if it ends just where the file's placed records do. That of another version hardly ever does."""
+    index = load_index(beside, file.source)
+    rest = bgzf.read_inflated(file.source, index.unplaced_offset or file.body, read_size=0)
+    after = bytes(itertools.islice(itertools.chain.from_iterable(rest), 8))
+    is_unplaced_read = isinstance(file.format, BamFormat) and after[4:] == b"\xff" * 4
+    if after.strip() and not is_unplaced_read:
+        raise InputError(f"{beside.url} stops short of the end of {file.source.url}: the index is stale")
+    return index
 
 
 def plan_splits(file: InputFile, size: int, regions: Sequence[Region] | None, index: Index | None) -> list[Split]:

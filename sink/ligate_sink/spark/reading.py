@@ -1,5 +1,6 @@
 """`spark.read.format("vcf")` and `"bam"`."""
 
+import contextlib
 import dataclasses
 import json
 from collections.abc import Iterator
@@ -12,13 +13,12 @@ from pyspark.sql.types import StructType
 from ligate_fs.errors import InputError
 from ligate_sink import bgzf
 from ligate_sink.executors import thread_map
-from ligate_sink.indexes.reading import load_index
 from ligate_sink.inputs import InputFile
 from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.merging.shard_lists import find_shards
 from ligate_sink.regions import Region, parse_regions
 from ligate_sink.spark.options import WITHIN, Options, header_metadata
-from ligate_sink.splits import SPLIT_BYTES, Split, plan_splits, read_split
+from ligate_sink.splits import SPLIT_BYTES, Split, checked_index, plan_splits, read_split
 
 
 class Reader(DataSourceReader):
@@ -46,7 +46,11 @@ class Reader(DataSourceReader):
         size = options.number("splitsize") or SPLIT_BYTES
         self._splits: list[tuple[int, Split]] = []
         for number, (file, (_, beside)) in enumerate(zip(self._files, shards)):
-            index = load_index(beside, file.source) if beside and self._regions is not None else None
+            index = None
+            if beside and self._regions is not None and file.compression == "bgzf":
+                # A `where` did not ask for the index, so it does without one that is stale or cannot be read.
+                with contextlib.suppress(InputError, PermissionError) if regions is None else contextlib.nullcontext():
+                    index = checked_index(file, beside)
             self._splits += [(number, split) for split in plan_splits(file, size, self._regions, index)]
 
     def schema(self) -> StructType:
