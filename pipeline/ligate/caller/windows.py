@@ -1,6 +1,5 @@
 """Walks along a contig in windows of bounded size, each with its usable reads, its reference and its regions."""
 
-import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -26,7 +25,7 @@ _SMALLEST_WINDOW = 1 << 10
 _FIRST_WINDOW = 1 << 13
 _LARGEST_WINDOW = 1 << 18
 _READS_PER_WINDOW = 1 << 15
-_NO_ACTIVITY = Activity(np.empty(0, np.int64), np.empty(0))
+_ACTIVITY_KEPT = 1 << 19  # More than a window and the longest look back.
 
 
 class Region(NamedTuple):
@@ -52,6 +51,25 @@ class _Loaded:
         return self.batch.take(slice(first, max(first, last)))
 
 
+class _Trail:
+    """The activity of the range measured last. In a cohort nearly all is active, and each window looks far back."""
+
+    def __init__(self) -> None:
+        self.start = self.end = 0
+        self._activity = Activity(np.empty(0, np.int64), np.empty(0))
+
+    def within(self, start: int, end: int) -> Activity:
+        rows = slice(*self._activity.positions.searchsorted((start, end)))
+        return Activity(self._activity.positions[rows], self._activity.values[rows])
+
+    def add(self, start: int, end: int, activity: Activity) -> None:
+        joins = start <= self.end and self.start <= end
+        low = min(start, max(self.start, end - _ACTIVITY_KEPT)) if joins else start
+        high = max(end, self.end) if joins else end
+        pieces = self.within(low, start), activity, self.within(end, high)
+        self.start, self.end, self._activity = low, high, Activity(*map(np.concatenate, zip(*pieces)))
+
+
 class _Stretch(NamedTuple):
     """What the windows from `start` to `end` need. Small intervals share one, and each has a window of its own."""
 
@@ -61,8 +79,6 @@ class _Stretch(NamedTuple):
     preparer: ReadPreparer
     reference: Bytes  # From `origin` on; empty if there are no reads.
     origin: int
-    measured: tuple[int, int]
-    activity: Activity
 
 
 class Window(NamedTuple):
@@ -104,6 +120,7 @@ class ContigWalker:
         self._margin = 3 * options.max_assembly_region_size + options.assembly_region_padding
         self._stretch: _Stretch | None = None
         self._size = _FIRST_WINDOW
+        self._trail = _Trail()
 
     def windows(self, interval: tuple[int, int], start: int, cluster: tuple[int, int]) -> Iterator[Window]:
         """Windows from `start` to the interval's end. Those past the owned span start small, as few are wanted.
@@ -135,14 +152,15 @@ class ContigWalker:
             self._size = min(self._size * 2, _LARGEST_WINDOW)
         preparer = ReadPreparer(loaded.batch, self._samples.of_group, self._options)
         if not loaded.batch.count:
-            return _Stretch(start, end, loaded, preparer, np.empty(0, np.uint8), low, (0, 0), _NO_ACTIVITY)
+            return _Stretch(start, end, loaded, preparer, np.empty(0, np.uint8), low)
         bases = self._reference.fetch(self._name, low, high)
         first, last = self._finder.usually_measured(cluster, start, end)
         first, last = max(first, low), min(last, high)
         activity = self._finder.measure(
             loaded.within(first, last), bases[first - low : last - low], first, self._length
         )
-        return _Stretch(start, end, loaded, preparer, bases, low, (first, last), activity)
+        self._trail.add(first, last, activity)
+        return _Stretch(start, end, loaded, preparer, bases, low)
 
     def _load(self, start: int, end: int) -> _Loaded:
         limit = self._options.max_reads_per_alignment_start
@@ -157,16 +175,15 @@ class ContigWalker:
             return _Loaded(batch, filtered, filtered[:0])
         return _Loaded(batch.take(kept), filtered, batch.start[~kept])
 
-    def _activity(self, stretch: _Stretch, start: int, end: int) -> Activity:
-        if stretch.measured[0] <= start and end <= stretch.measured[1]:
-            rows = slice(*stretch.activity.positions.searchsorted((start, end)))
-            return Activity(stretch.activity.positions[rows], stretch.activity.values[rows])
-        bases = self._reference.fetch(self._name, start, end)
-        return self._finder.measure(self._load(start, end).within(start, end), bases, start, self._length)
+    def _activity(self, start: int, end: int) -> Activity:
+        if not self._trail.start <= start <= end <= self._trail.end:
+            reads, bases = self._load(start, end).within(start, end), self._reference.fetch(self._name, start, end)
+            self._trail.add(start, end, self._finder.measure(reads, bases, start, self._length))
+        return self._trail.within(start, end)
 
     def _with_regions(self, window: Window, interval: tuple[int, int], stretch: _Stretch) -> Window:
-        measure, loaded = functools.partial(self._activity, stretch), stretch.loaded
-        found = self._finder.find(measure, interval, (window.start, window.end), self._options.reference_confidence)
+        loaded, inactive = stretch.loaded, self._options.reference_confidence
+        found = self._finder.find(self._activity, interval, (window.start, window.end), inactive)
         if not len(found.start):
             return window
         padding = self._options.assembly_region_padding

@@ -6,7 +6,9 @@ import tracemalloc
 import pytest
 
 from harness.calling import CONTIG, Case, other_base, random_bases, tile
+from ligate.caller import windows
 from ligate.caller.options import CallerOptions
+from ligate.caller.regions import RegionFinder
 from ligate.intervals import Intervals
 from ligate_fs.errors import InputError
 
@@ -224,3 +226,14 @@ def test_small_intervals_called_together_give_what_each_gives_alone(tmp_path, mo
         together = caller.call(spans, case.overlapping)
         assert together.text == b"".join(caller.call([span], case.overlapping).text for span in spans)
         assert together.counts["variants"] > 1
+
+
+def test_a_long_active_run_is_measured_once(tmp_path, monkeypatch):
+    reference = random_bases(12_000)
+    case = Case(tmp_path, reference, tile(reference, [snv(at, reference) for at in range(200, 11_800, 40)], step=25))
+    expected, measured, measure = case.text(), [], RegionFinder.measure
+    monkeypatch.setattr(windows, "_FIRST_WINDOW", 1500)
+    monkeypatch.setattr(windows, "_LARGEST_WINDOW", 1500)
+    monkeypatch.setattr(RegionFinder, "measure", lambda *given: measured.append(len(given[2])) or measure(*given))
+    assert case.text() == expected != ""
+    assert len(measured) > 5 and sum(measured) < 2 * len(reference)
