@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +66,7 @@ class _Trail:
         joins = start <= self.end and self.start <= end
         low = min(start, max(self.start, end - _ACTIVITY_KEPT)) if joins else start
         high = max(end, self.end) if joins else end
-        pieces = self.within(low, start), activity, self.within(end, high)
+        pieces: list[Any] = [self.within(low, start), activity, self.within(end, high)]
         self.start, self.end, self._activity = low, high, Activity(*map(np.concatenate, zip(*pieces)))
 
 
