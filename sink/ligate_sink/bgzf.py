@@ -27,6 +27,7 @@ BLOCK_DATA = 0xFF00  # what we put in a block: even incompressible data then fit
 DEFAULT_LEVEL = 5
 READ_SIZE = 4 << 20
 
+_INFLATED_AT_ONCE = 1 << 23
 _ISAL_LEVELS = (1, 2)  # as in GATK: twice as fast as libdeflate's quickest, and a little larger
 _LIBDEFLATE_LEVELS = {3: 1}  # its quickest already packs tighter than zlib's 3
 _MAGIC = EOF_BLOCK[:4]
@@ -129,6 +130,16 @@ def scan(data: Buffer, name: str, start: int = 0, stop: int | None = None) -> Bl
         starts.append(start + at)
         offsets.append(offsets[-1] + inflated)
     return Blocks(np.array(starts, np.int64), np.array(offsets, np.int64))
+
+
+def in_runs(data: memoryview, blocks: Blocks) -> Iterator[tuple[memoryview, Blocks]]:
+    """Scanned blocks in runs of a bounded inflated size: many samples' genotypes pack a hundredfold and more."""
+    starts, offsets = blocks
+    cuts = [0, *np.flatnonzero(np.diff(offsets // _INFLATED_AT_ONCE)) + 1, len(starts) - 1]
+    for low, high in itertools.pairwise(cuts):
+        if low < high:
+            run = Blocks(starts[low : high + 1], offsets[low : high + 1] - offsets[low])
+            yield data[starts[low] - starts[0] : run.end - starts[0]], run
 
 
 def inflate_into(data: Buffer, blocks: Blocks, out: Bytes, name: str) -> None:
@@ -246,7 +257,8 @@ def read_inflated(
     if begin >> 16 > source.size or (end or 0) >> 16 > source.size:
         raise _stale(source.url)
     stop = None if end is None else (end >> 16) + bool(end & 0xFFFF)
-    for data, blocks in read_blocks(source, begin >> 16, stop, read_size):
+    fetched = read_blocks(source, begin >> 16, stop, read_size)
+    for data, blocks in itertools.chain.from_iterable(itertools.starmap(in_runs, fetched)):
         out = np.empty(blocks.inflated_size, np.uint8)
         inflate_into(data, blocks, out, source.url)
         low = blocks.locate(begin) if blocks.starts[0] == begin >> 16 else 0

@@ -72,3 +72,13 @@ def test_fuzzing_gives_the_data_or_an_error():
             data[rng.choice([near_a_header, rng.randrange(len(data))])] = rng.choice([0, 255, rng.randrange(256)])
         with contextlib.suppress(InputError):
             assert bgzf.inflate(data, "f").tobytes() == DATA
+
+
+def test_text_that_packs_well_is_inflated_a_little_at_a_time(tmp_path):
+    data = b"0/0\t" * (10 << 20)
+    packed, blocks = bgzf.deflate(data)
+    (tmp_path / "text.gz").write_bytes(packed.tobytes() + bgzf.EOF_BLOCK)
+    begin, end = blocks.virtual(np.array([5, len(data) - 3])).tolist()
+    pieces = [piece.tobytes() for piece in bgzf.read_inflated(ligate_fs.open_source(tmp_path / "text.gz"), begin, end)]
+    assert b"".join(pieces) == data[5:-3]
+    assert max(map(len, pieces)) < 9 << 20

@@ -1,6 +1,5 @@
 """Reading a BAM file onwards from any record, a few MiB at a time, with the next requests under way."""
 
-import itertools
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -17,7 +16,6 @@ from ligate_sink.bgzf import MAX_BLOCK, Blocks, Bytes, Offsets, Source
 _FIRST_REQUEST = 1 << 19
 _LARGEST_REQUEST = 1 << 22
 _REQUESTS_AHEAD = 3
-_INFLATED_AT_ONCE = 1 << 23
 
 
 class Records(NamedTuple):
@@ -139,13 +137,9 @@ def _read_blocks(source: Source, start: int, expected_end: int) -> Iterator[tupl
         rest = b""
         while data := requests.take():
             packed = memoryview(rest + data if rest else data)
-            starts, offsets = bgzf.scan(packed, source.url, position)
-            cuts = [0, *np.flatnonzero(np.diff(offsets // _INFLATED_AT_ONCE)) + 1, len(starts) - 1]
-            for low, high in itertools.pairwise(cuts):
-                if low < high:
-                    run = Blocks(starts[low : high + 1], offsets[low : high + 1] - offsets[low])
-                    yield packed[starts[low] - position : run.end - position], run
-            rest, position = bytes(packed[starts[-1] - position :]), int(starts[-1])
+            blocks = bgzf.scan(packed, source.url, position)
+            yield from bgzf.in_runs(packed, blocks)
+            rest, position = bytes(packed[blocks.end - position :]), blocks.end
         if rest:
             raise InputError(f"{source.url} is truncated: its last BGZF block is cut off")
 
