@@ -10,10 +10,10 @@ from ligate_sink.records import Records
 
 MAX_POSITION = 1 << 40
 
-_TAB, _NEWLINE, _RETURN, _HASH, _COMMA, _MINUS, _COLON, _SEMICOLON, _LESS, _ZERO = b"\t\n\r#,-:;<0"
-_END, _SVLEN, _LEN, _DEL, _DUP, _CNV, _INV, _ANY, _NON_REF = (
+_TAB, _NEWLINE, _RETURN, _HASH, _COMMA, _MINUS, _COLON, _SEMICOLON, _LESS, _ZERO, _PLUS, _DOT = b"\t\n\r#,-:;<0+."
+_END, _SVLEN, _LEN, _DEL, _DUP, _CNV, _INV, _INS, _ANY, _NON_REF = (
     int.from_bytes(word, "little")
-    for word in (b"END=", b"SVLEN=", b"LEN", b"<DEL", b"<DUP", b"<CNV", b"<INV", b"<*>", b"<NON_RE")
+    for word in (b"END=", b"SVLEN=", b"LEN", b"<DEL", b"<DUP", b"<CNV", b"<INV", b"<INS", b"<*>", b"<NON_RE")
 )
 _UNTIDY, _HEADER, _COLUMNS, _POSITION = 1, 2, 3, 4
 _ROWS = 1 << 16
@@ -99,6 +99,8 @@ def _word(data: Bytes, at: int, stop: int) -> int:
 def _digits(data: Bytes, at: int) -> tuple[int, int]:
     """A number without its sign, capped above MAX_POSITION, and where it ends. A line's newline stops it."""
     value = 0
+    if _byte(data, at) == _PLUS and 0 <= _byte(data, at + 1) - _ZERO <= 9:
+        at += 1
     while 0 <= _byte(data, at) - _ZERO <= 9:
         value = min(value * 10 + _byte(data, at) - _ZERO, MAX_POSITION + 1)
         at += 1
@@ -106,7 +108,8 @@ def _digits(data: Bytes, at: int) -> tuple[int, int]:
 
 
 @leaf
-def _info_end(data: Bytes, at: int, stop: int, position: int, structural: bool) -> int:
+def _info_end(data: Bytes, at: int, stop: int, position: int, structural: bool, insertions: int) -> int:
+    """`insertions` has a bit for each ALT whose SVLEN counts bases that are not the reference's."""
     end = 0
     while at < stop:
         word = _word(data, at, stop) if (_byte(data, at) == _END & 0xFF or structural) else 0
@@ -116,7 +119,10 @@ def _info_end(data: Bytes, at: int, stop: int, position: int, structural: bool) 
             at += 5
             while True:
                 length, at = _digits(data, at + 1 + (_byte(data, at + 1) == _MINUS))
-                end = max(end, position + length)
+                at += _byte(data, at) == _DOT
+                if not insertions & 1:
+                    end = max(end, position + length)
+                insertions >>= 1
                 if _byte(data, at) != _COMMA:
                     break
         while at < stop and _byte(data, at) != _SEMICOLON:
@@ -180,19 +186,23 @@ def _scan(data: Bytes, at: int, columns: int, rows: Offsets) -> tuple[int, int, 
         ref_at = _find(data, tab, position_end + 1, stop) + 1
         alt_at = _find(data, tab, ref_at, stop) + 1
         structural = is_block = False
-        alt_end = alt_at
+        alt_end, allele, insertions = alt_at, 0, 0
         while _byte(data, alt_end) != _TAB:
+            allele += _byte(data, alt_end) == _COMMA
             if _byte(data, alt_end) == _LESS:
                 word = _word(data, alt_end, stop)
                 head = word & 0xFFFFFFFF
                 structural |= (head == _DEL) | (head == _DUP) | (head == _CNV) | (head == _INV)
+                if head == _INS and allele < 63:
+                    insertions |= 1 << allele
                 is_block |= (word & 0xFFFFFF == _ANY) | (word == _NON_REF)
             alt_end += 1
         info_at = _find(data, tab, _find(data, tab, alt_end + 1, stop) + 1, stop) + 1
         info_end = _find(data, tab, info_at, stop)
 
         start = max(position - 1, 0)
-        end = max(start + max(alt_at - 1 - ref_at, 1), _info_end(data, info_at, info_end, position, structural))
+        stated_end = _info_end(data, info_at, info_end, position, structural, insertions)
+        end = max(start + max(alt_at - 1 - ref_at, 1), stated_end)
         if is_block:
             end = max(end, start + _longest_block(data, info_end + 1, stop))
         if end > MAX_POSITION:

@@ -1,11 +1,13 @@
 import itertools
 import random
+import struct
 
 import pysam
 import pytest
 
 import ligate_fs
 from harness.reads import bam_from_sam
+from ligate_sink import bgzf
 from ligate_sink.bam_reading.header import BamHeader
 from ligate_sink.bam_reading.splitting import find_record
 from ligate_sink.bam_reading.stream import read_between, read_header
@@ -37,3 +39,11 @@ def test_a_header_survives_encoding_and_asks_for_more_until_it_is_whole():
     assert BamHeader.decode(data + b"more", "") == (header, len(data))
     assert (header.sort_order, header.read_groups) == ("queryname", [{"ID": "x", "DS": "caf\udce9"}])
     assert all(BamHeader.decode(data[:size], "") is None for size in range(len(data)))
+
+
+def test_a_range_may_end_at_an_end_block_within_the_file(tmp_path):
+    body = struct.pack("<iiBBHHHIiii", 0, 5, 2, 60, 4681, 0, 4, 1000, -1, -1, 0) + b"r\0" + bytes(1500)
+    block = bgzf.deflate((struct.pack("<I", len(body)) + body) * 40, 0)[0].tobytes()
+    (tmp_path / "joined").write_bytes(8 * block + bgzf.EOF_BLOCK + 4 * block + bgzf.EOF_BLOCK)
+    found = read_between(ligate_fs.open_source(tmp_path / "joined"), 1, 0, 8 * len(block) << 16)
+    assert sum(len(records.record_at) for records in found) == 320

@@ -187,6 +187,16 @@ def test_conflicting_bam_headers(tmp_path, header, message):
     assert message in refusal(tmp_path, (sam_header(), []), (header, []), ".bam", index=False)
 
 
+def test_a_contigs_checksum_may_be_quoted_or_in_capitals(tmp_path):
+    one, same, other = (HEADER.replace("ID=chr2,", f"ID=chr2,md5={md5},") for md5 in ("ab", '"AB"', "ac"))
+    first, second = [vcf_line("chr1", 1)], [vcf_line("chr1", 2)]
+    assert "md5=ab against ac" in refusal(tmp_path, (one, first), (other, second))
+    shards = [
+        write_shard(tmp_path / f"{name}.vcf.gz", *shard) for name, shard in (("c", (one, first)), ("d", (same, second)))
+    ]
+    assert merge(shards, tmp_path / "out.vcf.gz").records == 2
+
+
 def test_bams_of_different_references(tmp_path):
     one, other = (sam_header().replace("SN:chr2", f"SN:chr2\tM5:{digit * 32}") for digit in "12")
     assert "chr2 different M5" in refusal(tmp_path, (one, []), (other, []), ".bam", index=False)

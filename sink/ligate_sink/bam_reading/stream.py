@@ -31,7 +31,9 @@ class Records(NamedTuple):
         return int(self.blocks.virtual(np.array([at]))[0])
 
     def count_before(self, virtual: int, name: str) -> int:
-        """How many of these records precede the record at a virtual offset, which must not precede them all."""
+        """How many of these records precede the record at a virtual offset."""
+        if virtual >> 16 < self.blocks.starts[0]:  # It names an empty block, such as an end block within the file.
+            return 0
         at = self.blocks.locate(virtual)
         if virtual >> 16 >= self.blocks.end or at >= len(self.data):
             return len(self.record_at)

@@ -71,7 +71,9 @@ class VcfHeaders:
             return
         theirs, owner = self._defined[key]
         for field in _BINDING_FIELDS.get(kind, ()):
-            if owner != url and field in fields and theirs.setdefault(field, fields[field]) != fields[field]:
+            if owner == url or field not in fields:
+                continue
+            if theirs.setdefault(field, fields[field]).strip('"').lower() != fields[field].strip('"').lower():
                 raise _conflict(owner, url, f"{kind} {key[1]} has {field}={theirs[field]} against {fields[field]}")
 
     def _order(self, contigs: list[str], url: str) -> None:
