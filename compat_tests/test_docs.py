@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ligate_fs.embedded import embedded_store
+from ligate_fs.stores.embedded import embedded_store
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

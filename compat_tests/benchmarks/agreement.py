@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from harness.agreement import REAL_INTERVALS, call_command, compare_records, real_sample
 from harness.commands import tool
 from harness.samples import Sample, make_sample, random_genome
-from ligate.concordance import compare, read_alleles
+from ligate.qc.concordance import compare, read_alleles
 from ligate.reference.fasta import open_reference
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"

@@ -31,7 +31,7 @@ from harness.speed_samples import NAMES, sample_named
 from ligate.germline.commands import run
 from ligate.germline.settings import Settings
 from ligate.report.prices import load_prices
-from ligate_sink.output import Output
+from ligate_sink.writing.output import Output
 
 INPUTS = ["reads.bam", "reads.bam.bai", "ref.fa", "ref.fa.fai", "known.vcf.gz", "known.vcf.gz.tbi"]
 HDFS_REPLICAS = 3

@@ -23,10 +23,11 @@ from harness.commands import LIGATE, tool
 from harness.sink import cut, vcf_header, vcf_line
 from harness.sink_samples import cohort_header, cohort_lines, cohort_text
 from harness.stores import delayed, minio_server, new_bucket, plain_client
-from ligate_sink import VcfOutput, bgzf, write_bam, write_vcf
-from ligate_sink.executors import as_map
-from ligate_sink.inputs import InputFile
-from ligate_sink.splits import SPLIT_BYTES, plan_splits, read_split
+from ligate_sink import VcfOutput, write_bam, write_vcf
+from ligate_sink.formats import bgzf
+from ligate_sink.reading.inputs import InputFile
+from ligate_sink.reading.splits import SPLIT_BYTES, plan_splits, read_split
+from ligate_sink.writing.executors import as_map
 
 SAMPLES = 20
 size_option = click.option("--megabytes", default=1000, help="Compressed.")

@@ -15,7 +15,7 @@ from harness.hadoop_contract import S3A_OPTIONS, SUITES, run_contract
 from harness.hadoop_peers import hadoop_peers, s3a_conf
 from harness.java import jars
 from harness.stores import minio_server, new_bucket
-from ligate_fs.spark import JAR
+from ligate_fs.adapter.spark_conf import JAR
 
 MAGIC_COMMITTER = {
     "spark.sql.sources.commitProtocolClass": "org.apache.spark.internal.io.cloud.PathOutputCommitProtocol",

@@ -21,7 +21,7 @@ from harness.commands import LIGATE, tool
 from harness.large_reads import once, run_measured
 from harness.samples import Sample
 from ligate.simulation import simulate
-from ligate_sink import bgzf
+from ligate_sink.formats import bgzf
 
 PYTHON = """
 import sys

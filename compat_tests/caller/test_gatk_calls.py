@@ -16,7 +16,7 @@ from harness.agreement import (
 )
 from harness.commands import ligate, run_arguments, tool
 from harness.samples import make_sample, random_genome
-from ligate.concordance import compare, read_alleles
+from ligate.qc.concordance import compare, read_alleles
 
 needs_gatk = pytest.mark.skipif("LIGATE_GATK" not in os.environ, reason="LIGATE_GATK does not name GATK")
 SLICE = f"-L {REAL_INTERVALS['na12878-chr20']}"

@@ -3,7 +3,7 @@ import pytest
 from harness import stores
 from harness.stores_strict import strict_layer
 from ligate_fs import HadoopFileSystem, LigateFileSystem
-from ligate_fs.embedded import embedded_store
+from ligate_fs.stores.embedded import embedded_store
 
 
 @pytest.fixture(params=["moto_store", "minio_store"])
@@ -55,5 +55,5 @@ def strict_servers():
 
 @pytest.fixture
 def strict(strict_servers, monkeypatch):
-    monkeypatch.setattr("ligate_fs.s3.sender._FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("ligate_fs.stores.s3.sender._FIRST_PAUSE", 0.001)
     return Strict(*strict_servers)

@@ -137,7 +137,7 @@ def test_a_pipelined_job_takes_few_requests_a_task(store, root):
 
 def test_a_part_whose_etag_is_not_its_md5_is_committed(store, root, mount, monkeypatch):
     """As under SSE-KMS. Here it is the guess that is made wrong."""
-    monkeypatch.setattr("ligate_fs.attempts.hashlib", SimpleNamespace(md5=lambda *_, **__: hashlib.sha1()))
+    monkeypatch.setattr("ligate_fs.operations.commit.hashlib", SimpleNamespace(md5=lambda *_, **__: hashlib.sha1()))
     Committer(mount(), f"{root}/out").write(0, {"part": b"data"})
     job = Committer(mount(), f"{root}/out")
     job.commit_task(0)
@@ -162,7 +162,7 @@ def test_a_file_lost_during_a_stalled_job_commit_is_not_taken_for_an_absent_dest
     job.fs._client.records_written.clear()  # In a cluster, executors wrote them.
     store.client.delete_object(Bucket=root, Key=next(key for key in store.keys() if "part-0" in key))
     job.fs.rename(lost.path, f"{root}/out/part-0")
-    monkeypatch.setattr("ligate_fs.job_commit._IDLE_SECONDS", -1)
+    monkeypatch.setattr("ligate_fs.hadoop.job_commit._IDLE_SECONDS", -1)
     with pytest.raises(OSError, match="vanished"):
         job.fs.exists(f"{root}/out/part-1")
 

@@ -13,9 +13,10 @@ import pytest
 
 from harness.stores_committer import Committer
 from harness.stores_strict import SMALL
-from ligate_fs import HadoopFileSystem, Job, LigateFileSystem, records, uploads
+from ligate_fs import HadoopFileSystem, Job, LigateFileSystem
 from ligate_fs.errors import FileChangedError
-from ligate_fs.s3.client import Client
+from ligate_fs.objects import records, uploads
+from ligate_fs.stores.s3.client import Client
 
 A, B, C = (random.Random(size).randbytes(size) for size in (30, 450, 20))
 

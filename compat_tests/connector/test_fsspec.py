@@ -132,7 +132,7 @@ def test_register_takes_over_s3_urls(moto_store):
     done = subprocess.run(
         [sys.executable, "-c", script, moto_store.url("f")], env=moto_store.environ, capture_output=True, text=True
     )
-    assert (done.stdout, done.stderr) == ("ligate_fs.filesystem b'served'\n", "")
+    assert (done.stdout, done.stderr) == ("ligate_fs.fsspec_api.filesystem b'served'\n", "")
 
 
 def test_s3fs_options_reach_the_wire(strict, tmp_path, monkeypatch):

@@ -50,7 +50,7 @@ def test_a_listing_answers_for_all_its_files(minio_store, filled, act, files, he
 
 @pytest.mark.parametrize("page", [3, 1000])
 def test_levels_are_the_same_whether_or_not_a_tree_fits_a_page(minio_store, filled, monkeypatch, page):
-    monkeypatch.setattr("ligate_fs.trees.PAGE", page)
+    monkeypatch.setattr("ligate_fs.objects.listings.PAGE", page)
     minio_store.put("deep/.ligate/leases/x", b"")
     everything = filled.find(minio_store.url("deep"), withdirs=True)
     for levels in (1, 2, 3):

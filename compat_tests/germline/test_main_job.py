@@ -6,7 +6,7 @@ import random
 import pytest
 
 from harness.commands import ligate, tool, vcf_records
-from ligate.concordance import compare, read_alleles
+from ligate.qc.concordance import compare, read_alleles
 from ligate.reference.fasta import open_reference
 
 INPUTS = ["known.vcf.gz", "reads.bam", "ref.fa.gz"]

@@ -16,7 +16,7 @@ import pytest
 from harness.spark import QUICK_JVM, spark_home
 from harness.stores import delayed
 from ligate_fs.adapter import wire
-from ligate_fs.spark import JAR
+from ligate_fs.adapter.spark_conf import JAR
 
 py4j = pytest.importorskip("py4j.java_gateway")
 from py4j.protocol import Py4JJavaError  # noqa: E402

@@ -10,7 +10,7 @@ import pytest
 
 from harness.java import compiled
 from harness.spark import spark_home, spark_session, standalone_cluster, wait_for_executors
-from ligate_fs.spark import spark_conf
+from ligate_fs.adapter.spark_conf import spark_conf
 
 ALGORITHM = "mapreduce.fileoutputcommitter.algorithm.version"
 

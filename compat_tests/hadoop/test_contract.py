@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from harness.hadoop_contract import FILE_CONTEXT_SUITES, SUITES, run_contract
-from ligate_fs.spark import JAR
+from ligate_fs.adapter.spark_conf import JAR
 
 # No object store can show a file while it is being written, or promise that a copy keeps its ETag.
 MAY_SKIP = {

@@ -10,7 +10,7 @@ import pytest
 
 from harness.spark import QUICK_JVM, spark_home
 from harness.stores import Bucket
-from ligate_fs.embedded import embedded_store
+from ligate_fs.stores.embedded import embedded_store
 
 PAGE = (Path(__file__).resolve().parents[2] / "docs" / "spark.md").read_text()
 [JOB] = re.findall(r'^```python title="sketch"\n(.*?)^```', PAGE, re.MULTILINE | re.DOTALL)

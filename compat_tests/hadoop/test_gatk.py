@@ -9,7 +9,7 @@ import pytest
 from harness.spark import QUICK_JVM
 from harness.stores import new_bucket
 from ligate.simulation import simulate
-from ligate_fs.spark import gatk_java_options
+from ligate_fs.adapter.spark_conf import gatk_java_options
 
 GATK = os.environ.get("LIGATE_GATK")
 pytestmark = pytest.mark.skipif(not GATK, reason="LIGATE_GATK does not name GATK's launcher")

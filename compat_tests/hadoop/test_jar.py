@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.java import maven
-from ligate_fs.spark import JAR
+from ligate_fs.adapter.spark_conf import JAR
 
 SOURCE = Path(__file__).resolve().parents[2] / "connector" / "java"
 

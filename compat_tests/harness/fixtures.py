@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import stores
-from ligate_fs.embedded import embedded_store
+from ligate_fs.stores.embedded import embedded_store
 
 os.environ.update(
     AWS_ACCESS_KEY_ID="ligate-test",

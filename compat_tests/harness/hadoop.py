@@ -4,8 +4,8 @@ import json
 import os
 from collections import Counter
 
+from ligate_fs.adapter.spark_conf import spark_conf
 from ligate_fs.counters import Traffic
-from ligate_fs.spark import spark_conf
 
 
 def adapter_conf(class_path=(), **options):

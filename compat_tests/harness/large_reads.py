@@ -14,9 +14,9 @@ import pysam
 from harness.reads import load_bam
 from harness.samples import Sample
 from ligate.reads.names import name_hashes
-from ligate_sink import bgzf
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bam_reading.layout import CONTIG_AT, MATE_CONTIG_AT, MATE_START_AT, NAME_AT, START_AT
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bam.layout import CONTIG_AT, MATE_CONTIG_AT, MATE_START_AT, NAME_AT, START_AT
 
 
 class Measured(NamedTuple):

@@ -10,12 +10,12 @@ import numpy as np
 import pysam
 
 import ligate_fs
-from ligate.engines.local import LocalEngine
 from ligate.reads.batch import ReadBatch
 from ligate.reads.decoding import Decoder
-from ligate.work import Work
-from ligate_sink import bgzf
-from ligate_sink.bam_reading.header import BamHeader
+from ligate.runtime.engines.local import LocalEngine
+from ligate.runtime.work import Work
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.bam.header import BamHeader
 
 
 def load_bam(path):

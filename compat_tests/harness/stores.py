@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ligate_fs.embedded import EmbeddedStore
+from ligate_fs.stores.embedded import EmbeddedStore
 
 
 @cache

@@ -20,7 +20,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from ligate_fs.planner import Rules
+from ligate_fs.operations.planner import Rules
 
 SMALL = Rules(min_part=100, max_part=4000, max_parts=20, upload_part=160, copy_part=400)
 

@@ -28,9 +28,10 @@ from harness.sink import (
     vcf_lines,
     write_shard,
 )
-from ligate_fs.s3.sender import Sender
-from ligate_sink import VcfOutput, bgzf, merge, write_bam, write_vcf
-from ligate_sink.parts import PartError
+from ligate_fs.stores.s3.sender import Sender
+from ligate_sink import VcfOutput, merge, write_bam, write_vcf
+from ligate_sink.formats import bgzf
+from ligate_sink.writing.parts import PartError
 
 HEADER = vcf_header()
 MIB = 1 << 20

@@ -24,8 +24,8 @@ from harness.sink import (
 from harness.spark import QUICK_JVM
 from ligate_fs.errors import InputError
 from ligate_sink import UnsortedError, merge, write_bam, write_vcf
-from ligate_sink.inputs import InputFile
-from ligate_sink.splits import Split, plan_splits, read_split
+from ligate_sink.reading.inputs import InputFile
+from ligate_sink.reading.splits import Split, plan_splits, read_split
 
 HTSJDK = os.environ.get("LIGATE_HTSJDK", "/usr/share/java/htsjdk.jar")  # Debian's libhtsjdk-java
 LONG = {"wheat": 900_000_000}

@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from ligate_fs import manifests
-from ligate_fs.entries import entry_of
 from ligate_fs.errors import InputError
-from ligate_fs.store import Page, Stored
-from ligate_fs.trees import descendants
+from ligate_fs.objects import manifests
+from ligate_fs.objects.entries import entry_of
+from ligate_fs.objects.listings import descendants
+from ligate_fs.stores.store import Page, Stored
 
 ENTRY = entry_of(Stored("b/m.~ligate.manifest.000001abcdef01.12", 0, "etag", 0))
 RECORD = {

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ligate_fs.errors import InputError
-from ligate_fs.planner import MIB, Rules, plan_join
+from ligate_fs.operations.planner import MIB, Rules, plan_join
 
 SMALL = Rules(min_part=10, max_part=200, max_parts=12, upload_part=16, copy_part=40)
 

@@ -19,9 +19,9 @@ from werkzeug.serving import make_ssl_devcert
 from ligate_fs import LigateFileSystem
 from ligate_fs.errors import FileChangedError, InputError
 from ligate_fs.loop import run, submit
-from ligate_fs.pieces import Piece, read_pieces
-from ligate_fs.s3.signing import Signer
-from ligate_fs.settings import Settings
+from ligate_fs.objects.pieces import Piece, read_pieces
+from ligate_fs.stores.s3.signing import Signer
+from ligate_fs.stores.settings import Settings
 
 
 @contextmanager

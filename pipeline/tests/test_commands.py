@@ -17,7 +17,7 @@ from ligate.caller.options import CallerOptions
 from ligate.germline import commands
 from ligate.germline.settings import Regions, Settings
 from ligate.simulation import simulate
-from ligate_sink.output import Output
+from ligate_sink.writing.output import Output
 
 INLINE = Settings(workers=1)
 

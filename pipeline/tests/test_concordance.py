@@ -1,7 +1,7 @@
 import pytest
 
 from harness.recalibration import write_fasta
-from ligate.concordance import Score, compare, read_alleles
+from ligate.qc.concordance import Score, compare, read_alleles
 from ligate.reference.fasta import open_reference
 from ligate_fs.errors import InputError
 

@@ -11,10 +11,10 @@ import pytest
 
 import ligate_fs
 from harness.spark import spark_session
-from ligate import checkpoints
-from ligate.engines.local import LocalEngine
-from ligate.engines.spark import SparkEngine
-from ligate.work import Work
+from ligate.runtime import checkpoints
+from ligate.runtime.engines.local import LocalEngine
+from ligate.runtime.engines.spark import SparkEngine
+from ligate.runtime.work import Work
 from ligate_fs.errors import InputError, LigateError
 
 
@@ -69,7 +69,7 @@ def test_a_dead_worker_is_a_clear_error():
 
 
 def test_workers_end_when_their_driver_is_killed():
-    script = "import os, time\nfrom ligate.engines.local import LocalEngine\n"
+    script = "import os, time\nfrom ligate.runtime.engines.local import LocalEngine\n"
     script += "print(*LocalEngine(2).map(lambda _: os.getpid(), [1]), flush=True); time.sleep(60)"
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as driver:
         worker = psutil.Process(int(driver.stdout.readline()))

@@ -12,8 +12,8 @@ from ligate.bqsr import known_sites, site_blocks
 from ligate.bqsr.known_sites import open_known_sites
 from ligate.reference.fasta import open_reference
 from ligate_fs.errors import InputError
-from ligate_sink import bgzf
-from ligate_sink.bam_reading.header import BamHeader
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.bam.header import BamHeader
 
 HEADER = BamHeader.from_text("@SQ\tSN:chr1\tLN:9000000\n@SQ\tSN:chr2\tLN:9000000\n@SQ\tSN:chrM\tLN:1000\n")
 

@@ -13,7 +13,7 @@ from ligate.reference import layout
 from ligate.reference.checks import check_contigs, check_reads
 from ligate.reference.fasta import open_reference
 from ligate_fs.errors import InputError
-from ligate_sink import bgzf
+from ligate_sink.formats import bgzf
 
 GENOME = {"one": random_bases(150_001), "empty": "", "HLA-A*01:01": "acgtRYnN", "last": random_bases(120, 2)}
 CLEAN = {**GENOME, "HLA-A*01:01": "ACGTNNNN"}

@@ -10,11 +10,11 @@ from harness.reads import load_bam
 from harness.recalibration import train
 from ligate.bqsr.applying import Recalibrator
 from ligate.bqsr.options import BqsrOptions
-from ligate.measurements import ResourceSample, RunSummary, Stage, Usage
 from ligate.report.prices import load_prices
 from ligate.report.projection import predict
 from ligate.report.qualities import describe_qualities
 from ligate.report.writing import check_report, write_report
+from ligate.runtime.measurements import ResourceSample, RunSummary, Stage, Usage
 from ligate.simulation import simulate
 from ligate_fs import Traffic
 from ligate_fs.errors import InputError

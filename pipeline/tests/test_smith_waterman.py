@@ -16,7 +16,7 @@ from ligate.caller.smith_waterman import (
     READ_TO_HAPLOTYPE,
     Aligner,
 )
-from ligate_sink.kernels import kernel
+from ligate_sink.jit.kernels import kernel
 
 
 def full_matrix(target, query, scoring):

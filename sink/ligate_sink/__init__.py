@@ -4,23 +4,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ligate_sink.formats.records import UnsortedError
     from ligate_sink.merging.merge import merge
-    from ligate_sink.output import BamOutput, VcfOutput, Written
-    from ligate_sink.records import UnsortedError
     from ligate_sink.spark.sources import register
-    from ligate_sink.writing import write_bam, write_vcf
+    from ligate_sink.writing.jobs import write_bam, write_vcf
+    from ligate_sink.writing.output import BamOutput, VcfOutput, Written
 
 __all__ = ["BamOutput", "UnsortedError", "VcfOutput", "Written", "merge", "register", "write_bam", "write_vcf"]
 
 _HOMES = {
-    "BamOutput": "output",
-    "UnsortedError": "records",
-    "VcfOutput": "output",
-    "Written": "output",
+    "BamOutput": "writing.output",
+    "UnsortedError": "formats.records",
+    "VcfOutput": "writing.output",
+    "Written": "writing.output",
     "merge": "merging.merge",
     "register": "spark.sources",
-    "write_bam": "writing",
-    "write_vcf": "writing",
+    "write_bam": "writing.jobs",
+    "write_vcf": "writing.jobs",
 }
 
 

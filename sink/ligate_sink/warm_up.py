@@ -1,7 +1,7 @@
 """Compiles the sink's kernels ahead of their first use."""
 
-from ligate_sink.formats.bam_spans import scan_spans
-from ligate_sink.vcf_lines import scan_lines
+from ligate_sink.formats.bam.spans import scan_spans
+from ligate_sink.formats.vcf.lines import scan_lines
 
 
 def warm_up() -> None:

@@ -7,8 +7,11 @@ import pytest
 
 from harness.sink import sam_header, sam_lines
 from ligate_fs.errors import InputError
-from ligate_sink.conversion import bam_decoding, bam_encoding, bam_records, bam_table
-from ligate_sink.formats.bam import BamFormat
+from ligate_sink.formats.bam import conversion as bam_records
+from ligate_sink.formats.bam import decoding as bam_decoding
+from ligate_sink.formats.bam import encoding as bam_encoding
+from ligate_sink.formats.bam import table as bam_table
+from ligate_sink.formats.bam.format import BamFormat
 
 HEADER = BamFormat.of(sam_header())
 NUMBERS = "\t".join(

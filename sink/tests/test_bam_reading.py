@@ -7,10 +7,10 @@ import pytest
 
 import ligate_fs
 from harness.reads import bam_from_sam
-from ligate_sink import bgzf
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bam_reading.splitting import find_record
-from ligate_sink.bam_reading.stream import read_between, read_header
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.reading.bam_splitting import find_record
+from ligate_sink.reading.bam_stream import read_between, read_header
 
 
 @pytest.mark.parametrize("count, length", [(6000, 100), (12, 300_000)])

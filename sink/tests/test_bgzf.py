@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import ligate_fs
 from ligate_fs.errors import InputError
-from ligate_sink import bgzf, text
+from ligate_sink.formats import bgzf
+from ligate_sink.reading import text
 
 DATA = random.Random(0).randbytes(150_000) + b"ACGT" * 60_000
 PACKED = bgzf.compress(DATA)

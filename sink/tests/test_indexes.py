@@ -11,8 +11,8 @@ import ligate_fs
 from harness.sink import CONTIGS, random_regions, sam_header, sam_lines, vcf_header, vcf_lines, write_shard
 from ligate_fs.errors import InputError
 from ligate_sink import merge
-from ligate_sink.indexes import find_index, parse_index
-from ligate_sink.text import region_text
+from ligate_sink.formats.indexes import find_index, parse_index
+from ligate_sink.reading.text import region_text
 
 
 @pytest.mark.parametrize("kind", [True, "csi"])

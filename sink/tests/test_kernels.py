@@ -7,7 +7,7 @@ from pathlib import Path
 PROGRAM = """
 import sys
 import numpy as np
-from ligate_sink.kernels import kernel
+from ligate_sink.jit.kernels import kernel
 
 @kernel
 def doubled(values):

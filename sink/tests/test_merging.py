@@ -28,7 +28,8 @@ from harness.sink import (
 )
 from ligate.cli import ligate
 from ligate_fs.errors import InputError
-from ligate_sink import UnsortedError, bgzf, merge, write_vcf
+from ligate_sink import UnsortedError, merge, write_vcf
+from ligate_sink.formats import bgzf
 from ligate_sink.merging import shards as shard_reading
 
 HEADER = vcf_header()

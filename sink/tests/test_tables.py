@@ -21,11 +21,12 @@ from harness.sink import (
     write_shard,
 )
 from ligate_fs.errors import InputError
-from ligate_sink import bgzf, write_bam, write_vcf
-from ligate_sink.indexes import find_index
-from ligate_sink.inputs import InputFile
-from ligate_sink.regions import Region, parse_regions
-from ligate_sink.splits import plan_splits, read_split
+from ligate_sink import write_bam, write_vcf
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.indexes import find_index
+from ligate_sink.formats.regions import Region, parse_regions
+from ligate_sink.reading.inputs import InputFile
+from ligate_sink.reading.splits import plan_splits, read_split
 
 HEADER = vcf_header()
 

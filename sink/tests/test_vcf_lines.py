@@ -6,7 +6,7 @@ import pytest
 
 from harness.sink import vcf_lines
 from ligate_fs.errors import InputError
-from ligate_sink.vcf_lines import scan_lines
+from ligate_sink.formats.vcf.lines import scan_lines
 
 
 @pytest.mark.parametrize(

@@ -34,8 +34,10 @@ from harness.sink import (
     write_shard,
 )
 from ligate_fs.errors import InputError
-from ligate_sink import UnsortedError, VcfOutput, bgzf, parts, write_bam, write_vcf
-from ligate_sink.output import Output
+from ligate_sink import UnsortedError, VcfOutput, write_bam, write_vcf
+from ligate_sink.formats import bgzf
+from ligate_sink.writing import parts
+from ligate_sink.writing.output import Output
 
 HEADER = vcf_header()
 LONG_CONTIGS = {"small": 100_000, "wheat": 900_000_000}

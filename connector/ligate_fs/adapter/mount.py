@@ -12,7 +12,7 @@ from ligate_fs.adapter.server import Remote, operation
 from ligate_fs.adapter.settings import BucketSettings, bucket_settings
 from ligate_fs.counters import traffic
 from ligate_fs.errors import path_error
-from ligate_fs.hadoop import FileStatus, HadoopFileSystem
+from ligate_fs.hadoop.filesystem import FileStatus, HadoopFileSystem
 
 PAGE_ENTRIES = 1000
 

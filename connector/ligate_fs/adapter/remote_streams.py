@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from ligate_fs.adapter.server import Remote, operation
 from ligate_fs.adapter.shared_memory import shared
-from ligate_fs.pieces import READ_CHUNK
-from ligate_fs.streams import InputStream, OutputStream, ReadAhead
+from ligate_fs.objects.pieces import READ_CHUNK
+from ligate_fs.objects.streams import InputStream, OutputStream, ReadAhead
 
 _TAIL_BYTES = 64 << 10
 

@@ -6,7 +6,7 @@ import os
 import secrets
 import weakref
 
-from ligate_fs.pieces import READ_CHUNK
+from ligate_fs.objects.pieces import READ_CHUNK
 
 _SLOT_BYTES, _SLOTS = READ_CHUNK, 16
 _SMALLEST = 1 << 20

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate import contig_names
 from ligate.bqsr.covariates import (
     QUALITIES,
     Cells,
@@ -20,10 +19,11 @@ from ligate.bqsr.options import MAX_QUALITY, BqsrOptions
 from ligate.bqsr.table import GroupTable, RecalibrationTable
 from ligate.reads.batch import ReadBatch
 from ligate.reads.tags import rewrite_tags
+from ligate.reference import contig_names
 from ligate_fs.errors import InputError
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bam_reading.layout import Bytes, load_u8, load_u32
-from ligate_sink.kernels import kernel
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bam.layout import Bytes, load_u8, load_u32
+from ligate_sink.jit.kernels import kernel
 
 _INDEL_QUALITY_TAGS = (b"BI", b"BD")
 _INSERTION_QUALITIES, _DELETION_QUALITIES = (int.from_bytes(tag + b"Z", "little") for tag in _INDEL_QUALITY_TAGS)

@@ -25,9 +25,9 @@ from ligate.reads.flags import DUPLICATE, QC_FAILED, REVERSE, SECONDARY, UNMAPPE
 from ligate.reads.validity import well_formed
 from ligate.reference.checks import check_reads
 from ligate.reference.fasta import Reference
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bam_reading.layout import Bytes, load_u8
-from ligate_sink.kernels import kernel, leaf
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bam.layout import Bytes, load_u8
+from ligate_sink.jit.kernels import kernel, leaf
 
 if TYPE_CHECKING:
     from ligate.bqsr.known_sites import KnownSites

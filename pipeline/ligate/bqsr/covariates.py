@@ -15,9 +15,9 @@ from ligate.bqsr.options import MAX_QUALITY, BqsrOptions
 from ligate.reads.batch import ReadBatch, gather_ranges
 from ligate.reads.flags import PAIRED, REVERSE, SECOND_OF_PAIR
 from ligate_fs.errors import InputError
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bam_reading.layout import Bytes, load_u8, load_u32, tag_end
-from ligate_sink.kernels import kernel, leaf
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bam.layout import Bytes, load_u8, load_u32, tag_end
+from ligate_sink.jit.kernels import kernel, leaf
 
 QUALITIES = MAX_QUALITY + 1
 # Widens an argument, so that each routine is compiled for one type only.

@@ -9,21 +9,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import ligate_fs
-from ligate import contig_names, streams
 from ligate.bqsr.site_blocks import SiteBlocks, Spans, scan_sites
 from ligate.bqsr.site_records import is_bed, parse_sites
 from ligate.intervals.spans import CONTIG_SHIFT
+from ligate.reference import contig_names
 from ligate.reference.checks import check_alleles
 from ligate.reference.fasta import Reference
+from ligate.runtime import streams
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
-from ligate_fs.settings import StorageOptions
-from ligate_sink import bgzf, text
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.indexes import Index, find_index
+from ligate_fs.stores.settings import StorageOptions
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.indexes import Index, find_index
+from ligate_sink.reading import text
 
 if TYPE_CHECKING:
-    from ligate.work import Work
+    from ligate.runtime.work import Work
 
 _SMALL_FILE = 1 << 20  # The driver reads this much in one request, and needs no index.
 _TILE_BYTES = 512 << 10

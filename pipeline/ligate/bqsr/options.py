@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ligate.options import StageOptions, option
+from ligate.runtime.options import StageOptions, option
 from ligate_fs.errors import InputError
 
 MAX_QUALITY = 93

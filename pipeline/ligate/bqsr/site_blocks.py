@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 import ligate_fs
 from ligate.bqsr.options import KNOWN_SITES_STAGE
 from ligate.bqsr.site_records import parse_sites
-from ligate.streams import InMemory
-from ligate_sink import text
-from ligate_sink.bgzf import Source
+from ligate.runtime.streams import InMemory
+from ligate_sink.formats.bgzf import Source
+from ligate_sink.reading import text
 
 if TYPE_CHECKING:
-    from ligate.work import Work
+    from ligate.runtime.work import Work
 
 SPLIT_BYTES = 64 << 20
 _CARRIED_IN_TASKS = 64 << 10

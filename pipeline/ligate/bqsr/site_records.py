@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ligate.intervals.reading import bed_record
 from ligate.intervals.spans import OFFSET_MASK, positions
 from ligate_fs.errors import InputError
-from ligate_sink.vcf_lines import scan_lines, tidy
+from ligate_sink.formats.vcf.lines import scan_lines, tidy
 
 _HEADER = re.compile(rb"(?:#[^\n]*\n)*+")
 _COMMENTS = re.compile(rb"^#[^\n]*\n", re.MULTILINE)

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ligate_fs
-from ligate import streams
 from ligate.bqsr.counts import ERRORS, OBSERVATIONS, GroupCounts, RecalibrationCounts
 from ligate.bqsr.covariates import QUALITIES, column_cycle, context_names, cycle_column
 from ligate.bqsr.gatk_report import Columns, format_report, format_table, parse_report
 from ligate.bqsr.model import empirical_quality, error_rate, quantization_map
 from ligate.bqsr.options import BqsrOptions
+from ligate.runtime import streams
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
-from ligate_fs.settings import StorageOptions
+from ligate_fs.stores.settings import StorageOptions
 
 _MISMATCH = "M"
 _COVARIATES = "ReadGroupCovariate,QualityScoreCovariate,ContextCovariate,CycleCovariate"

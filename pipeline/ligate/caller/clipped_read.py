@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate.reads.cigar import DELETION, INSERTION
-from ligate_sink.bam_reading.layout import Bytes
-from ligate_sink.kernels import leaf
+from ligate_sink.formats.bam.layout import Bytes
+from ligate_sink.jit.kernels import leaf
 
 # A read's role. One that is set aside gets no likelihoods, but counts in a site's depth and mapping quality.
 EVIDENCE, SET_ASIDE, DISCARDED = range(3)

@@ -2,7 +2,7 @@
 
 from ligate.caller.sequences import Bytes, Cigar, split_element
 from ligate.reads.cigar import DELETION, INSERTION, MATCH, SOFT_CLIP
-from ligate_sink.kernels import leaf
+from ligate_sink.jit.kernels import leaf
 
 
 @leaf

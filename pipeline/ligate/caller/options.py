@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 
-from ligate.options import StageOptions, option
+from ligate.runtime.options import StageOptions, option
 from ligate_fs.errors import InputError
 
 # The fields that `Caller.candidates` does not depend on: changing them needs only `Caller.genotype` again.

@@ -36,7 +36,7 @@ from ligate.caller.simd import (
     subtract,
     where_equal,
 )
-from ligate_sink.kernels import kernel, leaf
+from ligate_sink.jit.kernels import kernel, leaf
 
 Floats = NDArray[np.floating[Any]]
 

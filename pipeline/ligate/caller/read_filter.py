@@ -10,9 +10,9 @@ from ligate.reads.cigar import DELETION, HARD_CLIP, INSERTION, MISMATCH, PADDING
 from ligate.reads.flags import DUPLICATE, QC_FAILED, SECONDARY, UNMAPPED
 from ligate.reads.names import mix, name_hashes
 from ligate.reads.validity import well_formed
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bam_reading.layout import NAME_AT, NAME_LENGTH_AT, Bytes, load_u8
-from ligate_sink.kernels import kernel, leaf
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bam.layout import NAME_AT, NAME_LENGTH_AT, Bytes, load_u8
+from ligate_sink.jit.kernels import kernel, leaf
 
 _NO_MAPQ = 255
 _MIXER = 0x2545F4914F6CDD1D

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ligate.caller.read_likelihoods import INFORMATIVE
 from ligate.caller.sites import BASE_QUALITY, END_DISTANCE, IS_REVERSE, MAPQ, NON_REF, SAMPLE, Site, fill_non_ref
-from ligate_sink.kernels import kernel, leaf, routine
+from ligate_sink.jit.kernels import kernel, leaf, routine
 
 _NEITHER, _REF, _ALT = -1, 0, 1
 _FEWEST_FOR_NORMAL = 10

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate_sink.bam_reading.layout import Bytes
-from ligate_sink.kernels import kernel
+from ligate_sink.formats.bam.layout import Bytes
+from ligate_sink.jit.kernels import kernel
 
 # In a template, each stands for the next column: a number that is not negative, or an ASCII code.
 NUMBER, LETTER = "\0", "\1"

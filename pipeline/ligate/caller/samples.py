@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ligate.caller.options import CallerOptions
 from ligate_fs.errors import InputError
-from ligate_sink.bam_reading.header import BamHeader
+from ligate_sink.formats.bam.header import BamHeader
 
 LEFT_OUT = -1
 

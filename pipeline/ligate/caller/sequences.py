@@ -5,7 +5,7 @@ from numba import types
 from numpy.typing import DTypeLike, NDArray
 
 from ligate.caller.simd import loader, lowest_bit, unequal_bits
-from ligate_sink.kernels import leaf
+from ligate_sink.jit.kernels import leaf
 
 Bytes = NDArray[np.uint8]
 Indices = NDArray[np.int64]

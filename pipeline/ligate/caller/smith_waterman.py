@@ -15,7 +15,7 @@ from numba import types
 from ligate.caller.sequences import BYTE_LANES, Bytes, Cigar, Indices, Ints, Scratch, common_length
 from ligate.caller.simd import add, loader, maximum, multiply, shifter, splat, splat_last, store, subtract, where_equal
 from ligate.reads.cigar import DELETION, INSERTION, MATCH, SOFT_CLIP
-from ligate_sink.kernels import kernel, leaf, routine
+from ligate_sink.jit.kernels import kernel, leaf, routine
 
 
 class Scoring(NamedTuple):

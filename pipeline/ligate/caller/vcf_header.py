@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from ligate.caller.options import CallerOptions
-from ligate_sink.bam_reading.header import BamHeader
+from ligate_sink.formats.bam.header import BamHeader
 
 Field = tuple[str, str, str, str, str]  # Section, ID, Number, Type, Description.
 

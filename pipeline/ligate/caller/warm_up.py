@@ -19,7 +19,7 @@ from ligate.caller.sites import ScoredRegion, SiteFinder
 from ligate.caller.smith_waterman import Alignments
 from ligate.reads.batch import ReadBatch
 from ligate.reads.names import name_hashes
-from ligate_sink.bam_reading.header import BamHeader
+from ligate_sink.formats.bam.header import BamHeader
 
 _HAPLOTYPES = [Haplotype(b"A", [16], 0.0), Haplotype(b"C", [16], 0.0)]
 

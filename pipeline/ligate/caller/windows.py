@@ -16,8 +16,8 @@ from ligate.caller.regions import RegionFinder
 from ligate.caller.samples import Samples
 from ligate.reads.batch import ReadBatch
 from ligate.reference.fasta import Reference
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bam_reading.layout import Bytes
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bam.layout import Bytes
 
 Overlapping = Callable[[int, int, int], ReadBatch]
 

@@ -10,6 +10,6 @@ import click
 @click.option("--report", metavar="FILE", help="Also write the run's report, as .html or .json.")
 def demo(length: int, seed: int, workers: int | None, report: str | None) -> None:
     """Run the main job on made-up reads and an embedded store. It needs no account and no Java."""
-    from ligate.demo import run_demo
+    from ligate.germline.demo import run_demo
 
     click.echo(run_demo(length, seed, workers, report, say=lambda line: click.echo(line, err=True)))

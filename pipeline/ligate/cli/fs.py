@@ -116,7 +116,7 @@ def _line(info: dict[str, Any], long: bool) -> str:
 @click.argument("urls", nargs=-1, required=True)
 def cat(urls: Sequence[str]) -> None:
     """Write files to standard output."""
-    from ligate_fs.streams import InputStream
+    from ligate_fs.objects.streams import InputStream
 
     for source in ligate_fs.open_sources([paths.to_url(path) for url in urls for path in _expand(url)]):
         with InputStream(source) as stream:
@@ -154,9 +154,10 @@ def _placements(urls: Sequence[str], destination: str, recursive: bool) -> dict[
 
 
 def _copy(placed: dict[str, dict[str, Any]], move: bool = False) -> None:
-    from ligate_fs import local, transfers
     from ligate_fs.loop import run
-    from ligate_fs.settings import Settings
+    from ligate_fs.operations import transfers
+    from ligate_fs.stores import local
+    from ligate_fs.stores.settings import Settings
 
     pairs, total = [], 0
     for target, source in placed.items():
@@ -256,10 +257,10 @@ def materialize(urls: Sequence[str]) -> None:
 @click.option("--older-than", type=click.FloatRange(min=0), metavar="SECONDS", help="Take leases to be this long.")
 def gc(url: str, yes: bool, dry_run: bool, older_than: float | None) -> None:
     """Show the unfinished work under a folder, and clear that whose lease has expired."""
-    from ligate_fs import garbage
     from ligate_fs.loop import run
-    from ligate_fs.settings import Settings
-    from ligate_fs.store import store_for
+    from ligate_fs.operations import garbage
+    from ligate_fs.stores.settings import Settings
+    from ligate_fs.stores.store import store_for
 
     path = paths.from_url(url)
     store = store_for(path, Settings.parse(None))

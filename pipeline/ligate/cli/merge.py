@@ -69,8 +69,8 @@ def merge(
         raise click.UsageError(
             "give the shards one way (as arguments, with -I, or with --list), so that their order is clear"
         )
-    from ligate.engines.local import LocalEngine
-    from ligate.progress import showing_progress
+    from ligate.runtime.engines.local import LocalEngine
+    from ligate.runtime.progress import showing_progress
     from ligate_sink.merging.merge import merge_shards
     from ligate_sink.merging.shard_lists import find_shards
 

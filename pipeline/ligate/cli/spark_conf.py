@@ -29,7 +29,7 @@ def spark_conf(
     jar: bool, style: str, schemes: tuple[str, ...], buckets: tuple[str, ...], pairs: tuple[str, ...]
 ) -> None:
     """Print the settings that give Spark or GATK ligate:// paths."""
-    from ligate_fs import spark
+    from ligate_fs.adapter import spark_conf as spark
 
     if not all("=" in pair for pair in pairs):
         raise click.BadParameter("write NAME=VALUE", param_hint="--set")

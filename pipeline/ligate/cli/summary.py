@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from ligate.measurements import RunSummary
+    from ligate.runtime.measurements import RunSummary
 
 _COUNTS = ("reads", "duplicates", "malformed_reads", "filtered_reads", "variants", "snvs", "indels")
 _LABELS = {"malformed_reads": "dropped as malformed", "filtered_reads": "not used for calling", "snvs": "SNVs"}

@@ -19,7 +19,7 @@ from ligate.reads.flags import DUPLICATE, MATE_UNMAPPED, PAIRED, SECONDARY, SUPP
 from ligate.reads.passes import total, visit_reads
 from ligate.reads.shards import Targets
 from ligate.reads.sorted_reads import SortedReads
-from ligate.work import Work
+from ligate.runtime.work import Work
 
 FLANK = 2000  # Longer than the fragments of a short-read library.
 WHOLE_FILE_SHARE = 1 / 3  # Of the genome, within an index window of the intervals.

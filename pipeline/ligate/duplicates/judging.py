@@ -13,7 +13,7 @@ from ligate.duplicates.optical import LARGEST_SET, NO_LOCATION, find_optical, pa
 from ligate.duplicates.options import DuplicateOptions
 from ligate.reads.flags import FIRST_OF_PAIR
 from ligate.reads.names import mix
-from ligate_sink.indexes.model import run_starts
+from ligate_sink.formats.indexes.model import run_starts
 
 Rows = NDArray[np.int64]
 

@@ -23,8 +23,8 @@ from ligate.reads.flags import (
     UNMAPPED,
 )
 from ligate.reads.names import mix, name_column, name_hashes
-from ligate_sink.bam_reading.layout import load_u8
-from ligate_sink.kernels import kernel
+from ligate_sink.formats.bam.layout import load_u8
+from ligate_sink.jit.kernels import kernel
 
 # Roles. A follower takes its primary's verdict; a blocker only says that a mate's 5' end lies here.
 BYSTANDER, FRAGMENT, MATE, FOLLOWER, BLOCKER = range(5)

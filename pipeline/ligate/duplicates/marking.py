@@ -19,7 +19,7 @@ from ligate.duplicates.settling import Settler
 from ligate.reads.batch import ReadBatch
 from ligate.reads.passes import PassResult, total
 from ligate.reads.sorted_reads import SortedReads
-from ligate.work import Work
+from ligate.runtime.work import Work
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from ligate.reads.shards import Shard
 from ligate.reads.tags import rewrite_tags
 from ligate_fs import Job
 from ligate_fs.errors import LigateError
-from ligate_sink.indexes.model import run_starts
+from ligate_sink.formats.indexes.model import run_starts
 
 MARK_FIELDS = ("template", "end", "flag", "role", "verdict")
 

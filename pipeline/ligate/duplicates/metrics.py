@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ligate.reads.flags import MATE_UNMAPPED, PAIRED, SECONDARY, SUPPLEMENTARY, UNMAPPED
 
 if TYPE_CHECKING:
-    from ligate_sink.bam_reading.header import BamHeader
+    from ligate_sink.formats.bam.header import BamHeader
 
 # Counts that add up over shards: by (what was counted, library), and by (histogram, size of a set).
 Tally: TypeAlias = Counter[tuple[str, int]]

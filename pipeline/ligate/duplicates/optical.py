@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate_sink.kernels import kernel, leaf
+from ligate_sink.jit.kernels import kernel, leaf
 
 NO_LOCATION = -1
 LARGEST_SET = 300_000

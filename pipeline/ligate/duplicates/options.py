@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from ligate.options import StageOptions, option
+from ligate.runtime.options import StageOptions, option
 
 
 @dataclasses.dataclass(frozen=True)

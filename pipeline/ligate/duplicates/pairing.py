@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ligate.duplicates.keys import MATE, Keys
 from ligate.reads.names import mix
-from ligate_sink.indexes.model import run_starts
+from ligate_sink.formats.indexes.model import run_starts
 
 Rows = NDArray[np.int64]
 

@@ -32,8 +32,8 @@ from ligate.reads.shards import Shard
 from ligate.reads.sorted_reads import SortedReads
 from ligate.reads.views import KEPT_BYTES
 from ligate_fs import Job
-from ligate_sink import bgzf
-from ligate_sink.bam_reading.header import MAX_CONTIGS
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.bam.header import MAX_CONTIGS
 
 # Ranges of end keys.
 Ends = tuple[int, int]

@@ -28,9 +28,9 @@ from ligate.duplicates.scanning import Findings
 from ligate.reads.batch import ReadBatch
 from ligate.reads.decoding import Decoder
 from ligate.reads.passes import total
-from ligate.work import Work
+from ligate.runtime.work import Work
 from ligate_fs import Job
-from ligate_sink import bgzf
+from ligate_sink.formats import bgzf
 
 ROWS_A_PARTITION = 500_000
 _FILES_A_TASK = 16

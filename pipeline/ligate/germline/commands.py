@@ -7,13 +7,13 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ligate import warm_up
 from ligate.bqsr.options import BqsrOptions
 from ligate.caller.options import CallerOptions
 from ligate.duplicates.options import DuplicateOptions
 from ligate.germline.running import Run, Urls
 from ligate.germline.settings import Regions, Settings
-from ligate.measurements import RunSummary
+from ligate.runtime import warm_up
+from ligate.runtime.measurements import RunSummary
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
 

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import ligate_fs
 import ligate_sink
-from ligate import checkpoints
-from ligate.engines import start_engine
-from ligate.engines.local import LocalEngine
 from ligate.germline.settings import Regions, Settings
-from ligate.measurements import Meter, ResourceSample, RunSummary, sampling
-from ligate.progress import showing_progress
-from ligate.warm_up import compile_kernels, import_modules
-from ligate.work import Work
+from ligate.runtime import checkpoints
+from ligate.runtime.engines import start_engine
+from ligate.runtime.engines.local import LocalEngine
+from ligate.runtime.measurements import Meter, ResourceSample, RunSummary, sampling
+from ligate.runtime.progress import showing_progress
+from ligate.runtime.warm_up import compile_kernels, import_modules
+from ligate.runtime.work import Work
 from ligate_fs import paths
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ligate.caller.options import CallerOptions
     from ligate.reads.sorted_reads import SortedReads
     from ligate.reference.fasta import Reference
-    from ligate_sink.output import Output
+    from ligate_sink.writing.output import Output
 
 Urls = Url | Sequence[Url]
 

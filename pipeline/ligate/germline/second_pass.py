@@ -11,10 +11,10 @@ from ligate.reads.shards import Shard
 from ligate.reads.sorted_reads import SortedReads
 from ligate.reference.checks import check_reads
 from ligate.reference.fasta import Reference
-from ligate.work import Work
-from ligate_sink.executors import Map
-from ligate_sink.output import Output
-from ligate_sink.parts import Part
+from ligate.runtime.work import Work
+from ligate_sink.writing.executors import Map
+from ligate_sink.writing.output import Output
+from ligate_sink.writing.parts import Part
 
 if TYPE_CHECKING:
     from ligate.bqsr.applying import Recalibrator

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ligate.engines.base import Engine
+from ligate.runtime.engines.base import Engine
 
 
 @dataclass(frozen=True)

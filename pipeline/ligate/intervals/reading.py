@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 import ligate_fs
-from ligate import contig_names, streams
 from ligate.intervals.spans import Intervals, Span
+from ligate.reference import contig_names
+from ligate.runtime import streams
 from ligate_fs.errors import InputError
 
 UNPLACED = "unmapped"

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate_sink.bam_reading.layout import FLAG_AT, NAME_AT, NAME_LENGTH_AT, Bytes, load_u8, load_u32
-from ligate_sink.kernels import kernel
+from ligate_sink.formats.bam.layout import FLAG_AT, NAME_AT, NAME_LENGTH_AT, Bytes, load_u8, load_u32
+from ligate_sink.jit.kernels import kernel
 
 NO_GROUP = -1
 UNKNOWN_GROUP = -2

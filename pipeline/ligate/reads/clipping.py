@@ -1,7 +1,7 @@
 """Where a read runs through its fragment into the adaptor. Positions are 0-based and `end` is exclusive."""
 
 from ligate.reads.flags import MATE_REVERSE, MATE_UNMAPPED, PAIRED, REVERSE, UNMAPPED
-from ligate_sink.kernels import leaf
+from ligate_sink.jit.kernels import leaf
 
 NO_BOUNDARY = -(2**40)
 

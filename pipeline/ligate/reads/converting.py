@@ -11,7 +11,7 @@ from ligate.reads.sam import SamFile
 from ligate.reads.shards import Targets
 from ligate.reads.sorting import sort_reads
 from ligate.reference.fasta import Reference
-from ligate.work import Work
+from ligate.runtime.work import Work
 from ligate_fs import Job
 
 Split = tuple[int, int]

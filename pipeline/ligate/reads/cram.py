@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ligate_fs
-from ligate import contig_names, streams
 from ligate.reads import htslib
 from ligate.reads.batch import UNPLACED, ReadBatch
 from ligate.reads.cram_containers import (
@@ -28,11 +27,13 @@ from ligate.reads.cram_containers import (
     parse_container,
 )
 from ligate.reads.shards import Targets
+from ligate.reference import contig_names
 from ligate.reference.fasta import Reference
+from ligate.runtime import streams
 from ligate_fs.errors import InputError
-from ligate_fs.settings import StorageOptions
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bgzf import Source
+from ligate_fs.stores.settings import StorageOptions
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bgzf import Source
 
 _LARGEST_SPLIT = 16 << 20
 _SMALLEST_SPLIT = 2 << 20

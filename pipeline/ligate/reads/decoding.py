@@ -7,8 +7,8 @@ from ligate.reads.batch import NO_GROUP, UNKNOWN_GROUP, ReadBatch
 from ligate.reads.cigar import MISMATCH, SOFT_CLIP, cigar_element, consumes_reference
 from ligate.reads.flags import UNMAPPED
 from ligate_fs.errors import InputError
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bam_reading.layout import (
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bam.layout import (
     CIGAR_COUNT_AT,
     CONTIG_AT,
     FLAG_AT,
@@ -27,8 +27,8 @@ from ligate_sink.bam_reading.layout import (
     load_u32,
     tag_end,
 )
-from ligate_sink.bam_reading.records import scan_records
-from ligate_sink.kernels import kernel, leaf
+from ligate_sink.formats.bam.records import scan_records
+from ligate_sink.jit.kernels import kernel, leaf
 
 _GROUP_TAG = int.from_bytes(b"RGZ", "little")
 _LONG_CIGAR_TAG = int.from_bytes(b"CGBI", "little")

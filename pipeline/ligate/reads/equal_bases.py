@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from ligate.reads.batch import ReadBatch
 from ligate.reads.cigar import base_code, cigar_element, consumes_read, consumes_reference, is_aligned
 from ligate_fs.errors import InputError
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bam_reading.layout import Bytes, load_u8
-from ligate_sink.kernels import kernel
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bam.layout import Bytes, load_u8
+from ligate_sink.jit.kernels import kernel
 
 if TYPE_CHECKING:
     from ligate.reference.fasta import Reference

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ligate import contig_names
+from ligate.reference import contig_names
 from ligate_fs.errors import InputError
-from ligate_sink.bam_reading.header import BamHeader
+from ligate_sink.formats.bam.header import BamHeader
 
 
 def merge_headers(headers: Sequence[BamHeader], names: Sequence[str]) -> BamHeader:

@@ -17,8 +17,8 @@ import ligate_fs
 from ligate.reads.batch import ReadBatch
 from ligate.reads.decoding import Decoder
 from ligate_fs.errors import InputError
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bam_reading.stream import read_between, read_header
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.reading.bam_stream import read_between, read_header
 
 _VIEW = """
 import sys, pysam

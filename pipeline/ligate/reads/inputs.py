@@ -20,16 +20,16 @@ from ligate.reads.sam import SamFile
 from ligate.reads.shards import SMALLEST_SHARD, Targets, smallest_shard
 from ligate.reads.sorted_reads import SortedReads
 from ligate.reads.sorting import sort_reads
-from ligate.streams import opened
-from ligate.work import Work
+from ligate.runtime.streams import opened
+from ligate.runtime.work import Work
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
-from ligate_fs.settings import StorageOptions
-from ligate_sink import bgzf
-from ligate_sink.bam_reading import stream
-from ligate_sink.bam_reading.header import MAGIC, BamHeader
-from ligate_sink.bam_reading.prefetched import Prefetched
-from ligate_sink.bgzf import Source
+from ligate_fs.stores.settings import StorageOptions
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.bam.header import MAGIC, BamHeader
+from ligate_sink.formats.bgzf import Source
+from ligate_sink.reading import bam_stream as stream
+from ligate_sink.reading.prefetched import Prefetched
 
 if TYPE_CHECKING:
     from ligate.intervals import Intervals

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate.reads.batch import PAST_ALL, UNPLACED, ReadBatch
-from ligate_sink.bgzf import Blocks, Offsets
-from ligate_sink.indexes.model import PLACE_MASK, Index, run_starts
+from ligate_sink.formats.bgzf import Blocks, Offsets
+from ligate_sink.formats.indexes.model import PLACE_MASK, Index, run_starts
 
 UNKNOWN_REACH = PAST_ALL + 1
 

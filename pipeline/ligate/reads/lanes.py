@@ -10,8 +10,8 @@ from ligate.reads.batch import PAST_ALL, UNPLACED, ReadBatch
 from ligate.reads.decoding import Decoder
 from ligate.reads.landmarks import Landmarks, Surveyor
 from ligate_fs.errors import InputError
-from ligate_sink.bam_reading.stream import Records, RecordStream
-from ligate_sink.bgzf import Source
+from ligate_sink.formats.bgzf import Source
+from ligate_sink.reading.bam_stream import Records, RecordStream
 
 
 @dataclasses.dataclass(frozen=True)

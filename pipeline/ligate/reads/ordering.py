@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from ligate.reads.batch import ReadBatch
 from ligate.reads.flags import DUPLICATE, REVERSE
-from ligate_sink.bam_reading.layout import LENGTH_AT, NAME_AT, Bytes, load_u8, load_u32
-from ligate_sink.kernels import kernel, leaf
+from ligate_sink.formats.bam.layout import LENGTH_AT, NAME_AT, Bytes, load_u8, load_u32
+from ligate_sink.jit.kernels import kernel, leaf
 
 
 def order_ties(batch: ReadBatch, keys: NDArray[np.int64]) -> ReadBatch:

@@ -9,7 +9,7 @@ from ligate.reads.batch import ReadBatch
 from ligate.reads.landmarks import Survey
 from ligate.reads.shards import Shard
 from ligate.reads.sorted_reads import SortedReads
-from ligate.work import Work
+from ligate.runtime.work import Work
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from ligate.reads import htslib
 from ligate.reads.batch import ReadBatch
 from ligate_fs.errors import InputError
-from ligate_sink import text
-from ligate_sink.bam_reading.header import MAX_TEXT_BYTES, BamHeader
-from ligate_sink.bgzf import Source
+from ligate_sink.formats.bam.header import MAX_TEXT_BYTES, BamHeader
+from ligate_sink.formats.bgzf import Source
+from ligate_sink.reading import text
 
 _TEXT_AT_ONCE = 128 << 20
 _SMALLEST_SPLIT = 8 << 20

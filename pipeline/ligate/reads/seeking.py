@@ -13,15 +13,15 @@ from ligate.reads.batch import UNPLACED, ReadBatch, place_of
 from ligate.reads.decoding import Decoder
 from ligate.reads.landmarks import UNKNOWN_REACH, Landmarks
 from ligate.reads.lanes import out_of_order
-from ligate.work import Work
+from ligate.runtime.work import Work
 from ligate_fs.errors import InputError
-from ligate_fs.settings import StorageOptions
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bam_reading.layout import MAPQ_AT
-from ligate_sink.bam_reading.splitting import records_near
-from ligate_sink.bam_reading.stream import Records, inflated_from
-from ligate_sink.bgzf import Source
-from ligate_sink.indexes import Index, find_index
+from ligate_fs.stores.settings import StorageOptions
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bam.layout import MAPQ_AT
+from ligate_sink.formats.bgzf import Source
+from ligate_sink.formats.indexes import Index, find_index
+from ligate_sink.reading.bam_splitting import records_near
+from ligate_sink.reading.bam_stream import Records, inflated_from
 
 T = TypeVar("T")
 

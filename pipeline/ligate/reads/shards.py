@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ligate.reads.batch import PAST_ALL, UNPLACED, ReadBatch, place_of
 from ligate.reads.landmarks import Landmarks, distinct
 from ligate.reads.lanes import Lane
-from ligate_sink.bgzf import Offsets
+from ligate_sink.formats.bgzf import Offsets
 
 Span = tuple[int, int, int]
 

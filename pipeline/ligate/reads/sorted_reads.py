@@ -13,7 +13,7 @@ from ligate.reads.landmarks import Survey, Surveyor, join_surveys
 from ligate.reads.lanes import Lane, LaneScan, merge_scans
 from ligate.reads.shards import Shard, Targets, cuts_at, make_shards, plan_cuts, smallest_shard
 from ligate.reads.views import Prepare, ShardView
-from ligate_sink.bam_reading.header import BamHeader
+from ligate_sink.formats.bam.header import BamHeader
 
 if TYPE_CHECKING:
     from ligate.reference.fasta import Reference

@@ -14,11 +14,11 @@ from ligate.reads.names import name_hashes
 from ligate.reads.ordering import order_ties
 from ligate.reads.seeking import probe
 from ligate.reads.staging import Part, scratch_level, sorted_lane, stage_reads
-from ligate.work import Work
+from ligate.runtime.work import Work
 from ligate_fs import Job
-from ligate_sink import bgzf
-from ligate_sink.bam_reading.stream import Records, read_between
-from ligate_sink.bgzf import Offsets, Source
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.bgzf import Offsets, Source
+from ligate_sink.reading.bam_stream import Records, read_between
 
 # Sizes of inflated data.
 PARTITION_BYTES = 256 << 20

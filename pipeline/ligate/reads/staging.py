@@ -11,8 +11,8 @@ from ligate.reads.batch import ReadBatch
 from ligate.reads.landmarks import Survey, Surveyor, join_surveys
 from ligate.reads.lanes import Lane
 from ligate_fs import Job, Piece
-from ligate_fs.sources import Source
-from ligate_sink import bgzf
+from ligate_fs.objects.sources import Source
+from ligate_sink.formats import bgzf
 
 _LARGEST_UNCOMPRESSED = 2 << 30
 _LANDMARK_SPACING = 1 << 19

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate.reads.batch import ReadBatch, gather_ranges
-from ligate_sink.bam_reading.layout import Bytes, load_u16, load_u32, tag_end
-from ligate_sink.kernels import kernel
+from ligate_sink.formats.bam.layout import Bytes, load_u16, load_u32, tag_end
+from ligate_sink.jit.kernels import kernel
 
 
 def rewrite_tags(

@@ -7,9 +7,9 @@ from ligate.reads.batch import NO_GROUP, ReadBatch
 from ligate.reads.cigar import SKIP, cigar_element, consumes_read
 from ligate.reads.flags import UNMAPPED
 from ligate_fs.errors import InputError
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.bam_reading.layout import load_u8
-from ligate_sink.kernels import kernel
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bam.layout import load_u8
+from ligate_sink.jit.kernels import kernel
 
 
 def well_formed(batch: ReadBatch, header: BamHeader) -> NDArray[np.bool_]:

@@ -11,7 +11,7 @@ from ligate.reads.landmarks import Surveyor
 from ligate.reads.ordering import order_ties
 from ligate.reads.shards import Shard
 from ligate.reads.validity import require_groups, well_formed
-from ligate_sink.bgzf import Offsets
+from ligate_sink.formats.bgzf import Offsets
 
 if TYPE_CHECKING:
     from ligate.reads.sorted_reads import SortedReads

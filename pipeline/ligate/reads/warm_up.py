@@ -10,7 +10,7 @@ from ligate.reads.equal_bases import fill_equals, spell_out
 from ligate.reads.ordering import order_ties
 from ligate.reads.tags import rewrite_tags
 from ligate.reads.validity import well_formed
-from ligate_sink.bam_reading.header import BamHeader
+from ligate_sink.formats.bam.header import BamHeader
 
 _UNPLACED_READ = struct.pack("<iiiB5xHiiii2s", 34, -1, -1, 2, 4, 0, -1, -1, 0, b"r")
 

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ligate import contig_names
 from ligate.reads.cigar import BASE_LETTERS
 from ligate.reads.flags import SECONDARY, UNMAPPED
+from ligate.reference import contig_names
 from ligate.reference.fasta import Reference
 from ligate_fs.errors import InputError
 
 if TYPE_CHECKING:
     from ligate.reads.batch import ReadBatch
-    from ligate_sink.bam_reading.header import BamHeader
+    from ligate_sink.formats.bam.header import BamHeader
 
 # Unrelated sequence differs at three bases in four; the noisiest real alignments at about one in four.
 _ABSURD_SHARE = 0.5

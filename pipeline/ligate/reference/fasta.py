@@ -9,16 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ligate_fs
-from ligate import contig_names
-from ligate.reference import layout
+from ligate.reference import contig_names, layout
 from ligate.reference.layout import Contig
 from ligate.reference.text import Text, bgzf_text
-from ligate.streams import InMemory, opened
+from ligate.runtime.streams import InMemory, opened
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
-from ligate_fs.settings import StorageOptions
-from ligate_sink.bgzf import Source
-from ligate_sink.text import all_text, compression
+from ligate_fs.stores.settings import StorageOptions
+from ligate_sink.formats.bgzf import Source
+from ligate_sink.reading.text import all_text, compression
 
 if TYPE_CHECKING:
     from ligate_fs import Job

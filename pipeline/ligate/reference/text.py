@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate_fs.errors import InputError
-from ligate_sink import bgzf
+from ligate_sink.formats import bgzf
 
 _PAGE = 256 << 10
 _PAGES_KEPT = 64

@@ -5,9 +5,9 @@ import importlib.metadata
 from datetime import UTC, datetime
 from typing import Any
 
-from ligate.measurements import RunSummary, Stage, Usage
 from ligate.report.prices import Prices
 from ligate.report.projection import project_genome
+from ligate.runtime.measurements import RunSummary, Stage, Usage
 from ligate_fs import Traffic
 
 VERSION = 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import ligate_fs
-from ligate import streams
+from ligate.runtime import streams
 from ligate_fs.errors import InputError
 
 VERSION = 1

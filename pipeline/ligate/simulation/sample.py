@@ -9,10 +9,10 @@ import numpy as np
 from ligate.simulation.genome import Bases, Variant, build_haplotype, draw_contig, draw_variants, letters
 from ligate.simulation.sequencing import READ_GROUP, Records, sequence_contig
 from ligate_fs.errors import InputError
-from ligate_sink import bgzf
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.indexes.building import build_index, merge_indexes
-from ligate_sink.indexes.writing import encode_bai
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.indexes.building import build_index, merge_indexes
+from ligate_sink.formats.indexes.writing import encode_bai
 
 _KNOWN_SHARE = 0.92
 _LINE = 60

@@ -3,9 +3,9 @@
 import functools
 from typing import TYPE_CHECKING
 
-from ligate.concordance import Allele, Region, Score, compare, read_alleles
 from ligate.intervals import read_intervals
 from ligate.intervals.spans import Intervals
+from ligate.qc.concordance import Allele, Region, Score, compare, read_alleles
 from ligate.reference.fasta import Reference, open_reference
 from ligate.tune.pipeline_file import locate
 from ligate.tune.records import Reader

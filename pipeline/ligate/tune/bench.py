@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import ligate_fs
-from ligate.engines.base import Engine
-from ligate.engines.local import LocalEngine
 from ligate.germline.running import Run
 from ligate.germline.settings import Regions, Settings
+from ligate.runtime.engines.base import Engine
+from ligate.runtime.engines.local import LocalEngine
 from ligate.tune import outputs
 from ligate.tune.cutting import Rules, cut
 from ligate.tune.datasets import Dataset, Part
@@ -25,7 +25,7 @@ from ligate_fs.errors import InputError
 
 if TYPE_CHECKING:
     from ligate.tune.runner import Runner
-    from ligate_fs.sources import Source
+    from ligate_fs.objects.sources import Source
 
 T = TypeVar("T")
 R = TypeVar("R")

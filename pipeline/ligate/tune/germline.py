@@ -9,11 +9,11 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ligate import checkpoints, warm_up
 from ligate.caller.options import GENOTYPING_OPTIONS
 from ligate.germline import commands
 from ligate.germline.settings import Regions
 from ligate.reference.fasta import Reference, open_reference
+from ligate.runtime import checkpoints, warm_up
 from ligate.tune import steps
 from ligate.tune.bench import Bench, engine_for
 from ligate.tune.cutting import Rules, cut
@@ -26,7 +26,7 @@ from ligate.tune.piping import reader_of
 from ligate.tune.plan import BoundStage
 from ligate.tune.steps import Outcome, Worker
 from ligate.tune.store import Store
-from ligate_sink.bam_reading.header import BamHeader
+from ligate_sink.formats.bam.header import BamHeader
 
 if TYPE_CHECKING:
     from ligate.caller.calling import Caller

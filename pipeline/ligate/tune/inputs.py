@@ -139,7 +139,7 @@ class Input:
             and (url.startswith(STORE_SCHEMES) or os.path.isfile(url))
         ):
             import ligate_fs
-            from ligate_sink import bgzf
+            from ligate_sink.formats import bgzf
 
             bgzf.require_end_block(ligate_fs.open_source(url, self._fingerprints.storage_options))
         if kind == "bam" and not head.startswith(GZIP_MAGIC):

@@ -16,7 +16,7 @@ def pieces(store: Store, data: Dataset, level: int = _FILE_LEVEL) -> Iterator[Bl
     if not data.inflated:
         yield from data.content
         return
-    from ligate_sink import bgzf
+    from ligate_sink.formats import bgzf
 
     for blob in data.content:
         yield bgzf.deflate(store.read(blob), level)[0].tobytes()

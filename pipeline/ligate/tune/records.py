@@ -108,7 +108,7 @@ def _sums(reader: Reader) -> Counter[bytes]:
 
 
 def _bam_line(record: bytes, header: bytes) -> str:
-    from ligate_sink.bam_reading.header import BamHeader
+    from ligate_sink.formats.bam.header import BamHeader
 
     contig, start, name_size, mapq, _, cigar_count, flag, length = struct.unpack_from("<iiBBHHHi", record, 4)
     decoded = BamHeader.decode(header, "the stage's output")

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ligate import warm_up
 from ligate.germline.running import Run
 from ligate.germline.second_pass import SecondPass
 from ligate.germline.settings import Regions
 from ligate.intervals import Intervals
 from ligate.reads.batch import ReadBatch
 from ligate.reads.passes import visit_reads
+from ligate.runtime import warm_up
 from ligate.tune import steps
 from ligate.tune.bench import Bench
 from ligate.tune.datasets import Dataset, key_of

@@ -176,7 +176,7 @@ def _lengths(kind: str, record: bytes) -> list[int]:
 
 
 def _variants(text: bytes) -> Iterator[tuple[str, int]]:
-    from ligate.concordance import read_alleles
+    from ligate.qc.concordance import read_alleles
 
     for allele in read_alleles(text):
         yield (_SNVS if allele.is_snv else _INDELS), 1

@@ -12,7 +12,7 @@ from ligate_fs.errors import InputError
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-    from ligate.engines.base import Engine
+    from ligate.runtime.engines.base import Engine
     from ligate.tune.stopping import Stop
 
 T = TypeVar("T")
@@ -73,7 +73,7 @@ class Workers:
         return self._engine
 
     def _start(self) -> "Engine":
-        from ligate.engines import start_engine
+        from ligate.runtime.engines import start_engine
 
         given = self._resources
         return self._cleanup.enter_context(start_engine(given.workers, given.spark, given.spark_conf))

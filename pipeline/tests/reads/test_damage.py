@@ -14,7 +14,7 @@ from ligate.duplicates.marking import find_duplicates
 from ligate.duplicates.options import DuplicateOptions
 from ligate.reads.inputs import open_reads
 from ligate_fs.errors import InputError
-from ligate_sink import bgzf
+from ligate_sink.formats import bgzf
 
 ROUNDS = int(os.environ.get("LIGATE_FUZZ_ROUNDS", "150"))
 EXTREMES = [b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f", b"\0\0\0\x80", b"\0\0\0\0", b"\0", b"\xff", b"B", b"Z", b"CGBI"]

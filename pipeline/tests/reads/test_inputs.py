@@ -29,8 +29,8 @@ from ligate.reads.shards import Targets
 from ligate.reads.tags import rewrite_tags
 from ligate.reference.fasta import open_reference
 from ligate_fs.errors import InputError
-from ligate_sink import bgzf
-from ligate_sink.bam_reading import stream
+from ligate_sink.formats import bgzf
+from ligate_sink.reading import bam_stream as stream
 
 SAM = tangled_sam(5, molecules=2500, stretch=3000)
 HEAD = [line for line in SAM.splitlines(keepends=True) if line[0] == "@"]

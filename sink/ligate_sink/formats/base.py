@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Protocol
 
-from ligate_sink.bgzf import Buffer
-from ligate_sink.records import Records
+from ligate_sink.formats.bgzf import Buffer
+from ligate_sink.formats.records import Records
 
 
 class Format(Protocol):

@@ -8,15 +8,15 @@ import numpy as np
 
 import ligate_fs
 from ligate_fs.errors import InputError
-from ligate_sink import bgzf
-from ligate_sink.bgzf import Buffer, Offsets
-from ligate_sink.formats.bam import BamFormat
-from ligate_sink.formats.vcf import VcfFormat
-from ligate_sink.indexes import Index
-from ligate_sink.indexes.model import WINDOW_SHIFT
-from ligate_sink.inputs import InputFile
-from ligate_sink.parts import Ledger, Part
-from ligate_sink.records import UNPLACED, Records, Stretch
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.bam.format import BamFormat
+from ligate_sink.formats.bgzf import Buffer, Offsets
+from ligate_sink.formats.indexes import Index
+from ligate_sink.formats.indexes.model import WINDOW_SHIFT
+from ligate_sink.formats.records import UNPLACED, Records, Stretch
+from ligate_sink.formats.vcf.format import VcfFormat
+from ligate_sink.reading.inputs import InputFile
+from ligate_sink.writing.parts import Ledger, Part
 
 _SCAN_BYTES = 2 << 20
 _TIES = 64

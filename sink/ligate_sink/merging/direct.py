@@ -8,8 +8,8 @@ joined in the usual way.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ligate_fs.job_join import OpenJoin, Receipt
-from ligate_fs.planner import Rules
+from ligate_fs.jobs.join import OpenJoin, Receipt
+from ligate_fs.operations.planner import Rules
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from typing import Any
 
 from ligate_fs.errors import InputError
-from ligate_sink.bam_reading.header import BamHeader
-from ligate_sink.formats.bam import BamFormat
-from ligate_sink.formats.vcf import VcfFormat, definition
+from ligate_sink.formats.bam.format import BamFormat
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.vcf.format import VcfFormat, definition
 
 # Definitions of one ID may differ in wording, but not in these.
 _BINDING_FIELDS = {"INFO": ("Number", "Type"), "FORMAT": ("Number", "Type"), "contig": ("length", "md5")}

@@ -7,21 +7,21 @@ from dataclasses import replace
 from typing import Any
 
 from ligate_fs import paths
-from ligate_fs.planner import Rules
-from ligate_sink import urls
-from ligate_sink.executors import as_map, map_in_batches, thread_map
+from ligate_fs.operations.planner import Rules
 from ligate_sink.formats.base import Format
-from ligate_sink.index_plan import IndexChoice, IndexPlan
-from ligate_sink.inputs import InputFile
+from ligate_sink.formats.records import UNPLACED, Order, UnsortedError
 from ligate_sink.merging.bodies import Seam
 from ligate_sink.merging.direct import Direct
 from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.merging.shard_lists import Found, find_shards
 from ligate_sink.merging.shards import ShardReader, Stored
-from ligate_sink.output import Output, Written
-from ligate_sink.parts import Part
-from ligate_sink.records import UNPLACED, Order, UnsortedError
-from ligate_sink.writing import ending, start_job
+from ligate_sink.reading.inputs import InputFile
+from ligate_sink.writing import urls
+from ligate_sink.writing.executors import as_map, map_in_batches, thread_map
+from ligate_sink.writing.index_plan import IndexChoice, IndexPlan
+from ligate_sink.writing.jobs import ending, start_job
+from ligate_sink.writing.output import Output, Written
+from ligate_sink.writing.parts import Part
 
 _GROUP_BYTES = 12 << 20
 _GROUP_SHARDS = 256

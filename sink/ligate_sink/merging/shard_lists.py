@@ -12,9 +12,9 @@ from typing import Any
 import ligate_fs
 from ligate_fs import Source, paths
 from ligate_fs.errors import InputError, path_error
-from ligate_sink.folders import CURRENT, SHARD_NAME, SUCCESS, current_files, is_vouched_for
-from ligate_sink.indexes.reading import index_urls
-from ligate_sink.urls import absolute
+from ligate_sink.formats.indexes.reading import index_urls
+from ligate_sink.writing.folders import CURRENT, SHARD_NAME, SUCCESS, current_files, is_vouched_for
+from ligate_sink.writing.urls import absolute
 
 MAX_LIST_BYTES = 64 << 20
 _DATA_ENDINGS = (".vcf", ".gvcf", ".gz", ".bgz", ".bgzf", ".bam")

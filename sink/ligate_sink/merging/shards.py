@@ -11,15 +11,15 @@ from typing import TypeAlias
 
 import ligate_fs
 from ligate_fs.errors import InputError
-from ligate_fs.job_join import Receipt
-from ligate_sink import bgzf
-from ligate_sink.bgzf import Buffer, Source
-from ligate_sink.formats.bam import BamFormat
-from ligate_sink.indexes import parse_index
-from ligate_sink.inputs import CutRecordError, InputFile
+from ligate_fs.jobs.join import Receipt
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.bam.format import BamFormat
+from ligate_sink.formats.bgzf import Buffer, Source
+from ligate_sink.formats.indexes import parse_index
 from ligate_sink.merging.bodies import Body, Seam, Shard, by_index, by_scan
 from ligate_sink.merging.direct import Direct
-from ligate_sink.parts import stage_part
+from ligate_sink.reading.inputs import CutRecordError, InputFile
+from ligate_sink.writing.parts import stage_part
 
 _EDGE = 1 << 18  # how much of each end of a shard is fetched at once
 SMALL_SHARD = 2 * _EDGE
@@ -75,7 +75,7 @@ class ShardReader:
         if file.compression == "bgzf":
             bgzf.require_end_block(edges)
         if file.compression == "bgzf" and self.compressed:
-            from ligate_sink.vcf_lines import UntidyError
+            from ligate_sink.formats.vcf.lines import UntidyError
 
             body = Body(file, source)
             if index:

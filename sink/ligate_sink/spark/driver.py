@@ -17,7 +17,7 @@ from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ligate_sink.executors import Map, as_map, thread_map
+from ligate_sink.writing.executors import Map, as_map, thread_map
 
 R = TypeVar("R")
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from py4j.protocol import Py4JError
 
-from ligate_sink.records import UNPLACED
-from ligate_sink.regions import FAR, Region
+from ligate_sink.formats.records import UNPLACED
+from ligate_sink.formats.regions import FAR, Region
 from ligate_sink.spark.options import WITHIN
 
 _MAX_BOUNDS = 100_000

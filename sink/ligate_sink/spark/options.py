@@ -9,7 +9,7 @@ from typing import Any
 
 import ligate_fs
 from ligate_fs.errors import InputError
-from ligate_sink.inputs import InputFile
+from ligate_sink.reading.inputs import InputFile
 
 HEADER_KEY = "ligate.header.v1"
 """The column metadata in which a header travels from a read to a write."""

@@ -11,14 +11,14 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from ligate_fs.errors import InputError
-from ligate_sink import bgzf
-from ligate_sink.executors import thread_map
-from ligate_sink.inputs import InputFile
+from ligate_sink.formats import bgzf
+from ligate_sink.formats.regions import Region, parse_regions
 from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.merging.shard_lists import find_shards
-from ligate_sink.regions import Region, parse_regions
+from ligate_sink.reading.inputs import InputFile
+from ligate_sink.reading.splits import SPLIT_BYTES, Split, checked_index, plan_splits, read_split
 from ligate_sink.spark.options import WITHIN, Options, header_metadata
-from ligate_sink.splits import SPLIT_BYTES, Split, checked_index, plan_splits, read_split
+from ligate_sink.writing.executors import thread_map
 
 
 class Reader(DataSourceReader):
@@ -54,7 +54,8 @@ class Reader(DataSourceReader):
             self._splits += [(number, split) for split in plan_splits(file, size, self._regions, index)]
 
     def schema(self) -> StructType:
-        from ligate_sink.conversion import bam_table, vcf_table
+        from ligate_sink.formats.bam import table as bam_table
+        from ligate_sink.formats.vcf import table as vcf_table
 
         table, column = (bam_table, "rname") if self._header.kind == "BAM" else (vcf_table, "chrom")
         schema: StructType = from_arrow_schema(table.SCHEMA)

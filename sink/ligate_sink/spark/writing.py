@@ -10,15 +10,15 @@ from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 
 from ligate_fs import find_sources, list_sources
 from ligate_fs.errors import path_error
-from ligate_sink import urls
-from ligate_sink.executors import Map
-from ligate_sink.formats.bam import BamFormat
-from ligate_sink.formats.vcf import VcfFormat
-from ligate_sink.output import Output
-from ligate_sink.parts import Part
+from ligate_sink.formats.bam.format import BamFormat
+from ligate_sink.formats.vcf.format import VcfFormat
 from ligate_sink.spark.driver import Driver
 from ligate_sink.spark.options import Options
-from ligate_sink.writing import ending, start_job
+from ligate_sink.writing import urls
+from ligate_sink.writing.executors import Map
+from ligate_sink.writing.jobs import ending, start_job
+from ligate_sink.writing.output import Output
+from ligate_sink.writing.parts import Part
 
 
 @dataclass

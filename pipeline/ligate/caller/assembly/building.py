@@ -4,7 +4,7 @@ from ligate.caller.assembly.graph import NONE, Records, set_edge, set_vertex
 from ligate.caller.assembly.kmers import REPEATED, number_reads, number_reference
 from ligate.caller.sequences import Bytes, Ints, common_length
 from ligate.caller.simd import clear
-from ligate_sink.kernels import kernel, leaf
+from ligate_sink.jit.kernels import kernel, leaf
 
 
 @kernel

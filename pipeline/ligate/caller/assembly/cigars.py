@@ -8,7 +8,7 @@ from ligate.caller.left_align import left_align
 from ligate.caller.sequences import Bytes, Cigar, Indices, split_element
 from ligate.caller.smith_waterman import HAPLOTYPE_TO_REFERENCE, Aligner
 from ligate.reads.cigar import DELETION, INSERTION, MATCH, SOFT_CLIP
-from ligate_sink.kernels import kernel
+from ligate_sink.jit.kernels import kernel
 
 _FLANK = 10  # Ns on both sides pin the ends together
 

@@ -6,7 +6,7 @@ from ligate.caller.assembly.graph import NONE, Records, set_edge, set_vertex
 from ligate.caller.sequences import Bytes, Cigar, Ints, split_element
 from ligate.caller.smith_waterman import Scoring, align_pair, cigar_room
 from ligate.reads.cigar import DELETION, INSERTION, MATCH
-from ligate_sink.kernels import kernel, leaf
+from ligate_sink.jit.kernels import kernel, leaf
 
 _MOST_ELEMENTS = 3
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate_sink.kernels import leaf
+from ligate_sink.jit.kernels import leaf
 
 Records = NDArray[Any]
 

@@ -9,7 +9,7 @@ import numpy as np
 from ligate.caller.assembly.graph import NONE, Records
 from ligate.caller.sequences import BYTE_LANES, Bytes, Indices, Ints, common_length, load_bytes
 from ligate.caller.simd import clear, copy, equal_bits, less_bits, lowest_bit, splat
-from ligate_sink.kernels import kernel, leaf
+from ligate_sink.jit.kernels import kernel, leaf
 
 STRETCH = np.dtype(
     [

@@ -9,7 +9,7 @@ from ligate.caller.assembly.graph import NONE, Records
 from ligate.caller.assembly.pruning import sort_backwards
 from ligate.caller.sequences import Bytes, Ints
 from ligate.caller.simd import copy
-from ligate_sink.kernels import kernel, leaf
+from ligate_sink.jit.kernels import kernel, leaf
 
 
 @kernel

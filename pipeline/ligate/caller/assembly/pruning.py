@@ -3,7 +3,7 @@
 from ligate.caller.assembly.graph import NONE, Records, set_edge, set_vertex
 from ligate.caller.assembly.kmers import REPEATED
 from ligate.caller.sequences import Ints
-from ligate_sink.kernels import kernel, leaf
+from ligate_sink.jit.kernels import kernel, leaf
 
 _QUEUED, _SURVIVES = 1, 2
 

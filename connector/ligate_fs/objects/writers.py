@@ -1,0 +1,159 @@
+"""Writing an object whose size is not known beforehand."""
+
+import asyncio
+import errno
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ligate_fs import paths
+from ligate_fs.errors import path_error
+from ligate_fs.loop import cancel
+from ligate_fs.objects import manifests, uploads
+from ligate_fs.objects.entries import check_writable
+from ligate_fs.objects.pieces import Piece, read_pieces
+from ligate_fs.objects.records import Lease
+from ligate_fs.operations.planner import plan_join
+from ligate_fs.stores.store import Buffer
+
+if TYPE_CHECKING:
+    from ligate_fs.stores.s3.client import Client
+
+_MOST_IN_FLIGHT = 256 << 20
+
+
+class ObjectWriter:
+    """Gathers bytes into parts and uploads several at once. A short file is one PUT. Nothing shows until `finish`."""
+
+    def __init__(
+        self,
+        client: "Client",
+        path: str,
+        *,
+        expect: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        replaces_manifest: bool = False,
+    ) -> None:
+        check_writable(path)
+        self.path = path
+        self.size = 0
+        self._client, self._expect, self._headers = client, expect, headers
+        self._replaces_manifest = replaces_manifest
+        self._waiting: deque[memoryview] = deque()
+        self._waiting_size = 0
+        self._in_flight_limit = uploads.FETCH_MEMORY
+        self._upload: tuple[uploads.Upload, Lease] | None = None
+        self._etags: list[str] = []
+        self._sending: dict[asyncio.Task[None], int] = {}
+
+    def add(self, data: bytes | memoryview) -> bool:
+        """Take bytes that will not change. Needs no event loop; true means that it is time to `drain`."""
+        if data:
+            self._waiting.append(memoryview(data))
+            self._waiting_size += len(data)
+            self.size += len(data)
+            # Bytes that are in memory already cost nothing more while they are under way.
+            self._in_flight_limit = max(self._in_flight_limit, min(len(data), _MOST_IN_FLIGHT))
+        return self._waiting_size > self._part_size()
+
+    def _part_size(self) -> int:
+        """Doubles after each tenth of the parts allowed, so that 10,000 parts hold 8 TB where sizes may differ."""
+        rules = self._client.rules
+        roomy = self._in_flight_limit > _MOST_IN_FLIGHT // 2
+        doublings = 0 if rules.equal_parts else max(len(self._etags) * 10 // rules.max_parts, roomy)
+        return min(max(rules.upload_part, rules.min_part) << doublings, rules.max_part)
+
+    async def start_from(self, pieces: Sequence[Piece]) -> None:
+        """Begin with existing bytes, as an append does. The store copies all that it can."""
+        rules = self._client.rules
+        # One byte more stands for what is to come, so the last part is the one that it has to share.
+        *whole, shared = plan_join([piece.length for piece in pieces] + [1], rules)
+        tasks = uploads.tasks_of(whole, pieces)
+        if tasks:
+            self._etags = await (await self._begun()).run_all(self._client, tasks)
+            self.size = sum(task.size for task in tasks)
+        tail = [pieces[span.source].cut(span.start, span.length) for span in shared.spans[:-1]]
+        self.add(await read_pieces(self._client.settings, tail))
+
+    async def drain(self) -> None:
+        while self._waiting_size > self._part_size():
+            await self._send(self._take(self._part_size()))
+
+    def _take(self, size: int) -> list[Buffer]:
+        taken: list[Buffer] = []
+        self._waiting_size -= size
+        while size:
+            view = self._waiting.popleft()
+            if len(view) > size:
+                self._waiting.appendleft(view[size:])
+            taken.append(view[:size])
+            size -= len(taken[-1])
+        return [b"".join(taken)] if len(taken) > 256 else taken
+
+    async def _begin(self) -> tuple[uploads.Upload, Lease]:
+        return await uploads.begin(self._client, self.path, self._headers)
+
+    async def _begun(self) -> uploads.Upload:
+        self._upload = self._upload or await self._begin()
+        return self._upload[0]
+
+    async def _send(self, body: list[Buffer]) -> None:
+        upload, size = await self._begun(), sum(map(len, body))
+        if len(self._etags) == self._client.rules.max_parts:
+            raise path_error(errno.EFBIG, paths.to_url(self.path), "the stream is too long for this store's parts")
+        await self._wait_until(self._in_flight_limit - size)
+        self._etags.append("")
+        number = len(self._etags)
+
+        async def send() -> None:
+            self._etags[number - 1] = await upload.put_part(self._client, number, body)
+
+        self._sending[asyncio.create_task(send())] = size
+
+    async def _wait_until(self, bytes_in_flight: int) -> None:
+        while self._sending and sum(self._sending.values()) > bytes_in_flight:
+            done, _ = await asyncio.wait(self._sending, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+                del self._sending[task]
+
+    async def _send_rest(self) -> tuple[uploads.Upload, Lease]:
+        await self.drain()
+        if self._waiting_size or not self._etags:
+            await self._send(self._take(self._waiting_size))
+        await self._wait_until(-1)
+        assert self._upload
+        return self._upload
+
+    async def finish(self) -> str:
+        """Publish the object and return its ETag. A failure leaves nothing behind."""
+        try:
+            return await self._publish()
+        except BaseException:
+            await self.abort()
+            raise
+
+    async def _publish(self) -> str:
+        client = self._client
+        await self.drain()
+        if self._upload is None:
+            body = self._take(self._waiting_size)
+            write = client.put(self.path, body, expect=self._expect, headers=self._headers)
+            if self._replaces_manifest or self.path in client.manifests_seen:
+                return await manifests.replacing(client, self.path, write)
+            return await write
+        upload, lease = await self._send_rest()
+        etag = await manifests.replacing(client, self.path, upload.complete(client, self._etags, self._expect))
+        self._upload = None
+        with suppress(PermissionError):
+            await lease.drop()
+        return etag
+
+    async def abort(self) -> None:
+        await cancel(self._sending)
+        self._sending.clear()
+        self._waiting.clear()
+        if self._upload:
+            upload, self._upload = self._upload, None
+            await uploads.abandon(self._client, *upload)

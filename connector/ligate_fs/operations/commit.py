@@ -1,0 +1,187 @@
+"""Commit without rename.
+
+A file that a task writes under Hadoop's attempt path is a multipart upload to its final key, left incomplete. A small
+stand-in at the attempt path holds the upload's id. Renames move the stand-in, and the rename that reaches the final
+key completes the upload. Each attempt has its own upload, so no client ever sees one that was not committed.
+"""
+
+import asyncio
+import errno
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from ligate_fs import paths
+from ligate_fs.errors import InputError, StoreError
+from ligate_fs.loop import each
+from ligate_fs.objects import records, uploads
+from ligate_fs.objects.entries import MARK, Entry, stand_in_key
+from ligate_fs.objects.writers import ObjectWriter
+from ligate_fs.stores.store import ABSENT
+
+if TYPE_CHECKING:
+    from ligate_fs.stores.s3.client import Client
+
+_TASK = re.compile(r"(.+)/_temporary/\d+/(?:_temporary/(attempt_[^/]+)|task_[^/]+)(/.+)?", re.DOTALL)
+_SPARK_STAGING = re.compile(r"(.+)/\.spark-staging-[^/]+(/.+)?", re.DOTALL)
+_JOB = re.compile(r"(.+)/_temporary/\d+", re.DOTALL)
+_REMEMBERED = 100_000
+
+
+def final_path(path: str) -> str | None:
+    """Where the committer will put what is at this path, or None if it is no committer's."""
+    task = _TASK.fullmatch(path) if "/_temporary/" in path else None
+    committed = task[1] + (task[3] or "") if task else path
+    # For a dynamic partition overwrite, Spark commits into a folder that it then empties into the output.
+    if "/.spark-staging-" in committed and (staged := _SPARK_STAGING.fullmatch(committed)):
+        return staged[1] + (staged[2] or "")
+    return committed if task else None
+
+
+def attempt_of(path: str) -> str | None:
+    """The name of the task attempt whose folder this file is in."""
+    task = _TASK.fullmatch(path)
+    return task[2] if task and task[3] else None
+
+
+def task_folder(path: str) -> str:
+    """The folder of the attempt or committed task that this path is in, or "" if there is none."""
+    task = _TASK.fullmatch(path)
+    return path.removesuffix(task[3] or "") if task else ""
+
+
+def is_task_folder(path: str) -> bool:
+    return task_folder(path) == path
+
+
+def output_of_job(path: str) -> str | None:
+    """The output folder, if this is the folder in which a job gathers its committed tasks."""
+    job = _JOB.fullmatch(path)
+    return job[1] if job else None
+
+
+def follows_commit(source: str, destination: str) -> bool:
+    """Whether this rename is a step on the way that was inferred for the source."""
+    final = final_path(source)
+    return final is not None and final in (destination, final_path(destination))
+
+
+def check_move(source: str, destination: str) -> None:
+    if not follows_commit(source, destination):
+        cause = (
+            f"this uncommitted task output can only become {paths.to_url(final_path(source) or '')}, "
+            f"not {paths.to_url(destination)}; turn direct commit off for jobs that move it elsewhere"
+        )
+        raise StoreError(errno.EXDEV, cause, paths.to_url(source))
+
+
+class AttemptWriter(ObjectWriter):
+    """Ends by recording its upload in place of completing it."""
+
+    def __init__(self, client: "Client", path: str, old: Entry | None, on_close: Callable[[Entry], None]) -> None:
+        super().__init__(client, path)
+        self._old, self._on_close = old, on_close
+        self._final = final_path(path) or path
+
+    async def _begin(self) -> tuple[uploads.Upload, records.Lease]:
+        return await uploads.begin(self._client, self._final, beside=self.path, seconds=records.UNRENEWED_SECONDS)
+
+    async def _record(self, key: str, upload: uploads.Upload, etags: list[str], leases: list[str]) -> Entry:
+        record = {
+            "path": upload.path,
+            "upload": upload.id,
+            "token": upload.token,
+            "etags": etags,
+            "attempt": attempt_of(self.path),
+            "leftovers": leases,
+            "seconds": records.UNRENEWED_SECONDS,
+        }
+        return await _store(self._client, key, record)
+
+    async def _send_as_one_part(self, key: str) -> Entry:
+        """The stand-in goes first and serves as the lease. It can: a part's ETag is nearly always its MD5."""
+        client, body = self._client, b"".join(self._take(self._waiting_size))
+        digest = await asyncio.to_thread(hashlib.md5, body, usedforsecurity=False)
+        upload = await uploads.create(client, self._final)
+        try:
+            entry = await self._record(key, upload, [digest.hexdigest()], [])
+            etag = await upload.put_part(client, 1, [body])
+            return entry if etag == digest.hexdigest() else await self._record(key, upload, [etag], [])
+        except BaseException:
+            await uploads.abandon(client, upload, records.Lease(client, key, "pending", {}))
+            raise
+
+    async def _publish(self) -> str:
+        await self.drain()
+        key = stand_in_key(self.path, "pending", self.size, self._old)
+        if self._upload is None:
+            entry = await self._send_as_one_part(key)
+        else:
+            upload, lease = await self._send_rest()
+            await lease.stop()
+            entry = await self._record(key, upload, self._etags, [lease.path])
+            self._upload = None
+        if self._old:
+            replaced = [entry for entry in self._old.stand_ins if entry.kind == "pending"]
+            await self._client.delete(sorted({self._old.key, *await abandon(self._client, replaced, self.path)}))
+        self._on_close(entry)
+        return entry.etag
+
+
+async def _store(client: "Client", key: str, record: records.Record) -> Entry:
+    etag = await client.put(key, records.encode("pending", record))
+    if len(client.records_written) >= _REMEMBERED:
+        client.records_written.clear()
+    client.records_written[key, etag] = record
+    return Entry(key.rpartition(MARK)[0], int(key.rpartition(".")[2]), etag, kind="pending", key=key)
+
+
+async def load(client: "Client", entry: Entry) -> records.Record:
+    if record := client.records_written.pop((entry.key, entry.etag), None):
+        return record
+    record = records.decode((await client.get(entry.key))[0], entry.key, "pending")
+    if record["path"] != final_path(entry.path) or not all(
+        isinstance(text, str) for text in record["etags"] + record["leftovers"]
+    ):
+        raise records.damaged(entry.key)
+    return record
+
+
+def _leases(entry: Entry, record: records.Record) -> list[str]:
+    """The upload's own lease lies in the attempt's folder, until the stand-in first leaves that."""
+    prefix = uploads.lease_prefix(entry.path)
+    return [path for path in record["leftovers"] if path.startswith(prefix)]
+
+
+async def move(client: "Client", entry: Entry, destination: str) -> list[str]:
+    """Take the file one step on. Doing so twice is harmless. Returns the keys that the caller must then delete."""
+    check_move(entry.path, destination)
+    record = await load(client, entry)
+    if destination == record["path"]:
+        try:
+            await client.complete_upload(destination, record["upload"], record["etags"], record["token"], ABSENT)
+        except StoreError as error:
+            if error.code != "NoSuchUpload":
+                raise
+            raise StoreError(errno.EIO, "its upload was aborted before the commit", paths.to_url(entry.path)) from None
+    else:
+        await _store(client, destination + entry.key[len(entry.path) :], {**record, "leftovers": [entry.key]})
+    return [*_leases(entry, record), entry.key]
+
+
+async def abandon(client: "Client", entries: Sequence[Entry], doomed_tree: str) -> list[str]:
+    """Abort the uploads of files that are being deleted, and return their keys with those of their leases."""
+
+    async def abort(entry: Entry) -> list[str]:
+        try:
+            record = await load(client, entry)
+        except (FileNotFoundError, InputError):
+            return [entry.key]
+        # After an interrupted rename the old stand-in still needs the upload.
+        earlier = [key for key in record["leftovers"] if MARK in key and not paths.is_within(key, doomed_tree)]
+        if not any(await each(client.head, earlier)):
+            await client.abort_upload(record["path"], record["upload"])
+        return [*_leases(entry, record), entry.key]
+
+    return [key for keys in await each(abort, entries) for key in keys]

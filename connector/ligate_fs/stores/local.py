@@ -1,0 +1,171 @@
+"""The local disk as a store, so that jobs and joins run the same on it."""
+
+import asyncio
+import errno
+import os
+import secrets
+import stat
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from ligate_fs.counters import count
+from ligate_fs.errors import changed, path_error
+from ligate_fs.paths import HIDDEN
+from ligate_fs.stores.store import ABSENT, Buffer, Page, Stored
+
+
+def describe(path: str, status: os.stat_result | None = None) -> Stored:
+    status = status or Path(path).stat()
+    if stat.S_ISDIR(status.st_mode):
+        raise path_error(errno.EISDIR, path)
+    if not stat.S_ISREG(status.st_mode):
+        raise path_error(errno.ESPIPE, path, "not a regular file, so it cannot be read by ranges")
+    return Stored(path, status.st_size, f"{status.st_mtime_ns:x}-{status.st_size:x}", status.st_mtime)
+
+
+@contextmanager
+def opened(path: str, version: str) -> Iterator[BinaryIO]:
+    """The file, which must still be that version once it has been read."""
+    with Path(path).open("rb") as file:
+        yield file
+        if describe(path, os.fstat(file.fileno())).etag != version:
+            raise changed(path)
+
+
+def read_range(path: str, version: str, start: int, length: int) -> bytes:
+    with opened(path, version) as file:
+        file.seek(start)
+        data = file.read(length)
+    if len(data) != length:
+        raise path_error(errno.EIO, path, f"it ends before byte {start + length:,}")
+    count(read=length)
+    return data
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """A full disk names no file, and a temporary name means nothing to the user."""
+    try:
+        yield
+    except OSError as error:
+        raise path_error(error.errno or errno.EIO, path, error.strerror) from None
+
+
+def _create(path: Path) -> BinaryIO:
+    """Another job that is ending may remove an empty hidden folder just as this one needs it."""
+    for _ in range(10):
+        try:
+            return path.open("xb")
+        except FileNotFoundError:
+            with suppress(FileNotFoundError, FileExistsError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+    return path.open("xb")
+
+
+def replaceable(path: str) -> int | None:
+    """The permissions of the file at `path`, if any. A rename would put a plain file in a pipe's or device's place."""
+    try:
+        mode = Path(path).stat().st_mode
+    except FileNotFoundError:
+        return None
+    if stat.S_ISDIR(mode):
+        raise path_error(errno.EISDIR, path)
+    if not stat.S_ISREG(mode) or Path(path).parent == Path("/dev"):
+        raise path_error(errno.ESPIPE, path, "an output must be a regular file, not a pipe or a device")
+    return mode & 0o777
+
+
+def replace(temporary: Path, path: str) -> None:
+    """A private file stays private when it is written again."""
+    if (mode := replaceable(path)) is not None:
+        with suppress(OSError):  # some filesystems have no permissions
+            temporary.chmod(mode)
+    temporary.replace(path)
+
+
+class LocalWriter:
+    """Writes under a temporary name, and renames."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._temporary = Path(path).with_name(f"{HIDDEN}-{secrets.token_hex(8)}")
+        with naming(path):
+            replaceable(path)
+            self.file = _create(self._temporary)
+
+    def write(self, body: Sequence[Buffer]) -> None:
+        with naming(self.path):
+            self.file.writelines(body)
+        count(written=sum(map(len, body)))
+
+    def publish(self) -> str:
+        with naming(self.path):
+            self.file.close()
+            version = describe(str(self._temporary)).etag
+            replace(self._temporary, self.path)
+        return version
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self.file.close()
+        self._temporary.unlink(missing_ok=True)
+
+
+def write_file(path: str, body: Sequence[Buffer]) -> str:
+    writer = LocalWriter(path)
+    try:
+        writer.write(body)
+        return writer.publish()
+    except BaseException:
+        writer.discard()
+        raise
+
+
+def remove_empty_folders(root: str) -> None:
+    for folder, _, _ in os.walk(root, topdown=False):
+        with suppress(OSError):
+            Path(folder).rmdir()
+
+
+class LocalStore:
+    async def get(self, path: str) -> tuple[bytes, Stored]:
+        stored = describe(path)
+        return read_range(path, stored.etag, 0, stored.size), stored
+
+    async def put(self, path: str, body: Sequence[Buffer], *, expect: str | None = None) -> str:
+        if expect == ABSENT:
+            _create(Path(path)).close()
+        elif expect is not None and describe(path).etag != expect:
+            raise changed(path)
+        try:
+            return await asyncio.to_thread(write_file, path, body)
+        except OSError:
+            await self.delete([path] if expect == ABSENT else [])
+            raise
+
+    async def delete(self, doomed: Sequence[str]) -> None:
+        """Also removes the hidden folders that this leaves empty, as a store's would vanish."""
+        for path in doomed:
+            Path(path).unlink(missing_ok=True)
+        folders = {folder for path in doomed for folder in Path(path).parents if HIDDEN in folder.parts}
+        for folder in sorted(folders, reverse=True):
+            with suppress(OSError):
+                folder.rmdir()
+
+    async def pages(self, prefix: str) -> AsyncIterator[Page]:
+        for folder, _, names in os.walk(prefix.rpartition("/")[0] or "/"):
+            objects = []
+            for path in sorted(f"{folder.rstrip('/')}/{name}" for name in names):
+                with suppress(OSError):
+                    if path.startswith(prefix):
+                        objects.append(describe(path))
+            yield Page(objects, [], True)
+
+    async def abort_upload(self, path: str, upload_id: str) -> None:
+        """The disk has no uploads."""
+
+    def now(self, stored: Stored) -> float:
+        return time.time()

@@ -1,0 +1,152 @@
+"""Storage options, under s3fs's names, checked and frozen."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from ligate_fs.errors import InputError
+from ligate_fs.operations.planner import STORE_RULES, Rules
+
+StorageOptions = Mapping[str, Any] | None
+
+_HEADERS = {
+    "ACL": "x-amz-acl",
+    "BucketKeyEnabled": "x-amz-server-side-encryption-bucket-key-enabled",
+    "CacheControl": "cache-control",
+    "ContentDisposition": "content-disposition",
+    "ContentEncoding": "content-encoding",
+    "ContentLanguage": "content-language",
+    "ContentType": "content-type",
+    "ServerSideEncryption": "x-amz-server-side-encryption",
+    "SSEKMSEncryptionContext": "x-amz-server-side-encryption-context",
+    "SSEKMSKeyId": "x-amz-server-side-encryption-aws-kms-key-id",
+    "StorageClass": "x-amz-storage-class",
+    "Tagging": "x-amz-tagging",
+}
+# These tune s3fs's caches and buffers. They are accepted so that only the scheme has to change.
+_IGNORED = {
+    "cache_regions",
+    "default_block_size",
+    "default_cache_type",
+    "default_fill_cache",
+    "fixed_upload_size",
+    "listings_expiry_time",
+    "max_paths",
+    "skip_instance_cache",
+    "use_listings_cache",
+}
+_KNOWN = {
+    *("anon", "key", "secret", "token", "username", "password", "profile", "endpoint_url", "region_name", "use_ssl"),
+    *("requester_pays", "client_kwargs", "config_kwargs", "s3_additional_kwargs", "max_concurrency", "store"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to reach one store. Whatever is None comes from the AWS chain of the process that sends the request."""
+
+    endpoint_url: str | None = None
+    region: str | None = None
+    profile: str | None = None
+    key: str | None = field(default=None, repr=False)
+    secret: str | None = field(default=None, repr=False)
+    token: str | None = field(default=None, repr=False)
+    customer_key: bytes | None = field(default=None, repr=False)
+    anonymous: bool = False
+    requester_pays: bool = False
+    use_ssl: bool = True
+    verify: bool | str | None = None
+    addressing_style: str | None = None
+    write_headers: tuple[tuple[str, str], ...] = ()
+    connections: int = 64
+    attempts: int = 10
+    connect_timeout: float = 10
+    read_timeout: float = 60
+    rules: Rules = field(default_factory=Rules)
+
+    @classmethod
+    def parse(cls, storage_options: StorageOptions) -> "Settings":
+        options = {name: value for name, value in (storage_options or {}).items() if value is not None}
+        if unknown := sorted(name for name in options.keys() - _KNOWN - _IGNORED if options[name] is not False):
+            raise InputError(f"unknown storage option {unknown[0]!r}; ligate takes {', '.join(sorted(_KNOWN))}")
+        client, config = options.get("client_kwargs", {}), options.get("config_kwargs", {})
+        if config.get("proxies"):
+            raise InputError("ligate takes its proxy from HTTPS_PROXY or HTTP_PROXY, not from config_kwargs")
+        unsigned = type(config.get("signature_version")).__name__ == "UNSIGNED"  # botocore is slow to import
+        extra = dict(options.get("s3_additional_kwargs", {}))
+        extra.pop("SSECustomerAlgorithm", None)
+        customer_key = extra.pop("SSECustomerKey", None)
+        endpoint_url = options.get("endpoint_url") or client.get("endpoint_url") or _endpoint_from_environment()
+        retries = config.get("retries") or {}
+        settings = cls(
+            endpoint_url=endpoint_url,
+            region=options.get("region_name") or client.get("region_name") or config.get("region_name"),
+            profile=options.get("profile"),
+            key=options.get("key") or options.get("username") or client.get("aws_access_key_id"),
+            secret=options.get("secret") or options.get("password") or client.get("aws_secret_access_key"),
+            token=options.get("token") or client.get("aws_session_token"),
+            customer_key=customer_key.encode() if isinstance(customer_key, str) else customer_key,
+            anonymous=bool(options.get("anon")) or unsigned,
+            requester_pays=bool(options.get("requester_pays") or extra.pop("RequestPayer", None)),
+            use_ssl=options.get("use_ssl", client.get("use_ssl", True)),
+            verify=client.get("verify"),
+            addressing_style=(config.get("s3") or {}).get("addressing_style"),
+            write_headers=tuple(object_headers(extra).items()),
+            connections=int(options.get("max_concurrency") or config.get("max_pool_connections") or cls.connections),
+            attempts=int(retries.get("total_max_attempts") or retries.get("max_attempts", cls.attempts - 1) + 1),
+            connect_timeout=config.get("connect_timeout", cls.connect_timeout),
+            read_timeout=config.get("read_timeout", cls.read_timeout),
+            rules=_rules(options.get("store"), endpoint_url),
+        )
+        if bool(settings.key) != bool(settings.secret):
+            raise InputError("the storage options `key` and `secret` must be given together")
+        return settings
+
+    def customer_key_headers(self, prefix: str = "x-amz-") -> dict[str, str]:
+        """The SSE-C headers, which every read and write of such an object must repeat."""
+        if self.customer_key is None:
+            return {}
+        stem = f"{prefix}server-side-encryption-customer-"
+        digest = hashlib.md5(self.customer_key, usedforsecurity=False).digest()
+        return {
+            f"{stem}algorithm": "AES256",
+            f"{stem}key": base64.b64encode(self.customer_key).decode(),
+            f"{stem}key-md5": base64.b64encode(digest).decode(),
+        }
+
+
+def object_headers(parameters: Mapping[str, Any]) -> dict[str, str]:
+    """Headers for boto3-style parameters of a new object, such as ContentType or ServerSideEncryption."""
+    headers = {}
+    for name, value in parameters.items():
+        if name == "Metadata":
+            headers.update({f"x-amz-meta-{key.lower()}": str(text) for key, text in value.items()})
+        elif name in _HEADERS:
+            headers[_HEADERS[name]] = str(value).lower() if isinstance(value, bool) else value
+        else:
+            raise InputError(f"ligate cannot set {name} on an object; it can set Metadata, {', '.join(_HEADERS)}")
+    return headers
+
+
+def _endpoint_from_environment() -> str | None:
+    """Read at once, so that workers on other machines reach the same store as their driver."""
+    if os.environ.get("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "").lower() == "true":
+        return None
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
+
+
+def _rules(store: str | Rules | None, endpoint_url: str | None) -> Rules:
+    if isinstance(store, Rules):
+        return store
+    if store is None:
+        host = urlsplit(endpoint_url or "").hostname or ""
+        store = (
+            "r2" if host.endswith(".r2.cloudflarestorage.com") else "gcs" if host == "storage.googleapis.com" else "aws"
+        )
+    if store not in STORE_RULES:
+        raise InputError(f"the storage option `store` must be one of {', '.join(STORE_RULES)}, not {store!r}")
+    return STORE_RULES[store]

@@ -1,1 +1,0 @@
-"""Between users' records (lines, pysam objects, Arrow batches) and the bytes of a file."""

@@ -1,0 +1,117 @@
+"""A file that is being joined, and that nobody can see yet."""
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import ligate_fs
+from ligate_fs import Job, Join, Piece
+from ligate_fs.jobs.join import OpenJoin, Receipt
+from ligate_fs.objects.uploads import PartTask
+from ligate_sink.writing.executors import THREADS, Map, map_in_batches, thread_map
+from ligate_sink.writing.parts import Part
+
+_TASKS_AT_ONCE = 4
+
+
+class Draft:
+    """`ends` are what comes before and after the records, as stored."""
+
+    join: Join  # once it is open or planned
+
+    def __init__(self, job: Job, url: str, strategy: str, ends: tuple[bytes, bytes]) -> None:
+        self.url, self.ends = url, ends
+        self._job, self._strategy = job, strategy
+        self._open: OpenJoin | None = None
+        self._sent = 0
+        self.receipts: dict[int, Receipt] = {}
+        self._ahead: dict[int, PartTask] = {}  # what the receipts of `copying_ahead` stand for
+
+    def open(self) -> OpenJoin | None:
+        """The upload, before its plan is known, where the output and the store allow that."""
+        if self._open is None and self._strategy == "copy" and (join := self._job.open_join(self.url)):
+            self._open = self.join = join
+        return self._open
+
+    def copying_ahead(self, parts: Iterable[Part]) -> Iterator[Part]:
+        """Pass parts on. While later ones are being written, the store already copies those that have come in order.
+
+        What is not done when the parts end, or has failed, is left to `fill`.
+        """
+        leading: list[Part] = []
+        ended = threading.Event()
+
+        def copy() -> None:
+            while not ended.is_set() and (join := self.open()):
+                join.plan(self._pieces(leading.copy()))
+                settled = join.tasks[:-1]  # the last depends on what follows it
+                tasks = [task for task in settled if task.copied and task.number not in self._ahead][:THREADS]
+                if not tasks:
+                    return
+                for task, receipt in zip(tasks, thread_map(join.run, tasks)):
+                    self._ahead[task.number], self.receipts[task.number] = task, receipt
+
+        copying: Future[None] | None = None
+        with ThreadPoolExecutor(1) as aside:
+            try:
+                for part in parts:
+                    if part.number == len(leading):
+                        leading.append(part)
+                        if part.size >= self._job.settings.rules.min_part and (copying is None or copying.done()):
+                            copying = aside.submit(copy)
+                    yield part
+            finally:
+                ended.set()
+
+    def plan(self, parts: Sequence[Part]) -> None:
+        if self._open and self._sent:
+            self._open.plan_nothing(self._sent)
+        elif self._open:
+            self._open.plan(self._pieces(parts))
+        else:
+            self.join = self._job.begin_join(self.url, self._pieces(parts), self._strategy)
+
+    def adopt(self, receipts: Sequence[Receipt]) -> None:
+        """Workers have sent the whole file to `open()` themselves."""
+        self._sent = len(receipts)
+        self.receipts = {receipt.number: receipt for receipt in receipts}
+
+    @property
+    def proves_its_sources(self) -> bool:
+        """A fetch does, but some stores copy a range without checking its version or its length."""
+        return bool(self.receipts) and not any(task.copied for task in self.join.tasks)
+
+    def tasks_left(self) -> list[PartTask]:
+        return [task for task in self.join.tasks if self._ahead.get(task.number) != task]
+
+    def publish(self, indexes: dict[str, bytes]) -> None:
+        self.join.complete(self.receipts.values())
+        options = self._job.storage_options
+        list(thread_map(lambda url: ligate_fs.write_bytes(url, indexes[url], options), list(indexes)))
+
+    def abort(self) -> None:
+        if hasattr(self, "join"):
+            self.join.abort()
+
+    def _pieces(self, parts: Sequence[Part]) -> list[Piece | bytes]:
+        """Neighbouring ranges of one object become one piece, which may then be long enough to copy."""
+        pieces: list[Piece | bytes] = [self.ends[0]]
+        for piece in (piece for part in parts for piece in part.pieces):
+            if isinstance(last := pieces[-1], Piece) and last.cut(last.length, piece.length) == piece:
+                pieces[-1] = last.cut(0, last.length + piece.length)
+            else:
+                pieces.append(piece)
+        return [*pieces, self.ends[1]]
+
+
+def fill(drafts: Sequence[Draft], run: Map) -> None:
+    """Have workers put the drafts' bytes in place. Only the driver publishes, so a zombie among them does no harm."""
+    left = [(draft, task) for draft in drafts for task in draft.tasks_left()]
+    receipts = map_in_batches(run, _run_task, [(draft.join, task) for draft, task in left], _TASKS_AT_ONCE)
+    for receipt, (draft, _) in zip(receipts, left):
+        draft.receipts[receipt.number] = receipt
+
+
+def _run_task(item: tuple[Join, PartTask]) -> Receipt:
+    join, task = item
+    return join.run(task)
