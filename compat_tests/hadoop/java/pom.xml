@@ -56,6 +56,42 @@
       </dependencies>
     </profile>
 
+    <profile>
+      <id>gatk</id>
+      <dependencyManagement>
+        <!-- Gradle, which builds GATK, takes the newest version that anything asks for; Maven takes the nearest. -->
+        <dependencies>
+          <dependency>
+            <groupId>org.scala-lang</groupId>
+            <artifactId>scala-library</artifactId>
+            <version>2.13.8</version>
+          </dependency>
+          <dependency>
+            <groupId>com.fasterxml.jackson</groupId>
+            <artifactId>jackson-bom</artifactId>
+            <version>2.15.2</version>
+            <type>pom</type>
+            <scope>import</scope>
+          </dependency>
+        </dependencies>
+      </dependencyManagement>
+      <dependencies>
+        <dependency>
+          <groupId>org.broadinstitute</groupId>
+          <artifactId>gatk</artifactId>
+          <version>4.6.2.0</version>
+          <exclusions>
+            <exclusion><groupId>org.apache.orc</groupId><artifactId>orc</artifactId></exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>com.fasterxml.jackson.module</groupId>
+          <artifactId>jackson-module-scala_2.13</artifactId>
+          <version>2.15.2</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
     <!-- The rest go beside pyspark's jars. -->
     <profile>
       <id>disq</id>
