@@ -1,12 +1,17 @@
-"""Compiles the kernels that a command needs, once and side by side, before its workers would each do so."""
+"""Compiles the kernels that a command needs side by side, before the work.
 
+A kernel that is not compiled here is compiled by the first process that calls it, while any others wait for it.
+"""
+
+import contextlib
 import importlib
 import inspect
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ligate.runtime.checkpoints import build_digest
+from ligate.runtime.engines.base import Engine
 from ligate.runtime.engines.local import LocalEngine
 
 READS = ("ligate.reads.warm_up", "ligate_sink.warm_up")
@@ -16,29 +21,32 @@ CALLER = ("ligate.caller.warm_up", "ligate.caller.assembly.warm_up")
 PIPELINE = CALLER + DUPLICATES + BQSR + READS
 
 
-def compile_kernels(modules: Sequence[str], *, announce: bool) -> None:
-    """Run the `warm_up*` functions of `modules`, unless they have run for this build on this kind of machine."""
-    from ligate_sink.jit.kernels import cache_folder
+def compile_kernels(modules: Sequence[str], engine: Engine | None = None, *, announce: bool) -> None:
+    """On the first run of this build on this kind of machine, share the compiling of `modules` among local workers."""
+    from ligate_sink.jit import folders
 
-    folder = cache_folder() / f"ready-{build_digest(mentioning=b'ligate_sink.jit')}"
-    cold = [module for module in modules if not (folder / module).exists()]
-    if not cold:
+    ready = f"ready-{build_digest(mentioning=b'ligate_sink.jit')}"
+    cold = [name for name in modules if not any((kept / ready / name).exists() for kept in folders.readable())]
+    if not cold or not (folder := folders.writable()):
         return
     if announce:
-        print(
-            f"Compiling kernels for this machine. This happens once; they are kept in {folder.parent}", file=sys.stderr
-        )
-    folder.mkdir(parents=True, exist_ok=True)
-    steps = [
+        print(f"Compiling kernels for this machine. This happens once; they are kept in {folder}", file=sys.stderr)
+    if isinstance(engine, LocalEngine) and engine.workers > 1:
+        list(engine.map(operator.call, steps(cold)))
+    with contextlib.suppress(OSError):
+        (folder / ready).mkdir(exist_ok=True)
+        for name in cold:
+            (folder / ready / name).touch()
+
+
+def steps(modules: Sequence[str]) -> list[Callable[[], None]]:
+    """The `warm_up*` functions of `modules`. Each calls some kernels on tiny inputs."""
+    return [
         function
-        for module in cold
+        for module in modules
         for name, function in inspect.getmembers(importlib.import_module(module), inspect.isfunction)
         if name.startswith("warm_up") and function.__module__ == module
     ]
-    with LocalEngine() as engine:
-        list(engine.map(operator.call, steps))
-    for module in cold:
-        (folder / module).touch()
 
 
 def import_modules(modules: Sequence[str]) -> None:

@@ -1,0 +1,1 @@
+"""Compiling inner loops with Numba, and keeping the machine code on disk."""
