@@ -2,10 +2,24 @@
 
 import errno
 import os
+import re
+
+_URL = re.compile(
+    r"""(?<![a-z0-9+])(?!(?:s3a?|gc?s|ligate|file)://)([a-z][a-z0-9+]*://)(?:[^\s/?]*:[^\s/?]*@)?([^\s?]*)(\?\S*[^\s:,;.'")\]])?""",
+    re.I,
+)
+
+
+def redact(text: str) -> str:
+    """The text, with every URL in it stripped of its query and password. A signature or token can only be in those."""
+    return _URL.sub(r"\1\2", text)
 
 
 class LigateError(Exception):
-    """Says what was tried, on which file, and why it failed."""
+    """Says what was tried, on which file, and why it failed. No URL in it shows its signature."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(redact(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class InputError(LigateError, ValueError):
@@ -18,9 +32,22 @@ class StoreError(OSError, LigateError):
     code = ""
     status = 0
 
+    def __init__(self, number: int, cause: str, url: str | None = None) -> None:
+        super().__init__(number, redact(cause), *([redact(url)] if url else []))
+
 
 class FileChangedError(StoreError):
     """A file is no longer the version that the work started from."""
+
+
+class CopyRefusedError(StoreError):
+    """The store will not make this copy by itself, though the bytes might be read and written again."""
+
+
+class NoSuchUploadError(StoreError):
+    """An upload in parts was aborted, by a lifecycle rule for instance, or was defeated by a delete of its key."""
+
+    code = "NoSuchUpload"
 
 
 class NoSuchBucketError(FileNotFoundError, LigateError):
@@ -29,7 +56,7 @@ class NoSuchBucketError(FileNotFoundError, LigateError):
 
 def path_error(number: int, path: str, cause: str | None = None) -> OSError:
     """The builtin kind of OSError for this errno, such as FileNotFoundError for ENOENT."""
-    return OSError(number, cause or os.strerror(number), path)
+    return OSError(number, redact(cause or os.strerror(number)), redact(path))
 
 
 def changed(path: str) -> FileChangedError:

@@ -1,35 +1,10 @@
 """The join planner: a pure function from source sizes and a store's rules to the parts of one upload."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ligate_fs.errors import InputError
-
-MIB = 1 << 20
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What a store allows, and the part sizes that ligate aims for within that. The defaults are those of AWS."""
-
-    min_part: int = 5 * MIB
-    max_part: int = 5 << 30
-    max_parts: int = 10_000
-    upload_part: int = 8 * MIB
-    copy_part: int = 64 * MIB
-    equal_parts: bool = False
-    part_copy: bool = True
-    bulk_delete: bool = True
-    conditional_writes: bool = True
-    copy_condition_prefix: str = ""
-
-
-STORE_RULES = {
-    "aws": Rules(),
-    "r2": Rules(equal_parts=True, upload_part=32 * MIB, copy_condition_prefix="cf-copy-destination-"),
-    "gcs": Rules(part_copy=False, bulk_delete=False, conditional_writes=False),
-}
+from ligate_fs.stores.rules import Rules as Rules
 
 
 class Span(NamedTuple):

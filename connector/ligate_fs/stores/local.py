@@ -5,8 +5,7 @@ import errno
 import os
 import secrets
 import stat
-import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -14,7 +13,7 @@ from typing import BinaryIO
 from ligate_fs.counters import count
 from ligate_fs.errors import changed, path_error
 from ligate_fs.paths import HIDDEN
-from ligate_fs.stores.store import ABSENT, Buffer, Page, Stored
+from ligate_fs.stores.store import ABSENT, Attributes, Buffer, Into, Page, Store, Stored, deliver
 
 
 def describe(path: str, status: os.stat_result | None = None) -> Stored:
@@ -130,12 +129,25 @@ def remove_empty_folders(root: str) -> None:
             Path(folder).rmdir()
 
 
-class LocalStore:
-    async def get(self, path: str) -> tuple[bytes, Stored]:
-        stored = describe(path)
-        return read_range(path, stored.etag, 0, stored.size), stored
+class LocalStore(Store):
+    """It has no uploads, and lists only whole trees, in no order."""
 
-    async def put(self, path: str, body: Sequence[Buffer], *, expect: str | None = None) -> str:
+    async def head(self, path: str) -> Stored | None:
+        try:
+            return describe(path)
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            return None
+
+    async def get(
+        self, path: str, *, start: int = 0, end: int | None = None, etag: str | None = None, into: Into = None
+    ) -> tuple[bytes, Stored]:
+        stored = describe(path)
+        length = len(range(stored.size)[start:end])
+        return deliver(await asyncio.to_thread(read_range, path, etag or stored.etag, start, length), stored, into)
+
+    async def put(
+        self, path: str, body: Sequence[Buffer], *, expect: str | None = None, attributes: Attributes | None = None
+    ) -> str:
         if expect == ABSENT:
             _create(Path(path)).close()
         elif expect is not None and describe(path).etag != expect:
@@ -155,7 +167,11 @@ class LocalStore:
             with suppress(OSError):
                 folder.rmdir()
 
-    async def pages(self, prefix: str) -> AsyncIterator[Page]:
+    async def pages(
+        self, prefix: str, *, shallow: bool = False, after: str | None = None, limit: int | None = None
+    ) -> AsyncGenerator[Page, None]:
+        if shallow or after:
+            raise NotImplementedError("the local disk lists only whole trees")
         for folder, _, names in os.walk(prefix.rpartition("/")[0] or "/"):
             objects = []
             for path in sorted(f"{folder.rstrip('/')}/{name}" for name in names):
@@ -163,9 +179,3 @@ class LocalStore:
                     if path.startswith(prefix):
                         objects.append(describe(path))
             yield Page(objects, [], True)
-
-    async def abort_upload(self, path: str, upload_id: str) -> None:
-        """The disk has no uploads."""
-
-    def now(self, stored: Stored) -> float:
-        return time.time()

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from ligate_fs import paths
 from ligate_fs.errors import InputError
-from ligate_fs.operations.planner import STORE_RULES, Rules
+from ligate_fs.stores.rules import STORE_RULES, Rules
 
 StorageOptions = Mapping[str, Any] | None
 
@@ -42,7 +43,9 @@ _IGNORED = {
 _KNOWN = {
     *("anon", "key", "secret", "token", "username", "password", "profile", "endpoint_url", "region_name", "use_ssl"),
     *("requester_pays", "client_kwargs", "config_kwargs", "s3_additional_kwargs", "max_concurrency", "store"),
+    *("project", "buckets"),
 }
+_IDENTITY = {"anon", "key", "secret", "token", "username", "password", "profile"}
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,18 @@ class Settings:
     use_ssl: bool = True
     verify: bool | str | None = None
     addressing_style: str | None = None
+    attributes: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """For every new object."""
     write_headers: tuple[tuple[str, str], ...] = ()
     connections: int = 64
     attempts: int = 10
     connect_timeout: float = 10
     read_timeout: float = 60
     rules: Rules = field(default_factory=Rules)
+    by_bucket: Mapping[str, "Settings"] = field(default_factory=dict, hash=False)
+
+    def for_path(self, path: str) -> "Settings":
+        return self.by_bucket.get(paths.bucket(path).removeprefix(paths.GCS), self) if self.by_bucket else self
 
     @classmethod
     def parse(cls, storage_options: StorageOptions) -> "Settings":
@@ -95,12 +104,14 @@ class Settings:
             use_ssl=options.get("use_ssl", client.get("use_ssl", True)),
             verify=client.get("verify"),
             addressing_style=(config.get("s3") or {}).get("addressing_style"),
+            attributes=extra,
             write_headers=tuple(object_headers(extra).items()),
             connections=int(options.get("max_concurrency") or config.get("max_pool_connections") or cls.connections),
             attempts=int(retries.get("total_max_attempts") or retries.get("max_attempts", cls.attempts - 1) + 1),
             connect_timeout=config.get("connect_timeout", cls.connect_timeout),
             read_timeout=config.get("read_timeout", cls.read_timeout),
             rules=_rules(options.get("store"), endpoint_url),
+            by_bucket={name: cls.parse(_overridden(options, own)) for name, own in options.get("buckets", {}).items()},
         )
         if bool(settings.key) != bool(settings.secret):
             raise InputError("the storage options `key` and `secret` must be given together")
@@ -130,6 +141,18 @@ def object_headers(parameters: Mapping[str, Any]) -> dict[str, str]:
         else:
             raise InputError(f"ligate cannot set {name} on an object; it can set Metadata, {', '.join(_HEADERS)}")
     return headers
+
+
+def _overridden(common: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """A bucket that is given an identity inherits no part of the common one."""
+    dropped = {"buckets", *(_IDENTITY if _IDENTITY & own.keys() else ())}
+    return {name: value for name, value in common.items() if name not in dropped} | dict(own)
+
+
+def check_attributes(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The attributes of a new object, from boto3-style parameters such as ContentType or ServerSideEncryption."""
+    object_headers(parameters)
+    return dict(parameters)
 
 
 def _endpoint_from_environment() -> str | None:
