@@ -12,6 +12,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
+from ligate.caller.allele_frequency import FrequencyModel
+from ligate.caller.genotypes import rounded_log10_sum
 from ligate.caller.options import CallerOptions
 from ligate.caller.sequences import BYTE_LANES, Bytes, Indices, Ints, load_bytes
 from ligate.caller.simd import (
@@ -28,8 +30,6 @@ from ligate.caller.simd import (
     unequal_bits,
 )
 from ligate.caller.sites import NON_REF
-from ligate.genotyping.allele_frequency import FrequencyModel
-from ligate.genotyping.genotypes import rounded_log10_sum
 from ligate.reads.batch import ReadBatch
 from ligate.reads.cigar import (
     DELETION,

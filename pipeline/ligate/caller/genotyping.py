@@ -3,10 +3,10 @@
 import dataclasses
 from typing import NamedTuple
 
+from ligate.caller.allele_frequency import FrequencyModel
+from ligate.caller.genotypes import genotypes_of, subset_pls
 from ligate.caller.options import CallerOptions
 from ligate.caller.sites import NON_REF, SPANNING_DELETION, Site
-from ligate.genotyping.allele_frequency import FrequencyModel
-from ligate.genotyping.genotypes import genotypes_of, subset_pls
 
 HIGHEST_GQ = 99
 _MARGIN = 1e-10

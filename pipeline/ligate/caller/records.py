@@ -5,11 +5,11 @@ import math
 import zlib
 from collections import Counter
 
+from ligate.caller import hardy_weinberg
 from ligate.caller.genotyping import Call, SampleCall
 from ligate.caller.options import CallerOptions
 from ligate.caller.read_statistics import ReadStatistics, fisher_strand, read_statistics, strand_odds_ratio
 from ligate.caller.sites import NON_REF, SAMPLE, SPANNING_DELETION
-from ligate.genotyping import hardy_weinberg
 
 _HIGHEST_QD = 35
 _FEWEST_FOR_INBREEDING = 10

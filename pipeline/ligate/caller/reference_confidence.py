@@ -8,10 +8,10 @@ from numba import types
 from numpy.typing import NDArray
 
 from ligate.caller.clipped_read import EVIDENCE, SHORTEST_EVIDENCE, Cigar, Read, RegionReads
+from ligate.caller.genotypes import rounded_log10_sum
 from ligate.caller.options import CallerOptions
 from ligate.caller.sequences import common_length
 from ligate.caller.simd import add, clear, copy, loader, store
-from ligate.genotyping.genotypes import rounded_log10_sum
 from ligate.reads.cigar import DELETION, INSERTION
 from ligate.reads.clipping import NO_BOUNDARY, adaptor_boundary
 from ligate.reads.flags import REVERSE

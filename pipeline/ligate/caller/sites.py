@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from ligate.caller.assembly.assembler import Haplotype
 from ligate.caller.clipped_read import DISCARDED, EVIDENCE, NOT_COVERED, Cigar, Read, RegionReads, offset_at
 from ligate.caller.events import Event
+from ligate.caller.genotypes import fill_pls, genotypes_of, most_alleles
 from ligate.caller.options import CallerOptions
-from ligate.genotyping.genotypes import fill_pls, genotypes_of, most_alleles
 from ligate.reads.cigar import INSERTION
 from ligate.reads.flags import REVERSE
 from ligate_sink.formats.bam.layout import Bytes

@@ -1,143 +1,119 @@
 """Estimates a site's allele frequencies from all samples' PLs, and from them the chance that an allele is absent."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ligate.caller.options import CallerOptions
-from ligate.caller.sites import NON_REF, SPANNING_DELETION
-from ligate.genotyping.genotypes import genotypes_of
-from ligate_sink.jit.kernels import kernel, leaf, routine
+from ligate.genotyping.alleles import SPANNING_DELETION
+from ligate.genotyping.genotypes import Doubles, Indices, Ints, genotype_copies, next_ploidy
+from ligate.genotyping.options import Priors
+from ligate_sink.jit.kernels import leaf, routine
 
 _CONVERGED = 0.1
 _HIGHEST_PL = 2000
 _LIKELIHOODS = np.append(10 ** (np.arange(_HIGHEST_PL) / -10), 0)
-_UNDERFLOWING = 1e-150
-_NEGLIGIBLE = -20  # Beside 1, a double cannot hold this power of ten.
-
-
-class Estimate(NamedTuple):
-    qual: float  # Phred chance that every sample holds only REF or a spanning deletion.
-    counts: list[float]  # Expected copies of each allele.
-    log10_absent: list[float]  # REF's place holds the chance of no variant at all.
-
-
-class FrequencyModel:
-    """A Dirichlet prior whose mean and spread are the expected heterozygosity's."""
-
-    def __init__(self, options: CallerOptions) -> None:
-        self._ploidy = options.sample_ploidy
-        self._ref = options.heterozygosity / options.heterozygosity_stdev**2
-        self._snv = options.heterozygosity * self._ref
-        self._indel = options.indel_heterozygosity * self._ref
-
-    def estimate(self, alleles: list[str], pls: NDArray[np.int64]) -> Estimate:
-        ((counts, log10_absent),) = self.estimate_sites(alleles, pls, np.array([0, len(pls)])).tolist()
-        return Estimate(-10 * log10_absent[0] + 0.0, counts, log10_absent)
-
-    def estimate_sites(
-        self, alleles: list[str], pls: NDArray[np.int64], edges: NDArray[np.int64]
-    ) -> NDArray[np.float64]:
-        """For sites with the same alleles, whose rows of `pls` lie between `edges`: the counts and `log10_absent`."""
-        size = len(alleles[0])
-        priors = [self._snv if len(alt) == size and alt != NON_REF else self._indel for alt in alleles]
-        priors[0] = self._ref
-        spanning = alleles.index(SPANNING_DELETION) if SPANNING_DELETION in alleles else 0
-        _, copies, log10_orderings = genotypes_of(self._ploidy, len(alleles))
-        out = np.zeros((len(edges) - 1, 2, len(alleles)))
-        _estimate_sites(pls, edges, copies, log10_orderings, np.array(priors), spanning, out)
-        return out
-
-
-@kernel
-def _estimate_sites(
-    pls: NDArray[np.int64],
-    edges: NDArray[np.int64],
-    copies: NDArray[np.int64],
-    log10_orderings: NDArray[np.float64],
-    priors: NDArray[np.float64],
-    spanning: int,
-    out: NDArray[np.float64],
-) -> None:
-    for site in range(len(out)):
-        _estimate(pls[edges[site] : edges[site + 1]], copies, log10_orderings, priors, spanning, out[site])
+_UNDERFLOWING = 1e-140
+# The rows of a table by genotype. After them, a row for each allele holds 1 where a genotype lacks it.
+_PRIOR, _LOG10_PRIOR, _POSTERIOR, _EXPECTED, _EVERY, _LACKING = range(6)
 
 
 @routine
-def _estimate(
-    pls: NDArray[np.int64],
-    copies: NDArray[np.int64],
-    log10_orderings: NDArray[np.float64],
-    priors: NDArray[np.float64],
-    spanning: int,
-    out: NDArray[np.float64],
-) -> None:
-    """Expectation-maximisation from equal frequencies. `out` gets the counts and the log10 chances of absence."""
-    genotypes, alleles = copies.shape
-    log10_frequency, counts = np.zeros(alleles, np.float64), np.zeros(alleles, np.float64)
-    posterior, chosen = np.zeros(genotypes, np.float64), np.zeros(genotypes, np.float64)
-    prior, uninformed = np.zeros(genotypes, np.float64), np.zeros(genotypes, np.int64)
+def estimate_frequencies(pls: Ints, ploidy: Ints, lengths: Indices, priors: Priors) -> tuple[Doubles, Doubles]:
+    """Each allele's expected number of copies, and the log10 chance that no sample holds it.
+
+    In REF's place is the chance that all samples hold only REF or `*`: -10 times that is QUAL.
+    The method is expectation-maximisation from equal frequencies.
+    """
+    counts, previous = np.zeros(len(lengths), np.float64), np.zeros(len(lengths), np.float64)
+    log10_frequency, log10_absent = np.zeros(len(lengths), np.float64), np.zeros(len(lengths), np.float64)
     moved = math.inf
-    while moved > _CONVERGED:
-        _fill_posterior(uninformed, copies, log10_orderings, log10_frequency, prior)
-        for genotype in range(genotypes):
-            prior[genotype] = 10.0 ** prior[genotype]
-        for sample in range(len(pls)):
-            total = 0.0
-            for genotype in range(genotypes):
-                posterior[genotype] = prior[genotype] * _LIKELIHOODS[min(pls[sample, genotype], _HIGHEST_PL)]
-                total += posterior[genotype]
-            if total < _UNDERFLOWING:  # It takes a high ploidy.
-                _fill_posterior(pls[sample], copies, log10_orderings, log10_frequency, posterior)
-                for genotype in range(genotypes):
-                    posterior[genotype], total = 10.0 ** posterior[genotype], 1.0
-            for genotype in range(genotypes):
-                for allele in range(alleles):
-                    counts[allele] += posterior[genotype] / total * copies[genotype, allele]
+    while True:
+        own = next_ploidy(ploidy, 0)
+        while own:
+            copies = genotype_copies(own, len(lengths))
+            table = np.zeros((_LACKING + len(lengths), len(copies)), np.float64)
+            _fill_table(copies, lengths, log10_frequency, table)
+            if moved > _CONVERGED:
+                _add_counts(pls, ploidy, copies, table, counts)
+            else:
+                _add_absence(pls, ploidy, own, table, log10_absent)
+            own = next_ploidy(ploidy, own)
+        if moved <= _CONVERGED:
+            return previous, log10_absent
         moved = 0.0
-        for allele in range(alleles):
-            moved = max(moved, abs(counts[allele] - out[0, allele]))
-            # The frequencies' common divisor cancels in the posterior.
-            log10_frequency[allele] = math.log10(priors[allele] + counts[allele])
-            out[0, allele], counts[allele] = counts[allele], 0.0
+        for allele in range(len(lengths)):
+            moved = max(moved, abs(counts[allele] - previous[allele]))
+            # GATK gives `*` the length 1. The frequencies' common divisor cancels in the posterior.
+            is_snv = lengths[allele] == lengths[0] or (lengths[allele] == SPANNING_DELETION and lengths[0] == 1)
+            prior = priors.ref if allele == 0 else priors.snv if is_snv else priors.indel
+            log10_frequency[allele] = math.log10(prior + counts[allele])
+            previous[allele], counts[allele] = counts[allele], 0.0
+
+
+@leaf
+def _fill_table(copies: Indices, lengths: Indices, log10_frequency: Doubles, table: Doubles) -> None:
+    top = -math.inf
+    for genotype in range(len(copies)):
+        orderings, log10_prior, placed, variant = 1.0, 0.0, 0, 0
+        for allele in range(len(lengths)):
+            count = copies[genotype, allele]
+            log10_prior += count * log10_frequency[allele]
+            for copy in range(1, count + 1):
+                orderings *= (placed + copy) / copy
+            placed += count
+            variant += count if allele and lengths[allele] != SPANNING_DELETION else 0
+            table[_LACKING + allele, genotype] = count == 0
+        table[_EVERY, genotype], table[_LACKING, genotype] = 1, variant == 0
+        table[_LOG10_PRIOR, genotype] = log10_prior + math.log10(orderings)
+        top = max(top, table[_LOG10_PRIOR, genotype])
+    for genotype in range(len(copies)):
+        table[_LOG10_PRIOR, genotype] -= top
+        table[_PRIOR, genotype] = 10.0 ** table[_LOG10_PRIOR, genotype]
+
+
+@leaf
+def _weigh(pls: Ints, sample: int, table: Doubles, chosen: int) -> tuple[float, float]:
+    """Fill in the posterior weights of the genotypes that row `chosen` marks. Returns their sum and its log10 unit."""
+    total = 0.0
+    for genotype in range(table.shape[1]):
+        likelihood = _LIKELIHOODS[min(pls[sample, genotype], _HIGHEST_PL)]
+        table[_POSTERIOR, genotype] = weight = table[chosen, genotype] * table[_PRIOR, genotype] * likelihood
+        total += weight
+    if total > _UNDERFLOWING:
+        return total, 0.0
+    total, top = 0.0, -math.inf
+    for genotype in range(table.shape[1]):
+        log10_weight = table[_LOG10_PRIOR, genotype] - pls[sample, genotype] / 10
+        table[_POSTERIOR, genotype] = log10_weight if table[chosen, genotype] else -math.inf
+        top = max(top, table[_POSTERIOR, genotype])
+    for genotype in range(table.shape[1]):
+        table[_POSTERIOR, genotype] = 10.0 ** (table[_POSTERIOR, genotype] - top)
+        total += table[_POSTERIOR, genotype]
+    return total, top
+
+
+@leaf
+def _add_counts(pls: Ints, ploidy: Ints, copies: Indices, table: Doubles, counts: Doubles) -> None:
     for sample in range(len(pls)):
-        _fill_posterior(pls[sample], copies, log10_orderings, log10_frequency, posterior)
-        for allele in range(alleles):
-            for genotype in range(genotypes):
-                absent = copies[genotype, allele] == 0
-                if allele == 0:
-                    absent = copies[genotype, 0] + (copies[genotype, spanning] if spanning else 0) == copies[0, 0]
-                chosen[genotype] = posterior[genotype] if absent else -math.inf
-            out[1, allele] += min(0.0, _log10_sum(chosen))
+        if ploidy[sample] == copies[0, 0]:
+            share = 1 / _weigh(pls, sample, table, _EVERY)[0]
+            for genotype in range(len(copies)):
+                table[_EXPECTED, genotype] += table[_POSTERIOR, genotype] * share
+    for genotype in range(len(copies)):
+        for allele in range(len(counts)):
+            counts[allele] += table[_EXPECTED, genotype] * copies[genotype, allele]
 
 
 @leaf
-def _fill_posterior(
-    pls: NDArray[np.int64],
-    copies: NDArray[np.int64],
-    log10_orderings: NDArray[np.float64],
-    log10_frequency: NDArray[np.float64],
-    posterior: NDArray[np.float64],
-) -> None:
-    for genotype in range(len(pls)):
-        posterior[genotype] = log10_orderings[genotype] - pls[genotype] / 10
-        for allele in range(len(log10_frequency)):
-            posterior[genotype] += copies[genotype, allele] * log10_frequency[allele]
-    total = _log10_sum(posterior)
-    for genotype in range(len(pls)):
-        posterior[genotype] -= total
-
-
-@leaf
-def _log10_sum(values: NDArray[np.float64]) -> float:
-    top, total = -math.inf, 0.0
-    for index in range(len(values)):
-        top = max(top, values[index])
-    for index in range(len(values)):
-        if values[index] == top:
-            total += 1.0
-        elif values[index] - top > _NEGLIGIBLE:
-            total += 10.0 ** (values[index] - top)
-    return top if total == 1 else top + math.log10(total)
+def _add_absence(pls: Ints, ploidy: Ints, own: int, table: Doubles, log10_absent: Doubles) -> None:
+    """The samples' chances are multiplied for as long as a double holds them, since logarithms are slow."""
+    for allele in range(len(log10_absent)):
+        chance, log10_chance = 1.0, 0.0
+        for sample in range(len(pls)):
+            if ploidy[sample] == own:
+                total, unit = _weigh(pls, sample, table, _EVERY)
+                lacking, lacking_unit = _weigh(pls, sample, table, _LACKING + allele)
+                chance, log10_chance = chance * lacking / total, log10_chance + lacking_unit - unit
+                if not _UNDERFLOWING < chance <= 1:
+                    chance, log10_chance = 1.0, log10_chance + math.log10(chance)
+        log10_absent[allele] += min(0.0, log10_chance + math.log10(chance))

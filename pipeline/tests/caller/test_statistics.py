@@ -8,12 +8,12 @@ import statistics
 import numpy as np
 import pytest
 
+from ligate.caller import hardy_weinberg
+from ligate.caller.allele_frequency import FrequencyModel
+from ligate.caller.genotypes import fill_pls, genotypes_of, most_alleles, subset_pls
 from ligate.caller.options import CallerOptions
 from ligate.caller.read_statistics import fisher_strand, read_statistics, strand_odds_ratio
 from ligate.caller.sites import BASE_QUALITY, MAPQ, Site, fill_non_ref
-from ligate.genotyping import hardy_weinberg
-from ligate.genotyping.allele_frequency import FrequencyModel
-from ligate.genotyping.genotypes import fill_pls, genotypes_of, most_alleles, subset_pls
 
 
 def test_genotypes_come_in_vcf_order():

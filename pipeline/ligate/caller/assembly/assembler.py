@@ -12,10 +12,10 @@ from ligate.caller.assembly.kmers import KMER, STRETCH, find_stretches
 from ligate.caller.assembly.paths import list_paths
 from ligate.caller.assembly.pruning import prune
 from ligate.caller.assembly.sequence_graph import SequenceGraph
+from ligate.caller.genotypes import most_alleles
 from ligate.caller.options import CallerOptions
 from ligate.caller.sequences import Bytes, Indices, Ints, Scratch
 from ligate.caller.smith_waterman import DANGLING_END_TO_REFERENCE, Aligner
-from ligate.genotyping.genotypes import most_alleles
 from ligate.reads.cigar import MATCH
 
 _KMER_STEP, _LARGER_KMERS = 10, 6
