@@ -15,8 +15,9 @@ import ligate_fs
 from harness.commands import LIGATE, ligate, tool
 from harness.spark import spark_session
 from harness.tuning import computed, fasta, numbers, script, shell, wait_for, write_pipeline
-from ligate.tune import Tuner, runner
+from ligate.tune import Tuner
 from ligate.tune.errors import ToolError
+from ligate.tune.run import runner
 
 REVERSE = {"run": "rev", "split": "records"}
 KEEP = {"run": "grep -v {x}", "params": {"x": 7}, "split": "records"}

@@ -77,7 +77,7 @@ def restore(version: str, **flags: Any) -> None:
 @_resources
 def serve(settings: Sequence[str], sample: int | None, seed: int, port: int, **flags: Any) -> None:
     """Serve the page, and print its address."""
-    from ligate.tune.server import serve
+    from ligate.tune.web.server import serve
 
     with _open(flags) as tuner:
         serve(tuner, port, _pairs("--set", settings), sample, seed, click.echo)
@@ -210,7 +210,7 @@ def check(settings: Sequence[str], sample: int | None, seed: int, **flags: Any) 
 @click.option("--max-size", metavar="SIZE", default="1GB", show_default=True, help="What the stored outputs may take.")
 def gc(max_size: str, **flags: Any) -> None:
     """Free stored outputs, intermediates first. Pinned versions, running work and the history stay."""
-    from ligate.tune.tables import show_size
+    from ligate.tune.config.tables import show_size
 
     with _open(flags) as tuner:
         done = tuner.gc(max_size)

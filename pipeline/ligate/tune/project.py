@@ -8,22 +8,22 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
-from ligate.tune import pipeline_file
-from ligate.tune.datasets import Dataset, key_of
+from ligate.tune.cache.fingerprints import Fingerprints, is_settled, signature_of
+from ligate.tune.cache.history import History, Version, changes
+from ligate.tune.cache.local_store import LocalStore
+from ligate.tune.cache.store import Store
+from ligate.tune.config import pipeline_file
+from ligate.tune.config.pipeline_file import Pipeline, locate
+from ligate.tune.data.datasets import Dataset, key_of
 from ligate.tune.errors import DependencyChanged, Evicted, Stopped, ToolError
-from ligate.tune.fingerprints import Fingerprints, is_settled, signature_of
-from ligate.tune.history import History, Version, changes
-from ligate.tune.inputs import Input
-from ligate.tune.local_store import LocalStore
-from ligate.tune.pipeline_file import Pipeline, locate
-from ligate.tune.plan import Binder, Plan
-from ligate.tune.results import Progress, Result
-from ligate.tune.store import Store
-from ligate.tune.workers import Resources
+from ligate.tune.run.inputs import Input
+from ligate.tune.run.plan import Binder, Plan
+from ligate.tune.run.results import Progress, Result
+from ligate.tune.run.workers import Resources
 from ligate_fs.errors import InputError
 
 if TYPE_CHECKING:
-    from ligate.tune.runner import Runner
+    from ligate.tune.run.runner import Runner
 
 Path = str | os.PathLike[str]
 Settings = Mapping[str, object]
@@ -79,14 +79,14 @@ class Project:
         os.makedirs(f"{self.home}/running", exist_ok=True)
         self.store: Store
         if "://" in url:
-            from ligate.tune.bucket_store import BucketStore
+            from ligate.tune.cache.bucket_store import BucketStore
 
             self.store = BucketStore(url, storage_options)
         else:
             self.store = LocalStore(url)
         own_name = self.file if "://" in self.file else os.path.relpath(self.file, self.home)
         if not os.statvfs(self.home).f_bavail and os.statvfs(self.home).f_blocks and url == self.home:
-            from ligate.tune.cleanup import make_room
+            from ligate.tune.cache.cleanup import make_room
 
             make_room(self.store)
         self.log = History(f"{self.home}/history.sqlite", own_name)
@@ -168,7 +168,7 @@ class Project:
         return record
 
     def write(self, result: Result, output: Path, stage: str | None = None) -> None:
-        from ligate.tune import outputs
+        from ligate.tune.cache import outputs
 
         url, data = "-" if output == "-" else _absolute(output), self.data(result, stage)
         if data.origin:
@@ -189,7 +189,7 @@ class Project:
 
     def pin(self, version: str | int, pinned: bool = True) -> None:
         """`gc` spares every stage's output of a pinned version."""
-        from ligate.tune.cleanup import pin
+        from ligate.tune.cache.cleanup import pin
 
         found = self.log.version(version)
         with contextlib.suppress(OSError, InputError):
@@ -198,9 +198,9 @@ class Project:
         self.log.update(found.number, pinned=pinned)
 
     def runner(self, request: Request, plan: Plan, cleanup: contextlib.ExitStack) -> "Runner":
-        from ligate.tune.runner import Runner
-        from ligate.tune.steps import Worker
-        from ligate.tune.stopping import Stop
+        from ligate.tune.cache.stopping import Stop
+        from ligate.tune.run.runner import Runner
+        from ligate.tune.run.steps import Worker
 
         stop = Stop(f"{self.home}/running", request.cancel)
         cleanup.callback(stop.close)
@@ -255,7 +255,7 @@ class Project:
         )
 
     def _keep_failed_input(self, error: ToolError) -> None:
-        from ligate.tune import outputs
+        from ligate.tune.cache import outputs
 
         data = next(iter(error.args[4:]), None)
         if data is not None and data.size <= _LARGEST_FAILED_BATCH:
@@ -273,7 +273,7 @@ class Project:
         return Input(request.pipeline, self.folder, self.store, self.log, self.fingerprints, tick)
 
     def _checked_output(self, pipeline: Pipeline, output: Path, stage: str | None) -> str:
-        from ligate.tune import outputs
+        from ligate.tune.cache import outputs
 
         _place(pipeline, stage)
         url = "-" if output == "-" else _absolute(output)

@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ligate.tune.history import Version, describe
-from ligate.tune.results import Progress, Result
-from ligate.tune.tables import show_size
+from ligate.tune.cache.history import Version, describe
+from ligate.tune.config.tables import show_size
+from ligate.tune.run.results import Progress, Result
 
 if TYPE_CHECKING:
-    from ligate.tune.views import View
+    from ligate.tune.analysis.views import View
 
 _BARS = 15
 _QUIET_SECONDS = 0.5

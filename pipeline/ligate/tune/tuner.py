@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ligate.tune.errors import Evicted
-from ligate.tune.results import Progress, Result
+from ligate.tune.run.results import Progress, Result
 from ligate_fs.errors import InputError
 
 if TYPE_CHECKING:
-    from ligate.tune.cleanup import Freed
-    from ligate.tune.views import View
+    from ligate.tune.analysis.views import View
+    from ligate.tune.cache.cleanup import Freed
 
 from ligate.tune.project import Path, Project, Request, Settings
 
@@ -44,13 +44,13 @@ class Tuner(Project):
             self.log.add_salts(salts)
 
     def read(self, result: Result, stage: str | None = None) -> bytes:
-        from ligate.tune import outputs
+        from ligate.tune.cache import outputs
 
         return b"".join(outputs.chunks(self.store, self.data(result, stage)))
 
     def view(self, result: Result) -> "View":
         """The last stage's output as the file's [result] table says: counts, a histogram, taxa, variants or a table."""
-        from ligate.tune.views import view_of
+        from ligate.tune.analysis.views import view_of
 
         try:
             return view_of(self, result)
@@ -62,7 +62,7 @@ class Tuner(Project):
 
     def krona(self, result: Result) -> str:
         """The result's lineages and counts in Krona's text format."""
-        from ligate.tune.views import krona
+        from ligate.tune.analysis.views import krona
 
         return krona(self, result)
 
@@ -77,19 +77,19 @@ class Tuner(Project):
 
     def gc(self, max_size: int | str = 0) -> "Freed":
         """Free stored outputs, intermediates first, down to a size such as "2GB". The history stays."""
-        from ligate.tune.cleanup import collect
+        from ligate.tune.cache.cleanup import collect
 
         return collect(self, max_size)
 
     def compare(self, before: str | int, after: str | int) -> dict[str, Any]:
         """Two versions on the same records, those of `after`'s last run."""
-        from ligate.tune.comparing import compare
+        from ligate.tune.analysis.comparing import compare
 
         return compare(self, before, after)
 
     def follow(self, result: Result, name: str) -> dict[str, Any]:
         """The records called `name`, as they went in and as each stage left them."""
-        from ligate.tune.records import follow
+        from ligate.tune.analysis.records import follow
 
         return follow(self, result, name)
 
@@ -102,18 +102,18 @@ class Tuner(Project):
         seed: int = 0,
     ) -> list[dict[str, Any]]:
         """Every combination of the values of one or two parameters, each with the figures of its result."""
-        from ligate.tune.comparing import sweep
+        from ligate.tune.analysis.comparing import sweep
 
         return list(sweep(self, Request(self.pipeline, settings or {}, sample, seed), axes))
 
     def check(self, settings: Settings | None = None, *, sample: int = 300, seed: int = 0) -> dict[str, bool]:
         """For each stage that is declared splittable: whether it gives the same on batches as on a whole sample."""
-        from ligate.tune.comparing import check_splits
+        from ligate.tune.analysis.comparing import check_splits
 
         return check_splits(self, Request(self.pipeline, settings or {}, sample, seed))
 
     def export(self, version: str | int, kind: str = "script") -> str:
         """A version as a plain shell script, as a pipeline file ("toml"), or its provenance ("json")."""
-        from ligate.tune.exporting import export
+        from ligate.tune.analysis.exporting import export
 
         return export(self, self.log.version(version), kind)

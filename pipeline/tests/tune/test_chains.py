@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from harness.tuning import fasta, fastq, numbers, script, shell, write_pipeline
 from ligate.tune import Tuner
-from ligate.tune.cutting import Rules, cut
+from ligate.tune.data.batching import Rules, cut
+from ligate.tune.data.formats import FORMATS, Malformed
+from ligate.tune.data.streams import reader_of
 from ligate.tune.errors import ToolError
-from ligate.tune.formats import FORMATS, Malformed
-from ligate.tune.piping import reader_of
 from ligate_fs.errors import InputError
 
 VCF = b"##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n" + b"".join(

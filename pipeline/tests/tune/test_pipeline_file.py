@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from ligate.tune import words
-from ligate.tune.pipeline_file import parse
+from ligate.tune.config import templates
+from ligate.tune.config.pipeline_file import parse
 from ligate_fs.errors import InputError
 
 GOOD = """
@@ -82,7 +82,7 @@ def test_a_bad_value_is_refused(name, value, message):
     ],
 )
 def test_placeholders_are_filled_inside_words_once(text, expected):
-    assert words.fill(words.split(text, "ab"), {"a": "1 {b}; c", "b": "2"}) == expected
+    assert templates.fill(templates.split(text, "ab"), {"a": "1 {b}; c", "b": "2"}) == expected
 
 
 def test_damaged_files_give_an_error_for_the_user_or_a_pipeline():

@@ -5,7 +5,8 @@ import itertools
 import pytest
 
 from harness.tuning import computed, fasta, fastq, numbers, write_pipeline
-from ligate.tune import Tuner, sampling
+from ligate.tune import Tuner
+from ligate.tune.run import sampling
 from ligate_fs.errors import InputError
 
 

@@ -1,0 +1,1 @@
+"""Questions about results: figures, single records, comparisons, sweeps and exports."""

@@ -1,0 +1,1 @@
+"""The pipeline file, parsed and checked: stages, their command templates and their parameters."""

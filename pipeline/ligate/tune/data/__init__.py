@@ -1,0 +1,1 @@
+"""Data as batches of whole records, named by their content."""

@@ -1,0 +1,1 @@
+"""Running a chain of tools: cache keys, samples, batches and workers."""

@@ -1,0 +1,1 @@
+"""The tuning page, the state that it shows, and its server."""
