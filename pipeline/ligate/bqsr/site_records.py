@@ -2,15 +2,16 @@
 
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate.intervals.reading import bed_record
+from ligate.intervals.bed import parse_bed
 from ligate.intervals.spans import OFFSET_MASK, positions
 from ligate_fs.errors import InputError
+from ligate_sink.formats.delimited import text_lines
 from ligate_sink.formats.vcf.lines import scan_lines, tidy
 
 _HEADER = re.compile(rb"(?:#[^\n]*\n)*+")
@@ -32,7 +33,7 @@ def is_bed(url: str) -> bool:
 def parse_sites(text: bytes, url: str, contig_numbers: Mapping[str, int]) -> Sites:
     """`text` is whole lines from anywhere in the file."""
     text = text.removeprefix(codecs.BOM_UTF8)
-    names, contig, start, end = _bed_columns(text, url) if is_bed(url) else _vcf_columns(text, url)
+    names, contig, start, end = _bed_columns(text, url, contig_numbers) if is_bed(url) else _vcf_columns(text, url)
     contig = np.array([contig_numbers.get(name, -1) for name in names], np.int64)[contig]
     kept = (contig >= 0) & (start < end) & (start < OFFSET_MASK)
     contig = contig[kept]
@@ -53,12 +54,9 @@ def _vcf_columns(text: bytes, url: str) -> _Columns:
     return records.names, records.contig, records.start, records.end
 
 
-def _bed_columns(text: bytes, url: str) -> _Columns:
+def _bed_columns(text: bytes, url: str, contigs: Container[str]) -> _Columns:
     numbers: dict[str, int] = {}
-    try:
-        records = filter(None, (bed_record(line.decode(errors="replace")) for line in text.splitlines()))
-        rows = [(numbers.setdefault(name, len(numbers)), start, end) for name, start, end in records]
-    except InputError as error:
-        raise InputError(f"{url}: {error}") from None
+    records = parse_bed(text_lines([text], url), url, contigs)
+    rows = [(numbers.setdefault(name, len(numbers)), start, end) for _, name, start, end in records]
     contig, start, end = np.array(rows, np.int64).reshape(-1, 3).T
     return tuple(numbers), contig, start, end

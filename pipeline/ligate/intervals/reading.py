@@ -4,23 +4,27 @@ import functools
 import operator
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-import ligate_fs
+from ligate.intervals.bed import are_bed_titles, is_bed_record, read_bed
 from ligate.intervals.spans import Intervals, Span
 from ligate.reference import contig_names
-from ligate.runtime import streams
+from ligate.runtime import tables
 from ligate_fs.errors import InputError
+from ligate_fs.stores.settings import StorageOptions
+from ligate_sink.formats.delimited import Row, whole_number
 
 UNPLACED = "unmapped"
 _FILE_KIND = re.compile(r"\.(bed|interval_list|intervals|list|vcf)(\.b?gz)?$", re.IGNORECASE)
 _NUMBER = r"\d{1,3}(?:,\d{3})+|\d+"
 _RANGE = re.compile(rf"\s*({_NUMBER})\s*(?:(\+)|-\s*({_NUMBER}))?", re.ASCII)
-_END = re.compile(r"(?:^|;)END=(\d+)", re.ASCII)
-_BED_TITLE = re.compile(r"(track|browser)\s|chr\w*\W+\w*start\W+\w*(end|stop)\b", re.IGNORECASE)
+_END = re.compile(r"(?:^|;)END=(\d{1,18})", re.ASCII)
+_LIST_TITLES = ("region", "regions", "interval", "intervals", "locus", "contig", "chrom", "chromosome")
+_UNPLACED_SPAN = (-1, 0, 0)
+
+Error = Callable[[object], InputError]
 
 
 def read_intervals(
@@ -29,7 +33,7 @@ def read_intervals(
     padding: int,
     names: Sequence[str],
     lengths: Sequence[int],
-    storage_options: dict[str, Any] | None = None,
+    storage_options: StorageOptions = None,
     *,
     exclusion_padding: int = 0,
     set_rule: str = "UNION",
@@ -54,7 +58,7 @@ def read_intervals(
 
 
 class _Parser:
-    def __init__(self, names: Sequence[str], lengths: Sequence[int], storage_options: dict[str, Any] | None) -> None:
+    def __init__(self, names: Sequence[str], lengths: Sequence[int], storage_options: StorageOptions) -> None:
         self._names, self._lengths = names, lengths
         self._index = {name: index for index, name in enumerate(names)}
         self._storage_options = storage_options
@@ -67,109 +71,87 @@ class _Parser:
                 raise InputError(
                     f"{text}: an interval file must end in .bed, .interval_list, .intervals, .list or .vcf"
                 )
-            return self._parse([text.strip()], self._region, lambda _: f"Interval {text}")
-        parse_line = {"bed": self._bed_line, "vcf": self._vcf_line}.get(kind[1].lower(), self._list_line)
-        lines = (line.strip() for line in streams.lines(ligate_fs.open_source(text, self._storage_options)))
-        return self._parse(lines, parse_line, lambda number: f"{text}, line {number}")
+            return _collect([self._region(text.strip(), lambda problem: InputError(f"Interval {text}: {problem}"))])
+        read = {"bed": self._bed_spans, "vcf": self._vcf_spans}.get(kind[1].lower(), self._list_spans)
+        return _collect(read(text))
 
-    def _parse(
-        self, lines: Iterable[str], parse_line: Callable[[str], Span | None], place: Callable[[int], str]
-    ) -> Intervals:
-        spans, unplaced = [], False
-        for number, line in enumerate(lines, 1):
-            if line == UNPLACED and line not in self._index:
-                unplaced = True
-            elif line and not line.startswith("#"):
-                try:
-                    span = parse_line(line)
-                except InputError as error:
-                    raise InputError(f"{place(number)}: {error}") from None
-                if span is not None:
-                    spans.append(span)
-        return Intervals.of(spans, unplaced)
-
-    def _region(self, text: str) -> Span:
+    def _region(self, text: str, error: Error) -> Span:
         """Contig names may hold colons (HLA-A*01:01), so the whole text is tried as a name first."""
         name, colon, coordinates = text.rpartition(":")
         match = _RANGE.fullmatch(coordinates)
+        if text == UNPLACED and text not in self._index:
+            return _UNPLACED_SPAN
         if text in self._index or not colon:
             if match and name in self._index:
-                raise InputError(f"this is both a contig and a part of {name}: give it in a BED file")
-            contig = self._contig(text)
-            return contig, 0, self._lengths[contig]
-        contig = self._contig(name.strip())
+                raise error(f"this is both a contig and a part of {name}: give it in a BED file")
+            return self._span(text, 0, None, error)
         if match is None:
-            raise InputError(f"expected {name}:START-END, {name}:START+ or {name}:POSITION, not {text[:80]!r}")
-        first = _integer(match[1])
-        return self._span(contig, first - 1, self._lengths[contig] if match[2] else _integer(match[3] or match[1]))
+            raise error(f"expected {name}:START-END, {name}:START+ or {name}:POSITION, not {text[:80]!r}")
+        first, last = (int(number.replace(",", "")[:19]) for number in (match[1], match[3] or match[1]))
+        if last < first:
+            raise error("it ends before it starts")
+        return self._span(name.strip(), first - 1, None if match[2] else last, error)
 
-    def _bed_line(self, line: str) -> Span | None:
-        if (record := bed_record(line)) is None:
-            return None
-        contig, start, end = self._contig(record[0]), record[1], record[2]
-        return None if start == end else self._span(contig, start, end)
+    def _bed_spans(self, url: str) -> Iterator[Span]:
+        for row, name, start, end in read_bed(url, self._storage_options, self._index):
+            yield self._span(name, start, end, row.error)
 
-    def _list_line(self, line: str) -> Span | None:
-        if line.startswith("@"):
-            self._check_length(line)
-            return None
-        fields = line.split(maxsplit=4)
-        if len(fields) < 3 or (":" in fields[0] and fields[0] not in self._index):
-            return self._region(line)
-        if len(fields) < 4 or fields[3] not in "+-":
-            raise InputError(
-                f"{line[:80]!r} has no strand, so it is unclear whether positions count from 0 or 1: "
-                "name the file .bed if they count from 0, or else write CONTIG:START-END"
-            )
-        start, end = _integer(fields[1]) - 1, _integer(fields[2])
-        contig = self._contig(fields[0])
-        return None if start == end else self._span(contig, start, end)
+    def _list_spans(self, url: str) -> Iterator[Span]:
+        """Picard's interval list, or one region a line."""
 
-    def _check_length(self, line: str) -> None:
-        tags = {field[:2]: field[3:] for field in line.split()[1:]}
-        contig = self._index.get(tags.get("SN", "")) if line.startswith("@SQ") else None
-        if contig is not None and "LN" in tags and _integer(tags["LN"]) != self._lengths[contig]:
-            raise InputError(
-                f"{tags['SN']} is {_integer(tags['LN']):,} bases long here but {self._lengths[contig]:,} in the reads: "
+        def fits(cells: list[str]) -> bool:
+            return is_bed_record(cells) and cells[0] in self._index
+
+        for row in tables.read_table(url, self._storage_options, fits):
+            cells = row.cells
+            if cells[0].startswith("@"):
+                self._check_length(row)
+            elif len(cells) < 3:
+                text = " ".join(cells).rstrip(",;").strip("'")
+                if text in self._index or text.lower() not in _LIST_TITLES:
+                    yield self._region(text, row.error)
+            elif len(cells) > 3 and cells[3] in ("+", "-"):
+                yield self._span(cells[0], row.integer(1) - 1, row.integer(2), row.error)
+            elif not are_bed_titles(cells):
+                raise row.error(
+                    "it has no strand, so it is unclear whether positions count from 0 or 1: "
+                    "name the file .bed if they count from 0, or else write CONTIG:START-END"
+                )
+
+    def _check_length(self, row: Row) -> None:
+        kind, *fields = " ".join(row.cells).split()
+        tags = {field[:2]: field[3:] for field in fields}
+        contig, length = self._index.get(tags.get("SN", "")), whole_number(tags.get("LN", ""))
+        if kind == "@SQ" and contig is not None and length not in (None, self._lengths[contig]):
+            raise row.error(
+                f"{tags['SN']} is {length:,} bases long here but {self._lengths[contig]:,} in the reads: "
                 "they were made for different references"
             )
 
-    def _vcf_line(self, line: str) -> Span:
-        fields = line.split("\t", 8)
-        if len(fields) < 5:
-            raise InputError(f"expected a VCF record with tabs between its columns, not {line[:80]!r}")
-        start = _integer(fields[1]) - 1
-        end = _END.search(fields[7]) if len(fields) > 7 else None
-        return self._span(self._contig(fields[0]), start, _integer(end[1]) if end else start + len(fields[3]))
+    def _vcf_spans(self, url: str) -> Iterator[Span]:
+        for row in tables.read_table(url, self._storage_options, lambda _: False):
+            if len(row.cells) < 5:
+                raise row.error("expected a VCF record with tabs between its columns")
+            start = row.integer(1) - 1
+            end = _END.search(row.cells[7]) if len(row.cells) > 7 else None
+            yield self._span(row.cells[0], start, int(end[1]) if end else start + len(row.cells[3]), row.error)
 
-    def _contig(self, name: str) -> int:
+    def _span(self, name: str, start: int, end: int | None, error: Error) -> Span:
+        """With no `end` it runs to the contig's."""
         if name not in self._index:
             problem = f"the reads have no contig {name[:80]}."
-            raise contig_names.mismatch(problem, "intervals", [name], "reads", self._names)
-        return self._index[name]
-
-    def _span(self, contig: int, start: int, end: int) -> Span:
-        name, length = self._names[contig], self._lengths[contig]
+            raise error(contig_names.mismatch(problem, "intervals", [name], "reads", self._names))
+        length = self._lengths[self._index[name]]
+        last = max(start + 1, end or 0)
         if start < 0:
-            raise InputError("positions count from 1 here, not from 0")
-        if max(start + 1, end) > length:
-            raise InputError(f"position {max(start + 1, end):,} is past the end of {name}, which has {length:,} bases")
-        if end <= start:
-            raise InputError("it ends before it starts")
-        return contig, start, end
+            raise error("positions count from 1 here, not from 0")
+        if last > length and start != end:
+            raise error(f"position {last:,} is past the end of {name}, which has {length:,} bases")
+        if end is not None and end < start:
+            raise error("it ends before it starts")
+        return (self._index[name], start, length if end is None else end) if start != end else (0, 0, 0)
 
 
-def bed_record(line: str) -> tuple[str, int, int] | None:
-    """The contig, start and end on a line of a BED file. None if the line is blank, a comment or a title."""
-    fields = line.split(maxsplit=3)
-    if not fields or fields[0].startswith("#") or _BED_TITLE.match(line):
-        return None
-    if len(fields) < 3:
-        raise InputError(f"expected a contig, a start and an end with tabs between them, not {line[:80]!r}")
-    return fields[0], _integer(fields[1]), _integer(fields[2])
-
-
-def _integer(text: str) -> int:
-    if len(text) > 18 or not ((text.isascii() and text.isdigit()) or re.fullmatch(_NUMBER, text, re.ASCII)):
-        raise InputError(f"{text[:40]!r} is not a position: expected a whole number")
-    return int(text.replace(",", ""))
+def _collect(spans: Iterable[Span]) -> Intervals:
+    found = list(spans)
+    return Intervals.of((span for span in found if span != _UNPLACED_SPAN), _UNPLACED_SPAN in found)

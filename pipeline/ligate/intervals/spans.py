@@ -56,11 +56,15 @@ class Intervals:
 
     def within(self, contig: int, start: int, end: int) -> list[Span]:
         """The spans that overlap this one, cut to it."""
+        return [(contig, max(start, left), min(end, right)) for left, right in self.touching(contig, start, end)]
+
+    def touching(self, contig: int, start: int, end: int) -> list[tuple[int, int]]:
+        """The starts and ends of the spans that overlap this one, uncut."""
         origin = int(contig) << CONTIG_SHIFT
         first = np.searchsorted(self.ends, origin + max(0, int(start)), "right")
         last = np.searchsorted(self.starts, origin + int(end), "left")
         found = zip((self.starts[first:last] - origin).tolist(), (self.ends[first:last] - origin).tolist())
-        return [(contig, max(start, left), min(end, right)) for left, right in found if start < end]
+        return list(found) if start < end else []
 
     def overlaps(self, batch: "ReadBatch") -> NDArray[np.bool_]:
         """Which reads are selected. An unmapped read that is placed beside its mate counts as one base there."""

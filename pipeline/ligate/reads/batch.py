@@ -107,6 +107,9 @@ class ReadBatch(NamedTuple):
         ends: NDArray[np.int64] = self.places() + np.maximum(self.end - self.start, 1)
         return ends
 
+    loci = places
+    end_loci = end_places
+
     def name(self, read: int) -> str:
         """For messages and tests: far too slow to call for every read."""
         at = int(self.record_at[read])

@@ -1,29 +1,27 @@
 """Reading users' files, wherever they live and whether or not they are gzipped."""
 
-import codecs
 from collections.abc import Iterator
 from concurrent.futures import Future
+from typing import TypeAlias
 
 import ligate_fs
-from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats.bgzf import READ_SIZE, Source
+from ligate_sink.formats.delimited import text_lines
 from ligate_sink.reading.text import all_text
 
+File: TypeAlias = "Url | ligate_fs.Source"
 
-def opened(file: "Url | ligate_fs.Source", storage_options: StorageOptions) -> "ligate_fs.Source":
+
+def opened(file: File, storage_options: StorageOptions) -> "ligate_fs.Source":
     """A file that is open already stays at the version that it had then."""
     return file if isinstance(file, ligate_fs.Source) else ligate_fs.open_source(file, storage_options)
 
 
 def lines(source: Source, read_size: int = READ_SIZE) -> Iterator[str]:
     """A text file's lines without their ends, which may be LF, CRLF or CR."""
-    for text in all_text(source, read_size):
-        if b"\0" in text:
-            raise InputError(f"{source.url} is not UTF-8 text: it is binary, or was saved as UTF-16")
-        for line in text.removeprefix(codecs.BOM_UTF8).splitlines():
-            yield line.decode(errors="replace")
+    return text_lines(all_text(source, read_size), source.url)
 
 
 class InMemory:

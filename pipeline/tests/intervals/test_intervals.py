@@ -37,6 +37,9 @@ def test_regions(text, span):
         ("a.bed", "chr2\t0\t5\nchr1\t9\t15\tgene\nchr1\t15\t20\nchr1\t70\t70\n"),
         ("a.BED", "\ufefftrack name=x\r\nchrom\tstart\tend\r\n# note\r\n\r\nchr1 9 20\r\nchr2  0  5"),
         ("a.bed.gz", "chr1\t9\t20\rchr2\t0\t5\r"),
+        ("a.bed", "Exome targets, May 2024\n\nChromosome;Start;End\nchr1;9.0;20,0;a b\n;;;\nchr2;0;5\n"),
+        ("a.bed", '"chrom","chromStart","chromEnd"\n"chr1","9","20"\n"chr2", "0", "5",,\n'),
+        ("a.list", 'Region\n"chr1:10-20"\nchr2:1-5,,\n'),
         ("a.interval_list", "@HD\tVN:1.6\n@SQ\tSN:chr1\tLN:5000\nchr1\t10\t20\t+\tx\nchr2\t1\t5\t-\t.\n"),
         ("a.list", "chr1:10-20\n\n chr2:1 - 5 \n"),
         ("a.intervals", "chr1:10-20\nchr2:1-5\n"),
@@ -46,6 +49,15 @@ def test_regions(text, span):
 def test_files(tmp_path, name, text):
     (tmp_path / name).write_bytes(gzip.compress(text.encode()) if name.endswith("gz") else text.encode())
     assert read(tmp_path / name).spans == [(0, 9, 20), (1, 0, 5)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.bed", "chr1\t1 250\t1 580\n"), ("a.bed", "chr1 1,250 1,580\n"), ("a.intervals", "chr1\t1 251\t1 580\t+\t.")],
+)
+def test_grouped_digits_are_one_number(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert read(tmp_path / name).spans == [(0, 1250, 1580)]
 
 
 def test_padding_exclusion_and_intersection():
@@ -65,8 +77,11 @@ def test_padding_exclusion_and_intersection():
         ("chr2:1e3", None, "expected chr2:START-END"),
         ("a.txt", "chr1", "must end in .bed"),
         ("a.bed", "", "No part of the genome"),
-        ("a.bed", "chr1\t1\t2\nchr1\t1.5\t9", r"a.bed, line 2: '1.5' is not a position"),
-        ("a.bed", "chr1,1,2", "with tabs between"),
+        ("a.bed", "chr1\t1\t2\nchr1\t1.5\t9", r"a.bed, line 2: expected a whole number in column 2.*'1.5'"),
+        ("a.bed", "chr1\t1 2\t15 800\nchr2\t1\t2", "line 1: expected a whole number"),
+        ("a.bed", "chr1\t1.000\t2.000", "line 1: expected a whole number"),
+        ("a.bed", "chr1:1-20\nchr2\t1\t2", "line 1: expected a contig, a start and an end"),
+        ("a.bed", "chr1\t1\t2\nsee above\n", "line 2: expected a contig, a start and an end"),
         ("a.bed", "c\0h\0r\0", "UTF-16"),
         ("a.list", "chr1\t1\t2", "count from 0 or 1"),
         ("a.interval_list", "@SQ\tSN:chr1\tLN:4999\n", "4,999 bases long here but 5,000"),
