@@ -23,7 +23,7 @@ class Converter:
     def __init__(self, file: CramFile | SamFile, decoder: Decoder, reference: Reference | None, work: Work) -> None:
         self._file = dataclasses.replace(file, reference=reference) if isinstance(file, CramFile) else file
         self._decoder, self._work = decoder, work
-        self._parts: dict[Split, staging.Part | None] = {}
+        self._parts: dict[Split, staging.StagedReads | None] = {}
         self._lane: Lane | None = None
         self.done = False  # The lane has every read.
 
@@ -47,5 +47,5 @@ class Converter:
         return self._lane
 
 
-def _convert(file: CramFile | SamFile, job: Job, split: Split) -> staging.Part | None:
+def _convert(file: CramFile | SamFile, job: Job, split: Split) -> staging.StagedReads | None:
     return staging.stage_reads(job, file.read(split), file.inflated_size)

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import ligate_fs
-from ligate.reads import cram_containers, seeking
+from ligate.reads import cram_containers, seeking, staging
 from ligate.reads.converting import Converter
 from ligate.reads.cram import CramFile
 from ligate.reads.decoding import Decoder
@@ -48,11 +48,26 @@ class _BamFile:
 
 
 @dataclasses.dataclass(frozen=True)
+class _Staged:
+    name: str
+    parts: list[staging.StagedReads]
+
+
+@dataclasses.dataclass(frozen=True)
 class Inputs:
     """Files whose headers and ends have been checked, and the header that `open_reads` will give their reads."""
 
-    files: list[_BamFile | CramFile | SamFile]
+    files: list[_BamFile | CramFile | SamFile | _Staged]
     header: BamHeader
+
+    @classmethod
+    def of_staged(cls, name: str, header: BamHeader, parts: Sequence[staging.StagedReads | None]) -> "Inputs":
+        """Reads that tasks have put into the job with `stage_records`, in any order."""
+        return cls([_Staged(name, [part for part in parts if part])], header.with_sort_order("coordinate"))
+
+    @property
+    def unaligned(self) -> bool:
+        return not self.header.contigs
 
 
 def open_inputs(urls: Url | Sequence[Url | ligate_fs.Source], storage_options: StorageOptions = None) -> Inputs:
@@ -96,10 +111,10 @@ def open_reads(
     converters = {
         number: Converter(file, Decoder(inputs.header, file.source.url), reference, work)
         for number, file in enumerate(inputs.files)
-        if not isinstance(file, _BamFile)
+        if isinstance(file, CramFile | SamFile)
     }
     lanes = tuple(
-        _open_lane(file, inputs.header, shard_size, work) if isinstance(file, _BamFile) else converters[number](loaded)
+        converters[number](loaded) if number in converters else _open_lane(file, inputs.header, shard_size, work)  # type: ignore[arg-type]
         for number, file in enumerate(inputs.files)
     )
     # An index is too coarse for tiny shards, and probes do not tell how far reads reach.
@@ -145,7 +160,11 @@ def _open_bam(source: Source, header: BamHeader, first_record: int, storage_opti
     return _BamFile(source, header, first_record, indexed)
 
 
-def _open_lane(file: _BamFile, header: BamHeader, shard_size: int | None, work: Work) -> Lane:
+def _open_lane(file: _BamFile | _Staged, header: BamHeader, shard_size: int | None, work: Work) -> Lane:
+    if isinstance(file, _Staged):
+        joined = staging.joined(work.job, file.parts)
+        lane = staging.sorted_lane(work.job, file.name, file.parts)
+        return lane or sort_reads(file.name, joined, Decoder(header, file.name), 0, work)
     source, decoder = file.source, Decoder(header, file.source.url)
     if file.indexed and (landmarks := file.indexed.result()) is not None:
         return Lane(source.url, source, landmarks, claimed=True)

@@ -13,7 +13,7 @@ from ligate.reads.lanes import Lane
 from ligate.reads.names import name_hashes
 from ligate.reads.ordering import order_ties
 from ligate.reads.seeking import probe
-from ligate.reads.staging import Part, scratch_level, sorted_lane, stage_reads
+from ligate.reads.staging import StagedReads, scratch_level, sorted_lane, stage_reads
 from ligate.runtime.work import Work
 from ligate_fs import Job
 from ligate_sink.formats import bgzf
@@ -90,7 +90,9 @@ def _scatter(
     yield from flush()
 
 
-def _gather(job: Job, decoder: Decoder, inflated_total: int, _partition: int, chunks: Iterable[bytes]) -> Part | None:
+def _gather(
+    job: Job, decoder: Decoder, inflated_total: int, _partition: int, chunks: Iterable[bytes]
+) -> StagedReads | None:
     data = bytearray()
     for chunk in chunks:
         data += bgzf.inflate(chunk, "the sort's scratch data").data
