@@ -7,7 +7,9 @@ import sys
 
 import click
 
-from ligate_fs.errors import LigateError
+from ligate import __version__
+from ligate.cli.storage import without_payer_value
+from ligate_fs.errors import LigateError, redact
 
 _COMMANDS = {
     "demo": "demo",
@@ -41,11 +43,34 @@ class _Commands(click.Group):
             return None
         module = importlib.import_module(f"ligate.cli.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
-        return command
+        return _with_verbose(command)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
-@click.version_option(package_name="ligate")
+def _with_verbose(command: click.Command) -> click.Command:
+    if isinstance(command, click.Group):
+        for each in command.commands.values():
+            _with_verbose(each)
+    if _VERBOSE not in command.params:
+        command.params.append(_VERBOSE)
+    return command
+
+
+def _show_log(_context: click.Context, _option: click.Parameter, verbose: bool) -> None:
+    if verbose:
+        from ligate.runtime import logs
+
+        logs.show()
+
+
+_VERBOSE = click.Option(
+    ["--verbose"], is_flag=True, expose_value=False, callback=_show_log, help="Log stages, retries and slow requests."
+)
+
+
+@click.group(
+    params=[_VERBOSE], cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
+)
+@click.version_option(__version__, prog_name="ligate")
 def ligate() -> None:
     """Genomics straight on an object store. Every path may be local, s3:// or ligate://."""
 
@@ -55,7 +80,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(20_000)  # Numba loads many lasting objects, which the collector would walk again and again
     try:
-        sys.exit(ligate(standalone_mode=False))
+        sys.exit(ligate(without_payer_value(sys.argv[1:]), standalone_mode=False))
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)
@@ -74,5 +99,5 @@ def _describe(error: Exception) -> str:
 
 
 def _fail(message: str, error: BaseException | None, code: int) -> None:
-    click.echo("\n".join([f"ligate: {message}", *getattr(error, "__notes__", [])]), err=True)
+    click.echo("\n".join([f"ligate: {redact(message)}", *getattr(error, "__notes__", [])]), err=True)
     sys.exit(code)

@@ -4,10 +4,12 @@ import dataclasses
 import difflib
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
+
+from ligate.runtime.options import declared
 
 T = TypeVar("T")
 Decorator = Callable[[Any], Any]
@@ -47,7 +49,7 @@ def combined(*decorators: Decorator) -> Decorator:
 
 def stage_flags(*option_classes: type) -> Decorator:
     """A flag for each field of these `StageOptions` classes."""
-    return combined(*(_flag(owner, field) for owner in option_classes for field in dataclasses.fields(owner)))
+    return combined(*(_flag(owner, field) for owner in option_classes for field in declared(owner)))
 
 
 def take_options(options_class: type[T], flags: dict[str, Any]) -> T:
@@ -66,10 +68,12 @@ def _parameter(owner: type, field: "dataclasses.Field[Any]") -> str:
 
 def _flag(owner: type, field: "dataclasses.Field[Any]") -> Decorator:
     spec, kind = field.metadata["option"], field.type
-    repeatable = typing.get_origin(kind) is tuple
+    repeatable = typing.get_origin(kind) in (tuple, Sequence)
     if repeatable or isinstance(kind, types.UnionType):
         kind = typing.get_args(kind)[0]
+    kind = kind if kind in (bool, int, float) else str
     details: dict[str, Any] = {"type": click.Choice(spec.choices, case_sensitive=False) if spec.choices else kind}
+    details["metavar"] = spec.metavar
     if kind is bool:  # as in GATK, a switch may be followed by true or false
         details |= {"is_flag": False, "flag_value": True, "metavar": "[true|false]"}
     shown = field.default not in (None, (), False) and len(str(field.default)) < 40

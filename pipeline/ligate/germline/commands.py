@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 from ligate.bqsr.options import BqsrOptions
 from ligate.caller.options import CallerOptions
 from ligate.duplicates.options import DuplicateOptions
-from ligate.germline.running import Run, Urls
+from ligate.germline.command import Urls
+from ligate.germline.running import Run
 from ligate.germline.settings import Regions, Settings
+from ligate.report.summary import RunSummary
 from ligate.runtime import warm_up
-from ligate.runtime.measurements import RunSummary
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
 
@@ -39,15 +40,18 @@ def run(
     settings: Settings = Settings(),
 ) -> RunSummary:
     """Mark duplicates, recalibrate and call variants, in two passes over the reads."""
-    with Run("run", reads, reference, known_sites, [output, output_bam, metrics, table], settings) as this:
-        this.begin(warm_up.PIPELINE, regions, duplicates, bqsr, caller)
+    inputs = {"-I": reads, "-R": reference, "--known-sites": known_sites}
+    outputs = {"-O": output, "--output-bam": output_bam, "-M": metrics, "--table": table}
+    with Run("run", inputs, outputs, [regions, duplicates, bqsr, caller], settings) as this:
+        this.begin(warm_up.PIPELINE, regions)
         from ligate.bqsr.applying import Recalibrator
         from ligate.bqsr.table import RecalibrationTable
         from ligate.duplicates.marking import find_duplicates
         from ligate.germline.second_pass import SecondPass
 
         calling = this.caller(caller)
-        vcf, bam = this.vcf_output(output, calling.vcf_header()), this.bam_output(output_bam)
+        vcf = this.vcf_output(output, calling.vcf_header())
+        bam = this.reads_output(output_bam, this.header) if output_bam else None
         count = _counter(this, bqsr)
         first = find_duplicates(this.open_reads(analysed=True), duplicates, this.work, count)
         model = RecalibrationTable.from_counts(first.visited, bqsr)
@@ -71,12 +75,13 @@ def markdup(
     settings: Settings = Settings(),
 ) -> RunSummary:
     """Write the reads in coordinate order, with duplicates marked. No record is dropped unless that is asked for."""
-    with Run("markdup", reads, reference, (), [output, metrics], settings) as this:
-        this.begin(warm_up.DUPLICATES + warm_up.READS, regions, duplicates)
+    inputs, outputs = {"-I": reads, "-R": reference}, {"-O": output, "-M": metrics}
+    with Run("markdup", inputs, outputs, [regions, duplicates], settings) as this:
+        this.begin(warm_up.DUPLICATES + warm_up.READS, regions)
         from ligate.duplicates.marking import find_duplicates
         from ligate.germline.second_pass import SecondPass
 
-        bam = this.bam_output(output)
+        bam = this.reads_output(output, this.header)
         first: Duplicates[None] = find_duplicates(this.open_reads(analysed=False), duplicates, this.work)
         counts = SecondPass(first.reads, marks=first.marks, bam=bam).run(this.work, "write reads")
         counts["duplicates"] = first.marked
@@ -98,12 +103,13 @@ def bqsr(
     """Learn a recalibration table. Write it to `table`, the recalibrated reads to `output`, or both."""
     if output is None and table is None:
         raise InputError("bqsr has nothing to write: give --table for the table, -O for recalibrated reads, or both")
-    with Run("bqsr", reads, reference, known_sites, [output, table], settings) as this:
-        this.begin(warm_up.BQSR + warm_up.READS, regions, bqsr)
+    inputs = {"-I": reads, "-R": reference, "--known-sites": known_sites}
+    with Run("bqsr", inputs, {"-O": output, "--table": table}, [regions, bqsr], settings) as this:
+        this.begin(warm_up.BQSR + warm_up.READS, regions)
         from ligate.bqsr.table import RecalibrationTable
         from ligate.reads.passes import visit_reads
 
-        bam, count = this.bam_output(output), _counter(this, bqsr)
+        bam, count = this.reads_output(output, this.header) if output else None, _counter(this, bqsr)
         first = visit_reads(this.open_reads(analysed=True), this.work, "count for BQSR", count)
         model = RecalibrationTable.from_counts(first.visited, bqsr)
         bases = first.visited.bases if first.visited else 0
@@ -118,6 +124,9 @@ def bqsr(
         return this.summarise(counts, table=model)
 
 
+recalibrate = bqsr  # Its name at the top of the package, where `ligate.bqsr` is the subpackage.
+
+
 def apply_bqsr(
     reads: Urls,
     table: Url,
@@ -129,14 +138,15 @@ def apply_bqsr(
     settings: Settings = Settings(),
 ) -> RunSummary:
     """Recalibrate base qualities by a table that ligate or GATK wrote."""
-    with Run("apply-bqsr", reads, reference, table, [output], settings) as this:
-        this.begin(warm_up.BQSR + warm_up.READS, regions, bqsr)
+    inputs = {"-I": reads, "-R": reference, "-bqsr": table}
+    with Run("apply-bqsr", inputs, {"-O": output}, [regions, bqsr], settings) as this:
+        this.begin(warm_up.BQSR + warm_up.READS, regions)
         from ligate.bqsr.applying import Recalibrator
         from ligate.bqsr.table import RecalibrationTable
         from ligate.germline.second_pass import SecondPass
 
-        model = RecalibrationTable.load(this.other_inputs[0], settings.storage_options)
-        recalibrator, bam = Recalibrator(model, this.header, bqsr), this.bam_output(output)
+        model = RecalibrationTable.load(this.inputs["-bqsr"][0], settings.storage_options)
+        recalibrator, bam = Recalibrator(model, this.header, bqsr), this.reads_output(output, this.header)
         second = SecondPass(this.open_reads(analysed=True), recalibrator=recalibrator, bam=bam)
         return this.summarise(second.run(this.work, "recalibrate"), table=model)
 
@@ -151,8 +161,8 @@ def call(
     settings: Settings = Settings(),
 ) -> RunSummary:
     """Call variants on the reads as they are, as HaplotypeCaller does."""
-    with Run("call", reads, reference, (), [output], settings) as this:
-        this.begin(warm_up.CALLER + warm_up.READS, regions, caller)
+    with Run("call", {"-I": reads, "-R": reference}, {"-O": output}, [regions, caller], settings) as this:
+        this.begin(warm_up.CALLER + warm_up.READS, regions)
         from ligate.germline.second_pass import SecondPass
 
         calling = this.caller(caller)
@@ -165,7 +175,7 @@ def _counter(this: Run, options: BqsrOptions) -> "Callable[[ReadBatch], Recalibr
     from ligate.bqsr.counting import count_batch
     from ligate.bqsr.known_sites import open_known_sites
 
-    if not this.other_inputs:
+    if not this.inputs["--known-sites"]:
         raise InputError("BQSR needs --known-sites")
-    sites = open_known_sites(this.other_inputs, this.header, this.work, this.reference)
+    sites = open_known_sites(this.inputs["--known-sites"], this.header, this.work, this.reference)
     return functools.partial(count_batch, header=this.header, reference=this.reference, sites=sites, options=options)

@@ -13,7 +13,7 @@ from ligate_fs.stores.embedded import embedded_store
 
 if TYPE_CHECKING:
     from ligate.qc.concordance import Concordance
-    from ligate.runtime.measurements import RunSummary
+    from ligate.report.summary import RunSummary
 
 _BUCKET = "demo"
 _LARGEST_SHARD = 4 << 20  # Small, so that even this sample is shared out and joined.

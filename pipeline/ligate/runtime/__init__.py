@@ -1,0 +1,1 @@
+"""What runs any stage: engines, saved results, progress, measurements, options and provenance."""

@@ -2,25 +2,26 @@
 
 import contextlib
 import dataclasses
-import functools
-import hashlib
 import io
+import logging
 import os
 import pickle
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from pathlib import Path
 from typing import Any
 
-import ligate
+import blake3
+
 import ligate_fs
-import ligate_sink
+from ligate.runtime.fingerprints import build_digest as build_digest
 from ligate_fs import paths
-from ligate_fs.errors import LigateError
+
+log = logging.getLogger(__name__)
 
 FOLDER = "done"
 
-_HEADER = b"ligate-checkpoint 1\n"
+_HEADER = b"ligate-checkpoint 2\n"
+_DIGEST_BYTES = 16
 
 _FLUSH_SECONDS = 5
 
@@ -35,30 +36,16 @@ _PLAIN_DATA = {
 }
 
 
-def job_key(*identity: object) -> str:
-    """Names a piece of work by this build of ligate and by the reprs of its inputs and options."""
-    return hashlib.sha256(repr((build_digest(), identity)).encode()).hexdigest()[:24]
-
-
-def build_digest(mentioning: bytes = b"") -> str:
-    """Of ligate's source files, or of those that mention some text."""
-    return hashlib.sha256(b"".join(source for source in _sources() if mentioning in source)).hexdigest()[:16]
-
-
-@functools.cache
-def _sources() -> list[bytes]:
-    folders = [Path(package.__path__[0]) for package in (ligate, ligate_sink, ligate_fs)]
-    return [file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py"))]
-
-
 def dumps(result: object) -> bytes:
-    return _HEADER + pickle.dumps(result, protocol=5)
+    """Plain data, with a checksum and the versions of the files that its pieces lie in."""
+    pickler = _DataPickler(body := io.BytesIO())
+    pickler.dump(result)
+    data = pickle.dumps(pickler.versions, protocol=5) + body.getvalue()
+    return _HEADER + blake3.blake3(data).digest(_DIGEST_BYTES) + data
 
 
-def loads(data: bytes) -> Any:
-    if not data.startswith(_HEADER):
-        raise pickle.UnpicklingError("it is not a checkpoint of this version")
-    return _DataUnpickler(io.BytesIO(data[len(_HEADER) :])).load()
+def loads(saved: bytes) -> Any:
+    return _parse(saved)[1]
 
 
 def save(job: "ligate_fs.Job", name: str, result: object) -> Future[Any]:
@@ -81,14 +68,38 @@ def flushing() -> Iterator[None]:
             wait([last], timeout=_FLUSH_SECONDS)
 
 
-def load(job: "ligate_fs.Job", name: str) -> Any:
-    data = job.get(name) or b""
+def load(job: "ligate_fs.Job", name: str) -> tuple[Any] | None:
+    """The result, in a tuple of one. None if it is damaged, or a file that it points to has changed or gone."""
     try:
-        return loads(data)
-    except Exception as error:
-        raise LigateError(
-            f"cannot resume from {job.url(name)}: {error}. Remove {job.url(FOLDER)} to start over"
-        ) from error
+        versions, result = _parse(job.get(name) or b"")
+    except pickle.UnpicklingError as error:
+        log.info("repeating the work saved in %s: %s", job.url(name), error)
+        return None
+    found = ligate_fs.find_sources(list(versions), job.storage_options)
+    if [source and source.version for source in found] != list(versions.values()):
+        log.info("repeating the work saved in %s: a file that it needs has changed", job.url(name))
+        return None
+    return (result,)
+
+
+def _parse(saved: bytes) -> tuple[dict[str, str], Any]:
+    if not saved.startswith(_HEADER):
+        raise pickle.UnpicklingError("it is not a checkpoint of this version")
+    stream = io.BytesIO(saved[len(_HEADER) :])
+    if stream.read(_DIGEST_BYTES) != blake3.blake3(saved[len(_HEADER) + _DIGEST_BYTES :]).digest(_DIGEST_BYTES):
+        raise pickle.UnpicklingError("it is damaged")
+    return _DataUnpickler(stream).load(), _DataUnpickler(stream).load()
+
+
+class _DataPickler(pickle.Pickler):
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, protocol=5)
+        self.versions: dict[str, str] = {}
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, ligate_fs.Piece):
+            self.versions[value.url] = value.version
+        return NotImplemented
 
 
 class _DataUnpickler(pickle.Unpickler):

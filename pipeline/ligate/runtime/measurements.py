@@ -23,6 +23,7 @@ R = TypeVar("R")
 
 _SAMPLE_SECONDS = 0.25
 _MAX_SAMPLES = 2000
+_STATUS = Path("/proc/self/status")
 
 
 @dataclass(frozen=True)
@@ -119,10 +120,10 @@ class Meter:
 
 
 def _peak_memory() -> int:
-    if sys.platform != "linux":
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    # Here that figure starts at the parent's, which on Spark is a JVM.
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) << 10
+    # On Linux, getrusage starts at the parent's peak, which on Spark is a JVM's. Other systems and gVisor lack VmHWM.
+    if _STATUS.exists() and (peak := _STATUS.read_text().partition("VmHWM:")[2]):
+        return int(peak.split()[0]) << 10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << (0 if sys.platform == "darwin" else 10)
 
 
 def measured(function: Callable[[], R]) -> tuple[R, Usage]:

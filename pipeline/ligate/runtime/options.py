@@ -1,12 +1,13 @@
-"""Stage options are declared once, as dataclass fields; the command line and the tuner are built from them."""
+"""Options are declared once, as dataclass fields. The command line, provenance and the tuner are built from them."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, TypeVar
 
 from ligate_fs.errors import InputError
 
 T = TypeVar("T")
+Role = Literal["input", "output", "regions"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +17,8 @@ class OptionSpec:
     minimum: float | None
     maximum: float | None
     choices: Sequence[str] | None
+    role: Role | None
+    metavar: str | None
 
 
 def option(
@@ -25,22 +28,38 @@ def option(
     minimum: float | None = None,
     maximum: float | None = None,
     choices: Sequence[str] | None = None,
+    role: Role | None = None,
+    metavar: str | None = None,
 ) -> T:
-    """A field of a `StageOptions` class. `flags` are GATK's spellings; a tuple default makes the flag repeatable."""
-    spec = OptionSpec(flags, help, minimum, maximum, choices)
+    """A field of a `StageOptions` class. `flags` are GATK's spellings; a tuple default makes the flag repeatable.
+
+    A `role` says that the value names a file which is read or written, or else regions or a file of them.
+    """
+    spec = OptionSpec(flags, help, minimum, maximum, choices, role, metavar or ("FILE" if role else None))
     return dataclasses.field(default=default, metadata={"option": spec})
 
 
 @dataclasses.dataclass(frozen=True)
 class StageOptions:
-    """Base of the frozen dataclasses that hold a stage's options. It refuses values that are out of range."""
+    """Base of the frozen dataclasses that hold options. It refuses values that are out of range."""
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            for item in value if isinstance(value, tuple) else (value,):
-                if item is not None:
-                    _check(field.metadata["option"], item)
+        for spec, value in given_values(self):
+            _check(spec, value)
+
+
+def declared(options: Any) -> list["dataclasses.Field[Any]"]:
+    """The fields of an options class, or of an instance, that have flags."""
+    return [field for field in dataclasses.fields(options) if "option" in field.metadata]
+
+
+def given_values(options: StageOptions) -> Iterator[tuple[OptionSpec, Any]]:
+    """Each value that is not the default. A repeatable option gives one for each of its items."""
+    for field in declared(options):
+        value = getattr(options, field.name)
+        if value is not None and value != field.default:
+            items = value if isinstance(value, tuple | list) else (value,)
+            yield from ((field.metadata["option"], item) for item in items)
 
 
 def _check(spec: OptionSpec, value: Any) -> None:

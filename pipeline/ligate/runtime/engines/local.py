@@ -4,7 +4,6 @@ import functools
 import gc
 import os
 import signal
-import tempfile
 import threading
 import time
 from collections import deque
@@ -13,6 +12,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from ligate.runtime import logs
+from ligate.runtime.allowance import default_workers
+from ligate.runtime.scratch import remove_abandoned, scratch_folder
 from ligate_fs.errors import InputError, LigateError
 
 T = TypeVar("T")
@@ -25,13 +27,14 @@ _SpillIndex = dict[int, list[tuple[int, int]]]
 
 
 class LocalEngine:
-    """Runs tasks in `workers` processes, by default one for each usable core. One worker runs them in this process."""
+    """Runs tasks in `workers` processes, by default all that the job may use. One worker runs them in this process."""
 
     def __init__(self, workers: int | None = None, *, preload: Callable[[], object] | None = None) -> None:
         """Workers call `preload` as they start, which overlaps their imports with the driver's preparation."""
         if workers is not None and not 1 <= workers <= MAX_WORKERS:
             raise InputError(f"--workers must be between 1 and {MAX_WORKERS}, not {workers}")
-        self.workers = workers or _usable_cores()
+        self.workers = workers or default_workers()
+        remove_abandoned()
         self._pool: Any = None
         if self.workers > 1:
             import loky
@@ -39,8 +42,9 @@ class LocalEngine:
             self._pool = loky.ProcessPoolExecutor(
                 self.workers,
                 initializer=_start_worker,
-                initargs=(os.getpid(), preload),
-                env={"OPENBLAS_NUM_THREADS": "1"},
+                initargs=(os.getpid(), logs.are_shown(), preload),
+                # Workers keep a reference and kernels on purpose, which loky would take for a leak.
+                env={"OPENBLAS_NUM_THREADS": "1", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"},
             )
             self._pool.submit(int)  # the pool starts its processes at the first task
 
@@ -82,8 +86,8 @@ class LocalEngine:
         gather: Callable[[int, Iterable[bytes]], R],
         partitions: int,
     ) -> Iterator[R]:
-        with tempfile.TemporaryDirectory(prefix="ligate-shuffle-", ignore_cleanup_errors=True) as folder:
-            files = [Path(folder, str(number)) for number in range(len(items))]
+        with scratch_folder("shuffle") as folder:
+            files = [folder / str(number) for number in range(len(items))]
             indexes = list(self.map(functools.partial(_spill, scatter), list(zip(items, files))))
             wanted = [
                 (partition, [(file, index[partition]) for file, index in zip(files, indexes) if partition in index])
@@ -92,15 +96,11 @@ class LocalEngine:
             yield from self.map(functools.partial(_gather_spilled, gather), wanted)
 
 
-def _usable_cores() -> int:
-    import loky
-
-    cores: int = loky.cpu_count()  # unlike os.cpu_count, it honours affinity and container limits
-    return cores
-
-
-def _start_worker(driver: int, preload: Callable[[], object] | None) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the driver decides what follows
+def _start_worker(driver: int, verbose: bool, preload: Callable[[], object] | None) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):  # They reach the whole group; the driver decides what follows.
+        signal.signal(stop, lambda *_: None)  # Unlike SIG_IGN, a handler is not passed on to programs that tasks start.
+    if verbose:
+        logs.show()
     threading.Thread(target=_exit_with, args=(driver,), daemon=True).start()
     if preload is not None:
         preload()

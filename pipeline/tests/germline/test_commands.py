@@ -177,7 +177,7 @@ def test_a_stopped_run_publishes_nothing_and_resumes(sample, expected, stop, tmp
     heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell ignores it
     command = [LIGATE, *arguments, "--workers", "2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as first:
-        while first.poll() is None and not any(tmp_path.glob(".ligate/jobs/*/done/*/9-of-*")):
+        while first.poll() is None and not list(tmp_path.glob(".ligate/jobs/*/done/*/*"))[9:]:
             time.sleep(0.005)
         first.send_signal(stop)
         message = first.communicate()[1]

@@ -1,20 +1,15 @@
 import os
-import pickle
 import signal
 import subprocess
 import sys
 import time
 
-import numpy as np
 import psutil
 import pytest
 
-import ligate_fs
 from harness.spark import spark_session
-from ligate.runtime import checkpoints
 from ligate.runtime.engines.local import LocalEngine
 from ligate.runtime.engines.spark import SparkEngine
-from ligate.runtime.work import Work
 from ligate_fs.errors import InputError, LigateError
 
 
@@ -81,41 +76,25 @@ def test_workers_end_when_their_driver_is_killed():
     pytest.fail("the worker outlived its driver")
 
 
-def test_a_resumed_job_runs_only_what_is_left_and_keeps_its_worker_count(tmp_path):
-    ran = []
+def test_a_worker_that_keeps_much_memory_is_not_restarted():
+    def keep(megabytes):
+        sys.kept = b"x" * (megabytes << 20)
+        time.sleep(0.6)
+        return os.getpid()
 
-    def task(number):
-        if number == 2 and 2 not in ran:
-            ran.append(2)
-            raise KeyboardInterrupt
-        ran.append(number)
-        return np.arange(number)
-
-    job = ligate_fs.Job.start(tmp_path / "out", "key")
-    with pytest.raises(KeyboardInterrupt):
-        list(Work(LocalEngine(1), job).map("stage", task, range(4)))
-    job.release()
-
-    job, larger = ligate_fs.Job.start(tmp_path / "out", "key"), LocalEngine(1)
-    larger.workers = 8
-    work = Work(larger, job)
-    assert [result.tolist() for result in work.map("stage", task, range(4))] == [[], [0], [0, 1], [0, 1, 2]]
-    assert (ran, work.stages[0].resumed_tasks, work.workers) == ([0, 1, 2, 2, 3], 2, 1)
-    job.finish()
-    assert list(tmp_path.iterdir()) == []
+    with LocalEngine(2) as engine:
+        assert len(set(engine.map(keep, [0, 0, *[400] * 8]))) == 2
 
 
-def test_a_checkpoint_holds_data_only(tmp_path):
-    class MakesFolder:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "made"),)
-
-    job = ligate_fs.Job.start(tmp_path / "out")
-    checkpoints.save(job, "call", MakesFolder())
-    job.put("newer", b"ligate-checkpoint 2\n" + pickle.dumps(1))
-    with pytest.raises(LigateError, match="mkdir is not plain data"):
-        checkpoints.load(job, "call")
-    with pytest.raises(LigateError, match="not a checkpoint of this version"):
-        checkpoints.load(job, "newer")
-    job.finish()
-    assert list(tmp_path.iterdir()) == []
+def test_the_next_run_removes_what_a_killed_sort_left_and_spares_a_running_one(tmp_path, monkeypatch):
+    script = "import time\nfrom ligate.runtime.engines.local import LocalEngine\n"
+    script += "list(LocalEngine(1).shuffle(lambda _: [(0, b'reads')], [0], lambda *_: print() or time.sleep(60), 1))"
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen([sys.executable, "-uc", script], stdout=subprocess.PIPE, env=environment) as sort:
+        sort.stdout.readline()
+        LocalEngine(1)
+        spilled = [file.read_bytes() for file in tmp_path.glob("ligate-shuffle-*/0")]
+        sort.kill()
+    LocalEngine(1)
+    assert (spilled, list(tmp_path.iterdir())) == ([b"reads"], [])

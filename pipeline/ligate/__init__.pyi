@@ -1,0 +1,13 @@
+from .bqsr.options import BqsrOptions as BqsrOptions
+from .caller.options import CallerOptions as CallerOptions
+from .duplicates.options import DuplicateOptions as DuplicateOptions
+from .germline.commands import apply_bqsr as apply_bqsr
+from .germline.commands import call as call
+from .germline.commands import markdup as markdup
+from .germline.commands import recalibrate as recalibrate
+from .germline.commands import run as run
+from .germline.settings import Regions as Regions
+from .germline.settings import Settings as Settings
+from .report.summary import RunSummary as RunSummary
+
+__version__: str

@@ -1,0 +1,234 @@
+"""What every command shares: its files and their early checks, the engine, the job, provenance and the summary."""
+
+import contextlib
+import dataclasses
+import functools
+import gzip
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import ligate_fs
+import ligate_sink
+from ligate.germline.settings import Regions, Settings
+from ligate.report.summary import RunSummary
+from ligate.runtime import checkpoints
+from ligate.runtime.engines import start_engine
+from ligate.runtime.engines.local import LocalEngine
+from ligate.runtime.fingerprints import build_digest, fingerprint
+from ligate.runtime.measurements import Meter, ResourceSample, sampling
+from ligate.runtime.options import StageOptions, given_values
+from ligate.runtime.progress import showing_progress
+from ligate.runtime.warm_up import compile_kernels, import_modules
+from ligate.runtime.work import Work
+from ligate_fs import paths
+from ligate_fs.errors import InputError
+from ligate_fs.paths import Url
+
+if TYPE_CHECKING:
+    from ligate.intervals import Intervals
+    from ligate.runtime.provenance import Provenance
+    from ligate_sink.formats.bam.header import BamHeader
+    from ligate_sink.writing.output import Output
+
+Urls = Url | Sequence[Url]
+
+# `ligate explain` looks for these, so a VCF's provenance names them.
+_STATED_OUTPUTS = ("--output-bam", "--table")
+
+
+class Command(contextlib.ExitStack):
+    """A command's lifetime: make it, `start_engine`, read the inputs' headers, `start_job`, work, and `summarise`."""
+
+    def __init__(
+        self,
+        name: str,
+        inputs: Mapping[str, Urls | None],
+        outputs: Mapping[str, Urls | None],
+        options: Sequence[StageOptions],
+        settings: Settings,
+    ) -> None:
+        """`inputs` and `outputs` are keyed by flag. The first output has the job's staging beside it.
+
+        `options` decide the result. The files that they name count as inputs and outputs too.
+        """
+        from ligate_sink.writing.collisions import refuse_overwriting
+
+        super().__init__()
+        self._meter = Meter()
+        self.name, self.settings, self._options = name, settings, options
+        self.storage_options = settings.storage_options
+        self._samples: list[ResourceSample] = []
+        self._work: Work | None = None
+
+        reading = {flag: _listed(urls) for flag, urls in inputs.items()}
+        self._arguments = [word for flag, urls in reading.items() for url in urls for word in (flag, _shown(url))]
+        self._writing = {flag: _listed(urls) for flag, urls in outputs.items()}
+        for spec, value in (pair for each in (*options, settings) for pair in given_values(each)):
+            if spec.role == "output":
+                self._writing.setdefault(spec.flags[-1], []).append(str(value))
+            elif spec.role == "input" or (spec.role == "regions" and _is_file(str(value))):
+                reading.setdefault(spec.flags[-1], []).append(str(value))
+
+        written = [url for urls in self._writing.values() for url in urls]
+        every_input = [_absolute(url) for urls in reading.values() for url in urls]
+        refuse_overwriting(every_input, written)  # Also of files that do not exist, which is the better message.
+        self._sources = ligate_fs.open_sources(every_input, self.storage_options)
+        refuse_overwriting([source for source in self._sources if not paths.is_local(source.url)], written)
+        sources = iter(self._sources)
+        self.inputs = {flag: [next(sources) for _ in urls] for flag, urls in reading.items()}
+        """The open inputs, by flag. An option's files are under its last flag."""
+        self.outputs = list(map(_absolute, written))
+        if settings.report:
+            from ligate.report.writing import check_report
+
+            check_report(settings.report, settings.prices, self.storage_options)
+        elif settings.prices:
+            raise InputError("--prices is for the report: add --report")
+
+    def start_engine(self, kernels: Sequence[str]) -> None:
+        """`kernels` names the warm-up modules. Workers load them while the driver reads the inputs' headers."""
+        settings, preload = self.settings, functools.partial(import_modules, kernels)
+        self._kernels = kernels
+        self._job_stack = self.enter_context(contextlib.ExitStack())  # It ends last, when no worker can be writing.
+        self._engine = settings.engine or self.enter_context(
+            start_engine(settings.workers, settings.spark, settings.spark_conf, preload)
+        )
+
+    def read_intervals(self, regions: Regions, contigs: Sequence[str], lengths: Sequence[int]) -> "Intervals | None":
+        from ligate.intervals import read_intervals
+
+        return read_intervals(
+            regions.include,
+            regions.exclude,
+            regions.padding,
+            contigs,
+            lengths,
+            self.storage_options,
+            exclusion_padding=regions.exclusion_padding,
+            set_rule=regions.set_rule,
+        )
+
+    def start_job(self, *identity: object) -> Work:
+        """Resumes an earlier run of the same inputs, options and outputs. `identity` is whatever else decides it."""
+        settings = self.settings
+        decisive = self.name, self._sources, self._options, self.outputs, settings.shard_size, identity
+        job = self._job_stack.enter_context(self._job(fingerprint((build_digest(), decisive))))
+        folders = {paths.parent(url): url for url in self.outputs}
+        del folders[paths.parent(self.outputs[0])]
+        for url in folders.values():
+            ligate_fs.Job.start(url, storage_options=self.storage_options).finish()  # fails now if it is not writable
+        compile_kernels(self._kernels, self._engine, announce=settings.progress)
+        if settings.report:
+            self.enter_context(sampling(self._samples))
+        self._work = Work(self._engine, job, self.enter_context(showing_progress(settings.progress)))
+        return self._work
+
+    @property
+    def work(self) -> Work:
+        assert self._work is not None, "the job has not started"
+        return self._work
+
+    @contextlib.contextmanager
+    def _job(self, key: str) -> Iterator["ligate_fs.Job"]:
+        job = ligate_fs.Job.start(self.outputs[0], key, self.storage_options)
+        try:
+            with checkpoints.flushing():
+                yield job
+        except InputError:
+            with contextlib.suppress(OSError):
+                job.finish()  # the same command would only fail again
+            raise
+        except BaseException as error:
+            job.release()
+            if job.resumed or (self._work and self._work.stages):
+                folder = paths.to_url(job.staging)
+                error.add_note(f"Any finished shards are kept in {folder}. Run the same command to resume.")
+            raise
+        job.finish()
+
+    def provenance(self, *more: str) -> "Provenance":
+        from ligate.runtime.provenance import Provenance
+
+        words = [self.name, *self._arguments]
+        for spec, value in (pair for options in self._options for pair in given_values(options)):
+            if spec.role != "output":
+                text = str(value).lower() if isinstance(value, bool) else str(value)
+                is_file = spec.role == "input" or (spec.role == "regions" and _is_file(text))
+                words += [spec.flags[0], _shown(text) if is_file else text]
+        reference = next((source.url for source in self.inputs.get("-R", ())), None)
+        sizes = {source.url: source.size for source in self._sources if source.url in words}
+        return Provenance((*words, *more), sizes, reference)
+
+    def vcf_output(self, url: Url, header: str) -> "Output":
+        if self.settings.provenance:
+            # Relative to the VCF where they can be, so that a folder of results can move.
+            folder = paths.parent(_absolute(url)) + "/"
+            kept = [(flag, _absolute(each)) for flag in _STATED_OUTPUTS for each in self._writing.get(flag, ())]
+            words = [word for flag, each in kept for word in (flag, each.removeprefix(folder))]
+            header = self.provenance(*words).in_vcf(header)
+        return ligate_sink.VcfOutput(url, header, job=self.work.job, join=self.settings.join)
+
+    def reads_output(self, url: Url, header: "BamHeader") -> "Output":
+        if not str(url).lower().endswith(".bam"):
+            hint = "; the recalibration table goes to --table" if self.name == "bqsr" else ""
+            raise InputError(f"{url}: reads are written as BAM, so the name must end in .bam{hint}")
+        header = self.provenance().in_bam(header) if self.settings.provenance else header
+        level, join = self.settings.compression_level, self.settings.join
+        return ligate_sink.BamOutput(url, header, job=self.work.job, join=join, level=level)
+
+    def write_text(self, url: Url | None, text: Callable[[], str]) -> None:
+        if url is not None:
+            data = text().encode()
+            packed = gzip.compress(data, mtime=0) if str(url).lower().endswith(".gz") else data
+            ligate_fs.write_bytes(url, packed, self.storage_options)
+
+    def summarise(self, counts: Mapping[str, int], **results: Any) -> RunSummary:
+        """End the job, and write the report."""
+        engine = "local" if isinstance(self._engine, LocalEngine) else "Spark"
+        workers = self._engine.workers
+        self.close()
+        driver = self._meter.read()
+        inline = [task for stage in self.work.stages for task in stage.tasks if task.process == driver.process]
+        summary = RunSummary(
+            command=self.name,
+            engine=engine,
+            workers=workers,
+            inputs={source.url: source.size for source in self._sources},
+            outputs=self.outputs,
+            driver=dataclasses.replace(
+                driver,
+                cpu_seconds=driver.cpu_seconds - sum(task.cpu_seconds for task in inline),
+                traffic=driver.traffic - sum((task.traffic for task in inline), ligate_fs.Traffic()),
+            ),
+            stages=[stage for stage in self.work.stages if stage.tasks or stage.resumed_tasks],
+            counts=Counter(counts),
+            samples=self._samples,
+            **results,
+        )
+        if self.settings.report:
+            from ligate.report.writing import write_report
+
+            write_report(summary, self.settings.report, self.settings.prices, self.storage_options)
+        return summary
+
+
+def _listed(urls: Urls | None) -> list[str]:
+    return [os.fspath(url) for url in ([urls] if isinstance(urls, str | os.PathLike) else urls or ())]
+
+
+def _absolute(url: Url) -> str:
+    """A worker's directory may be another."""
+    return paths.to_url(paths.from_url(url))
+
+
+def _shown(url: Url) -> str:
+    return paths.shown(_absolute(url))
+
+
+def _is_file(region: str) -> bool:
+    with contextlib.suppress(OSError):  # A region may be too long for a file's name.
+        return "://" in region or Path(region).expanduser().is_file()
+    return False
