@@ -1,7 +1,6 @@
 """The data sources in a real Spark, on MinIO."""
 
 import os
-from collections import Counter
 
 import pytest
 
@@ -84,43 +83,6 @@ def test_unsorted_rows_publish_nothing(spark, tmp_path):
     with pytest.raises(Exception, match="partition 0 and partition 1"):
         rows.write.format("vcf").option("header", vcf_header(samples=())).save(str(tmp_path / "out.vcf.gz"))
     assert names_in(tmp_path) == []
-
-
-@pytest.mark.parametrize(
-    ("condition", "narrows"),
-    [
-        ("chrom = 'chr2' and pos between 1000 and 20000 + 70000", True),
-        ("(chrom = 'chr10' and 90000 > pos) or (CHROM in ('chrUn', 'absent', null) and pos >= 500)", True),
-        (f"chrom = 'chr1' and end >= 50000 and pos in {tuple(int(line.split()[1]) for line in LINES[:700:20])}", True),
-        ("chrom = 'chr1' and chrom > 'chr1'", True),
-        ("chrom = 'chrUn' or pos < 100", False),
-        ("not (chrom = 'chr2' and pos > 100)", False),
-        ("chrom = 'CHRUN' collate utf8_lcase", False),
-    ],
-    ids=range(7),
-)
-def test_where_uses_the_index_and_loses_no_row(spark, vcf, condition, narrows):
-    rows = spark.read.format("vcf").option("splitSize", 60_000).load(vcf)
-    found = rows.where(condition).select(rows.chrom, rows["pos"])
-    assert found.collect() == spark.sql(f"select chrom, pos from {{rows}} where {condition}", rows=rows).collect()
-    assert (found.rdd.getNumPartitions() < rows.rdd.getNumPartitions()) == narrows
-
-
-def test_where_finds_reads_that_span_a_region(spark, tmp_path):
-    rows = spark.read.format("bam").load(write_shard(tmp_path / "in.bam", sam_header(), sam_lines(2000)))
-    found = rows.select("qname", "rname", "pos", "end").where("rname = 'chr1'").where("end > 90000 and pos < 70000")
-    expected = [row.qname for row in rows.collect() if row.rname == "chr1" and row.end > 90000 and row.pos < 70000]
-    assert [row.qname for row in found.collect()] == expected != []
-
-
-def test_a_filter_does_not_leak_into_other_queries(spark, vcf):
-    spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
-    rows = spark.read.format("vcf").load(vcf)
-    one, other = (rows.where(rows.chrom == contig) for contig in ("chrUn", "chr10"))
-    counts = Counter(line.split()[0] for line in LINES)
-    assert one.union(other).union(rows).count() == counts["chrUn"] + counts["chr10"] + len(LINES)
-    assert one.join(rows, "pos", "semi").count() == counts["chrUn"]
-    assert rows.count() == len(LINES)
 
 
 def test_an_rdd_as_partitions(spark, tmp_path):

@@ -16,7 +16,7 @@ def _one_output(context: click.Context, parameter: click.Parameter, values: tupl
 
 
 def _preload() -> None:
-    for module in "merging.shards", "vcf_lines":
+    for module in "merging.shards", "formats.vcf.lines":
         importlib.import_module(f"ligate_sink.{module}")
 
 

@@ -10,9 +10,9 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 
-from ligate.runtime.checkpoints import build_digest
 from ligate.runtime.engines.base import Engine
 from ligate.runtime.engines.local import LocalEngine
+from ligate.runtime.fingerprints import build_digest
 
 READS = ("ligate.reads.warm_up", "ligate_sink.warm_up")
 DUPLICATES = ("ligate.duplicates.warm_up",)

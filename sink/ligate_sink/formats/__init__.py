@@ -1,1 +1,1 @@
-"""What differs between VCF and BAM. The rest of the sink sees only a `Format`."""
+"""One home for each file format: bytes in, bytes out. Nothing here opens a file or knows of a store."""

@@ -1,10 +1,12 @@
 """What the sink asks of a file format. An instance stands for one header."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, ClassVar, Protocol
+from collections.abc import Mapping
+from typing import ClassVar, Protocol
 
-from ligate_sink.formats.bgzf import Buffer
-from ligate_sink.formats.records import Records
+from ligate_sink.formats.arrays import Buffer
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.spans import RecordSpans
+from ligate_sink.formats.vcf.header import VcfHeader
 
 
 class Format(Protocol):
@@ -14,8 +16,11 @@ class Format(Protocol):
     default_level: ClassVar[int]
 
     @property
-    def header_bytes(self) -> bytes:
-        """What opens the file, before compression."""
+    def header(self) -> VcfHeader | BamHeader: ...
+
+    @property
+    def text(self) -> str:
+        """The header as text."""
 
     @property
     def lengths(self) -> Mapping[str, int]:
@@ -32,11 +37,8 @@ class Format(Protocol):
     def is_compressed(self, url: str) -> bool:
         """Whether a file of this name is BGZF. Refuses the name of another format."""
 
-    def scan(self, data: Buffer, name: str) -> Records:
+    def scan(self, data: Buffer, name: str) -> RecordSpans:
         """Find and check the whole records at the front of `data`."""
 
-    def prepare(self, data: Buffer, name: str) -> tuple[Buffer, Records]:
+    def prepare(self, data: Buffer, name: str) -> tuple[Buffer, RecordSpans]:
         """As `scan`, for data that is to be written: gives the bytes to write too."""
-
-    def encode(self, records: Iterable[Any], name: str) -> Iterator[Buffer]:
-        """Turn what users give (lines, pysam records, Arrow batches) into buffers of whole records."""

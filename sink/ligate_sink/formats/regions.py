@@ -1,44 +1,59 @@
-"""Regions as users type them: `chr1`, `chr1:1,000-2,000`, `chr1:1000`, or `*` for unplaced reads."""
+"""Regions as users type them, for GATK or for samtools: `chr1`, `chr1:1,000-2,000`, `chr1:1000`, `chr1:1000+`."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ligate_fs.errors import InputError
-from ligate_sink.formats.records import UNPLACED, Records
+from ligate_sink.formats.spans import NO_CONTIG, RecordSpans
 
 FAR = 1 << 41
 _SEPARATOR = re.compile(r"[\s;]+|(?<!\d),|,(?!\d{3}(?![\w:.]))")  # a comma that does not group digits
-_RANGE = re.compile(r"(.+):(\d[\d,]*)(-|-(\d[\d,]*))?")
+_NUMBER = r"[0-9]{1,3}(?:,[0-9]{3}){1,5}|[0-9]{1,18}"
+_RANGE = re.compile(rf"\s*({_NUMBER})\s*(?:([+-])|-\s*({_NUMBER}))?")
+_UNPLACED_WORDS = (NO_CONTIG, "unmapped")
 
 
 class Region(NamedTuple):
     contig: str
     start: int  # 0-based
-    end: int
+    end: int  # FAR if it runs to the end of the contig
 
 
-def parse_regions(text: str, contigs: Container[str] | None, name: str) -> list[Region]:
-    """Positions are 1-based and inclusive. `contigs` are those that exist, where that is known."""
-    regions = []
-    for word in filter(None, _SEPARATOR.split(text)):
-        match = None if contigs is not None and word in contigs else _RANGE.fullmatch(word)
-        region = Region(word, 0, FAR)
-        if match:
-            first = int(match[2].replace(",", ""))
-            last = int(match[4].replace(",", "")) if match[4] else FAR if match[3] else first
-            if last < first:
-                raise InputError(f"the region {word} ends before it starts")
-            region = Region(match[1], min(max(first - 1, 0), FAR), min(last, FAR))
-        if contigs is not None and region.contig not in contigs and word != UNPLACED:
-            raise InputError(f"the region {word} names a contig that {name} does not have")
-        regions.append(region)
+def parse_region(text: str, contigs: Container[str]) -> Region:
+    """Typed positions are 1-based and inclusive. `*` and `unmapped` give the contig NO_CONTIG, for unplaced reads.
+
+    Names may hold colons (HLA-A*01:01), so the whole text is first looked for in `contigs`. Whether the contig exists
+    and the positions lie within it is left to the caller.
+    """
+    name, colon, coordinates = text.rpartition(":")
+    match = _RANGE.fullmatch(coordinates)
+    if text in contigs:
+        if match and name in contigs:
+            raise InputError(f"{text} is both a contig and a part of {name}")
+        return Region(text, 0, FAR)
+    if not colon:
+        return Region(NO_CONTIG if text in _UNPLACED_WORDS else text, 0, FAR)
+    if match is None:
+        raise InputError(f"expected a contig, {name}:START-END, {name}:START+ or {name}:POSITION, not {text[:80]!r}")
+    first, last = (int(number.replace(",", "")) for number in (match[1], match[3] or match[1]))
+    if last < first:
+        raise InputError(f"the region {text} ends before it starts")
+    return Region(name.strip(), min(first - 1, FAR), FAR if match[2] else min(last, FAR))
+
+
+def parse_regions(text: str, contigs: Collection[str], name: str) -> list[Region]:
+    """Regions with blanks, commas or semicolons between them, in the file `name`. It may list no `contigs`."""
+    regions = [parse_region(word, contigs) for word in _SEPARATOR.split(text) if word]
     if not regions:
         raise InputError("the list of regions is empty")
-    return regions
+    for contig, _, _ in regions:
+        if contigs and contig not in contigs and contig != NO_CONTIG:
+            raise InputError(f"a region names the contig {contig}, which {name} does not have")
+    return [Region(contig, max(start, 0), end) for contig, start, end in regions]
 
 
 class RegionSet:
@@ -50,9 +65,11 @@ class RegionSet:
         self._starts, ends = np.array(spans, np.int64).reshape(-1, 2).T
         self._furthest = np.append(-1, np.maximum.accumulate(ends))
 
-    def overlapping(self, records: Records) -> NDArray[np.bool_]:
+    def overlapping(self, records: RecordSpans) -> NDArray[np.bool_]:
         """Which records overlap any of the regions."""
         _, firsts, rows = np.unique(records.contig, return_index=True, return_inverse=True)
-        origin = np.array([self._origins.get(records.name(first), 0) for first in firsts.tolist()], np.int64)[rows]
+        origin = np.array([self._origins.get(records.contig_name(first), 0) for first in firsts.tolist()], np.int64)[
+            rows
+        ]
         overlaps = self._furthest[np.searchsorted(self._starts, origin + records.end)] > origin + records.start
         return (origin > 0) & (overlaps | (records.contig < 0))

@@ -9,16 +9,16 @@ import numpy as np
 import ligate_fs
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
+from ligate_sink.formats.arrays import Buffer, Offsets, as_array
 from ligate_sink.formats.bam.format import BamFormat
-from ligate_sink.formats.bgzf import Buffer, Offsets
-from ligate_sink.formats.indexes import Index
-from ligate_sink.formats.indexes.model import WINDOW_SHIFT
-from ligate_sink.formats.records import UNPLACED, Records, Stretch
+from ligate_sink.formats.indexes.model import WINDOW_SHIFT, Index
+from ligate_sink.formats.order import Stretch
+from ligate_sink.formats.spans import NO_CONTIG, RecordSpans
 from ligate_sink.formats.vcf.format import VcfFormat
+from ligate_sink.reading.blocks import read_blocks
 from ligate_sink.reading.inputs import InputFile
 from ligate_sink.writing.parts import Ledger, Part
 
-_SCAN_BYTES = 2 << 20
 _TIES = 64
 _SHARED_BLOCK_LEVEL = 2  # quick, since thousands of small shards have one each
 
@@ -30,13 +30,13 @@ class Seam:
     first: int | None = None
     last: tuple[int, ...] = ()
 
-    def see(self, data: Buffer, records: Records) -> None:
+    def see(self, data: Buffer, records: RecordSpans) -> None:
         count = len(records.start)
         if not count:
             return
 
         def checksum(record: int) -> int:
-            return zlib.crc32(bgzf.as_array(data)[records.offsets[record] : records.offsets[record + 1]].data)
+            return zlib.crc32(as_array(data)[records.offsets[record] : records.offsets[record + 1]].data)
 
         self.first = checksum(0) if self.first is None else self.first
         ties = np.count_nonzero(records.start[-_TIES:] == records.start[-1])
@@ -63,7 +63,7 @@ class Body:
         self._copied_from = self.begin >> 16
         shared: Buffer = b""
         if self.begin & 0xFFFF:
-            data, blocks = next(bgzf.read_blocks(source, self.begin >> 16, (self.begin >> 16) + 1))
+            data, blocks = next(read_blocks(source, self.begin >> 16, (self.begin >> 16) + 1))
             shared = bgzf.inflate(data[: blocks.end - self._copied_from], source.url, self._copied_from)
             self._copied_from = blocks.end
         packed, self._fresh = bgzf.deflate(shared[self.begin & 0xFFFF :], _SHARED_BLOCK_LEVEL)
@@ -86,16 +86,16 @@ class Body:
 
 def by_scan(file: InputFile, body: Body) -> Shard:
     ledger, seam = Ledger(file.format, file.source.url, file.format.claims_order is not False), Seam()
-    for data, records, offsets in file.scan(file.body, read_size=_SCAN_BYTES):
+    for data, records, offsets in file.scan(file.body):
         ledger.add(records, body.moved(offsets))
         seam.see(data, records)
     return Shard(file.format, ledger.part(), seam)
 
 
 def by_index(file: InputFile, body: Body, index: Index) -> Shard:
-    """Trust the shard's own index if it agrees with the records at both ends. Raises InputError if not."""
-    bins, reach, totals = index.bins.copy(), index.reach.copy(), index.totals.copy()
-    bins[:, 1:], reach[:, 1], totals[:, 1:3] = map(body.moved, (bins[:, 1:], reach[:, 1], totals[:, 1:3]))
+    """From an index that fits the shard. Raises InputError if it cannot be merged with others."""
+    bins, windows, totals = index.bins.copy(), index.windows.copy(), index.totals.copy()
+    bins[:, 1:], windows[:, 1], totals[:, 1:3] = map(body.moved, (bins[:, 1:], windows[:, 1], totals[:, 1:3]))
     names = index.names if isinstance(file.format, VcfFormat) else file.format.header.contigs
     size = int(body.moved(np.array([body.end]))[0])
     if not (
@@ -107,37 +107,23 @@ def by_index(file: InputFile, body: Body, index: Index) -> Shard:
         and totals[0, 1] == 0
         and (totals[1:, 1] >= totals[:-1, 2]).all()
         and (totals[-1, 2] < size if index.unplaced else totals[-1, 2] == size)
-        and index.totals[-1, 2] >> 16 <= file.source.size
     ):
-        raise InputError("the index does not fit the shard")
+        raise InputError("the index cannot be merged")
     contigs = tuple(names[contig] for contig in totals[:, 0].tolist())
 
     seam = Seam()
-    first = next((batch for batch in file.scan(file.body, read_size=0) if batch[1].size), None)
-    if first is None or not _is_indexed(index, *first[1:], 0):
-        raise InputError("the index does not hold the shard's first record")
+    first = next(batch for batch in file.scan(file.body, expected_end=0) if batch[1].size)
     seam.see(*first[:2])
     last = 0
     if index.unplaced:
-        contigs += (UNPLACED,)
+        contigs += (NO_CONTIG,)
     else:
-        final = None
-        for batch in file.scan(max(int(index.bins[:, 1].max()), int(index.reach[:, 1].max()), file.body)):
-            seam.see(*batch[:2])
-            final = batch if batch[1].size else final
-        if final is None or not _is_indexed(index, *final[1:], len(final[1].start) - 1):
-            raise InputError("the index does not hold the shard's last record")
-        last = int(final[1].start[-1])
+        for data, records, _ in file.scan(max(int(index.bins[:, 1].max()), int(index.windows[:, 1].max()), file.body)):
+            seam.see(data, records)
+            last = int(records.start[-1]) if records.size else last
 
     counts = totals[:, 3:].sum(axis=1)
     count = int(counts.sum()) + index.unplaced if counts.all() else None
-    moved = dataclasses.replace(index, bins=bins, reach=reach, totals=totals)
+    moved = dataclasses.replace(index, bins=bins, windows=windows, totals=totals)
     stretch = Stretch(contigs, int(first[1].start[0]), last)
     return Shard(file.format, Part(0, file.source.url, (), count, stretch, moved, ()), seam)
-
-
-def _is_indexed(index: Index, records: Records, offsets: Offsets, record: int) -> bool:
-    start = max(int(records.start[record]), 0)
-    contig = records.name(record) if index.names else int(records.contig[record])
-    chunks = index.chunks(contig, start, start + 1)
-    return bool(((chunks[:, 0] <= offsets[record]) & (offsets[record] < chunks[:, 1])).any())

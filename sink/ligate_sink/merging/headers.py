@@ -5,7 +5,8 @@ from typing import Any
 from ligate_fs.errors import InputError
 from ligate_sink.formats.bam.format import BamFormat
 from ligate_sink.formats.bam.header import BamHeader
-from ligate_sink.formats.vcf.format import VcfFormat, definition
+from ligate_sink.formats.vcf.format import VcfFormat
+from ligate_sink.formats.vcf.header import Definition, VcfHeader
 
 # Definitions of one ID may differ in wording, but not in these.
 _BINDING_FIELDS = {"INFO": ("Number", "Type"), "FORMAT": ("Number", "Type"), "contig": ("length", "md5")}
@@ -26,7 +27,7 @@ def _require_samples(first: str, theirs: list[str], second: str, own: list[str])
 
 class VcfHeaders:
     def __init__(self, first: VcfFormat, url: str) -> None:
-        self._first, self._url = first, url
+        self._first, self._url = first.header, url
         self._seen: set[str] = set()
         self._defined: dict[tuple[str, str], tuple[dict[str, str], str]] = {}
         self._added: list[str] = []
@@ -36,7 +37,8 @@ class VcfHeaders:
         self.add(first, url)
         self._added.clear()
 
-    def add(self, header: VcfFormat, url: str) -> None:
+    def add(self, file_format: VcfFormat, url: str) -> None:
+        header = file_format.header
         if header is not self._first and header.text == self._first.text:
             return
         _require_samples(self._url, self._first.samples, url, header.samples)
@@ -45,9 +47,9 @@ class VcfHeaders:
         if lines[0] != version:
             raise _conflict(self._url, url, f"{version} against {lines[0]}")
         for line in lines:
-            if line not in self._seen and (found := definition(line)):
+            if line not in self._seen and (found := Definition.parse(line)):
                 self._seen.add(line)
-                self._define(*found, line, url)
+                self._define(*found, url)
         listing = hash(tuple(line for line in lines if line.startswith("##contig=")))
         if listing not in self._contig_lists:
             self._contig_lists.add(listing)
@@ -58,7 +60,7 @@ class VcfHeaders:
         if self._contigs != list(self._first.lengths):
             lines = [line for line in lines if not line.startswith("##contig=")]
             lines += [self._contig_lines[contig] for contig in self._contigs]
-        return VcfFormat("\n".join([*lines, *self._added, columns, ""]))
+        return VcfFormat(VcfHeader("\n".join([*lines, *self._added, columns, ""])))
 
     def _define(self, kind: str, fields: dict[str, str], line: str, url: str) -> None:
         key = kind, fields["ID"]
@@ -131,8 +133,7 @@ class BamHeaders:
 
 
 def _digests(header: BamHeader) -> dict[str, str]:
-    lines = (dict(field.partition(":")[::2] for field in line.split("\t")) for line in header.lines("@SQ"))
-    return {fields["SN"]: fields["M5"].lower() for fields in lines if {"SN", "M5"} <= fields.keys()}
+    return {line["SN"]: line["M5"].lower() for line in header.fields("@SQ") if {"SN", "M5"} <= line.keys()}
 
 
 def _samples(header: BamHeader) -> list[str]:

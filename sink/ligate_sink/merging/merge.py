@@ -9,7 +9,8 @@ from typing import Any
 from ligate_fs import paths
 from ligate_fs.operations.planner import Rules
 from ligate_sink.formats.base import Format
-from ligate_sink.formats.records import UNPLACED, Order, UnsortedError
+from ligate_sink.formats.order import Order, UnsortedError
+from ligate_sink.formats.spans import NO_CONTIG
 from ligate_sink.merging.bodies import Seam
 from ligate_sink.merging.direct import Direct
 from ligate_sink.merging.headers import HeaderUnion
@@ -117,7 +118,7 @@ def _groups(shards: Sequence[Stored]) -> list[list[Stored]]:
 
 
 def _in_order(shards: list[tuple[Part, Seam]], header: Format, sort: bool) -> list[tuple[Part, Seam]]:
-    ranks = {contig: rank for rank, contig in enumerate([*header.lengths, UNPLACED])}
+    ranks = {contig: rank for rank, contig in enumerate([*header.lengths, NO_CONTIG])}
     filled = [(part, seam, part.stretch) for part, seam in shards if part.stretch]
     if sort:
         # Contigs that no header lists follow the others, in the order in which the shards brought them.

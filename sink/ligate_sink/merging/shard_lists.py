@@ -12,7 +12,8 @@ from typing import Any
 import ligate_fs
 from ligate_fs import Source, paths
 from ligate_fs.errors import InputError, path_error
-from ligate_sink.formats.indexes.reading import index_urls
+from ligate_sink.formats.delimited import parse_list, text_lines
+from ligate_sink.reading.indexes import index_urls
 from ligate_sink.writing.folders import CURRENT, SHARD_NAME, SUCCESS, current_files, is_vouched_for
 from ligate_sink.writing.urls import absolute
 
@@ -132,11 +133,8 @@ def _read_list(url: str, storage_options: dict[str, Any] | None) -> list[str]:
     source = ligate_fs.open_source(url, storage_options)
     if source.size > MAX_LIST_BYTES:
         raise InputError(f"{url} is too large for a list of shards: the limit is {MAX_LIST_BYTES >> 20} MiB")
-    text = source.read(0, source.size).decode("utf-8-sig", errors="surrogateescape")
-    if "\0" in text:
-        raise InputError(f"{url} is not a list of paths in UTF-8: it is binary, or was saved as UTF-16")
-    lines = [line.strip().strip("\"'") for line in text.splitlines()]
-    words = [line for line in lines if line and not line.startswith("#")]
+    lines = text_lines([source.read(0, source.size)], url)
+    words = [row.cells[0] for row in parse_list(lines, url, titles=("path", "file", "shard", "url"))]
     if not words:
         raise InputError(f"{url} names no shards")
     folder = paths.parent(absolute(url))

@@ -5,20 +5,21 @@ import dataclasses
 import itertools
 import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import ligate_fs
 from ligate_fs.errors import InputError
 from ligate_fs.jobs.join import Receipt
-from ligate_sink.formats import bgzf
+from ligate_sink.formats.arrays import Buffer
 from ligate_sink.formats.bam.format import BamFormat
-from ligate_sink.formats.bgzf import Buffer, Source
-from ligate_sink.formats.indexes import parse_index
 from ligate_sink.merging.bodies import Body, Seam, Shard, by_index, by_scan
 from ligate_sink.merging.direct import Direct
+from ligate_sink.reading.blocks import require_eof_marker
+from ligate_sink.reading.indexes import load_index
 from ligate_sink.reading.inputs import CutRecordError, InputFile
+from ligate_sink.reading.sources import Prefetched, Source
 from ligate_sink.writing.parts import stage_part
 
 _EDGE = 1 << 18  # how much of each end of a shard is fetched at once
@@ -49,9 +50,9 @@ class ShardReader:
         for source, index in group:
             whole = self.takes_whole((source, index))
             wanted = self.compressed and not self.needs_scan and not whole
-            fetched.append(
-                (source, _Edges(source, whole), index.read_ahead(0, index.size) if index and wanted else None)
-            )
+            ends = [(0, source.size)] if whole else [(0, _EDGE), (source.size - _EDGE, source.size)]
+            own_index = Prefetched(index, [(0, index.size)]) if index and wanted else None
+            fetched.append((source, Prefetched(source, ends), own_index))
         read = [self._read(*one) for one in fetched]
         bodies = [body for _, body in read if body]
         with ThreadPoolExecutor(1) as aside:
@@ -69,18 +70,18 @@ class ShardReader:
     def _pieces(self, body: Body) -> Sequence[ligate_fs.Piece | bytes]:
         return [body.fresh, *([body.kept()] if self.packs and body.stored.size <= SMALL_SHARD else body.kept_pieces())]
 
-    def _read(self, source: ligate_fs.Source, edges: Source, index: Future[bytes] | None) -> tuple[Shard, Body | None]:
+    def _read(self, source: ligate_fs.Source, edges: Source, index: Source | None) -> tuple[Shard, Body | None]:
         """Where a shard's blocks can be kept, its part has no pieces yet: they are those of the body."""
         file = InputFile.open(edges)
         if file.compression == "bgzf":
-            bgzf.require_end_block(edges)
+            require_eof_marker(edges)
         if file.compression == "bgzf" and self.compressed:
             from ligate_sink.formats.vcf.lines import UntidyError
 
             body = Body(file, source)
             if index:
                 with contextlib.suppress(InputError):  # a stale or damaged index costs only the scan below
-                    return by_index(file, body, parse_index(index.result(), source.url)), body
+                    return by_index(file, body, load_index(index, edges, file.body, spots=0)), body
             try:
                 return by_scan(file, body), body
             except (UntidyError, CutRecordError):
@@ -112,30 +113,3 @@ def _stage_loose_bytes(
         whole = job.put(f"parts/loose-{uuid.uuid4().hex}", b"".join(loose))
         cuts = map(whole.cut, itertools.accumulate(map(len, loose), initial=0), map(len, loose))
     return [tuple(next(cuts) if isinstance(piece, bytes) else piece for piece in run if piece) for run in runs]
-
-
-class _Edges:
-    """A source whose two ends, or all of it, are fetched once and side by side."""
-
-    def __init__(self, source: Source, whole: bool) -> None:
-        self._source = source
-        self.url, self.size = source.url, source.size
-        ranges = [(0, self.size)] if whole else [(0, _EDGE), (self.size - _EDGE, self.size)]
-        self._fetched = [(start, end, source.read_ahead(start, end)) for start, end in ranges]
-
-    def read(self, start: int, end: int) -> bytes:
-        held = self._held(start, end)
-        return self._source.read(start, end) if held is None else held
-
-    def read_ahead(self, start: int, end: int) -> Future[bytes]:
-        if (held := self._held(start, end)) is None:
-            return self._source.read_ahead(start, end)
-        done: Future[bytes] = Future()
-        done.set_result(held)
-        return done
-
-    def _held(self, start: int, end: int) -> bytes | None:
-        for low, high, fetched in self._fetched:
-            if low <= start and end <= high:
-                return fetched.result()[start - low : end - low]
-        return None

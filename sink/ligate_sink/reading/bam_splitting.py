@@ -3,11 +3,13 @@
 import numpy as np
 
 from ligate_sink.formats import bgzf
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.bam.layout import CONTIG_AT, MATE_CONTIG_AT, MAX_RECORD_BYTES, NAME_AT
 from ligate_sink.formats.bam.records import walk_records
-from ligate_sink.formats.bgzf import MAX_BLOCK, Blocks, Bytes, Source
+from ligate_sink.formats.bgzf import MAX_BLOCK, Blocks
 from ligate_sink.reading.bam_stream import Records
-from ligate_sink.reading.prefetched import Prefetched
+from ligate_sink.reading.blocks import find_block
+from ligate_sink.reading.sources import Prefetched, Source
 
 _FIRST_WINDOW = 4 * MAX_BLOCK
 _CONVINCING_RUN = 4
@@ -21,7 +23,7 @@ def records_near(source: Source, contigs: int, position: int) -> Records | None:
     """
     window_end = position + _FIRST_WINDOW
     window = Prefetched(source, [(position, window_end)])
-    start = bgzf.find_block(window, position)
+    start = find_block(window, position)
     inflated = 2 * MAX_BLOCK
     while start < source.size:
         packed = window.read(start, min(window_end, source.size))

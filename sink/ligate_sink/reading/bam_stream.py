@@ -1,21 +1,20 @@
 """Reading a BAM file onwards from any record, a few MiB at a time, with the next requests under way."""
 
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
 
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
+from ligate_sink.formats.arrays import Bytes, Offsets
+from ligate_sink.formats.bam.format import BamFormat
 from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.formats.bam.records import scan_records
-from ligate_sink.formats.bgzf import MAX_BLOCK, Blocks, Bytes, Offsets, Source
-
-_FIRST_REQUEST = 1 << 19
-_LARGEST_REQUEST = 1 << 22
-_REQUESTS_AHEAD = 3
+from ligate_sink.formats.bgzf import MAX_BLOCK, Blocks
+from ligate_sink.reading.blocks import read_blocks, read_inflated
+from ligate_sink.reading.inputs import InputFile
+from ligate_sink.reading.sources import Source
 
 
 class Records(NamedTuple):
@@ -32,7 +31,7 @@ class Records(NamedTuple):
 
     def count_before(self, virtual: int, name: str) -> int:
         """How many of these records precede the record at a virtual offset."""
-        if virtual >> 16 < self.blocks.starts[0]:  # It names an empty block, such as an end block within the file.
+        if virtual >> 16 < self.blocks.starts[0]:  # It names an empty block, such as an EOF marker within the file.
             return 0
         at = self.blocks.locate(virtual)
         if virtual >> 16 >= self.blocks.end or at >= len(self.data):
@@ -45,22 +44,15 @@ class Records(NamedTuple):
 
 def read_header(source: Source) -> tuple[BamHeader, int]:
     """The header, and the virtual offset of the first record."""
-    pieces: list[Bytes] = []
-    size = 0
-    for packed, blocks in _read_blocks(source, 0, 0):
-        pieces.append(bgzf.inflate(packed, source.url, int(blocks.starts[0])))
-        before, size = size, size + len(pieces[-1])
-        if (found := BamHeader.decode(np.concatenate(pieces).data, source.url)) is not None:
-            return found[0], int(blocks.virtual(np.array([found[1] - before]))[0])
-    raise InputError(f"{source.url} is truncated: it ends within its header")
+    file = InputFile.open(source)
+    if not isinstance(file.format, BamFormat):
+        raise InputError(f"{source.url} is not a BAM file")
+    return file.format.header, file.body
 
 
 def inflated_from(source: Source, begin: int) -> Iterator[Bytes]:
     """The inflated bytes from a virtual offset, for a short look: it fetches little, and nothing ahead."""
-    skip = begin & 0xFFFF
-    for packed, blocks in _read_blocks(source, begin >> 16, 0):
-        yield bgzf.inflate(packed, source.url, int(blocks.starts[0]))[skip:]
-        skip = max(skip - blocks.inflated_size, 0)
+    return read_inflated(source, begin, expected_end=0)
 
 
 class RecordStream:
@@ -68,7 +60,7 @@ class RecordStream:
 
     def __init__(self, source: Source, contigs: int, begin: int, expected_end: int) -> None:
         self._source, self._contigs = source, contigs
-        self._supply = _read_blocks(source, begin >> 16, (expected_end >> 16) + MAX_BLOCK)
+        self._supply = read_blocks(source, begin >> 16, expected_end=(expected_end >> 16) + MAX_BLOCK)
         self._skip = begin & 0xFFFF
         # Data and blocks of the last read, and how much of the data has been handed out.
         self._data = np.empty(0, np.uint8)
@@ -129,51 +121,3 @@ def read_between(source: Source, contigs: int, begin: int, end: int) -> Iterator
                 yield Records(records.data[: records.record_at[count]], records.record_at[:count], records.blocks)
             return
         yield records
-
-
-def _read_blocks(source: Source, start: int, expected_end: int) -> Iterator[tuple[memoryview, Blocks]]:
-    """Runs of whole blocks, each of a bounded inflated size. The first requests go out before it is iterated."""
-    requests = _Requests(source, start, expected_end)
-
-    def runs(position: int) -> Iterator[tuple[memoryview, Blocks]]:
-        rest = b""
-        while data := requests.take():
-            packed = memoryview(rest + data if rest else data)
-            blocks = bgzf.scan(packed, source.url, position)
-            yield from bgzf.in_runs(packed, blocks)
-            rest, position = bytes(packed[blocks.end - position :]), blocks.end
-        if rest:
-            raise InputError(f"{source.url} is truncated: its last BGZF block is cut off")
-
-    return runs(start)
-
-
-class _Requests:
-    """Consecutive ranges of a source. They start small, so that work begins soon, and again past the expected end."""
-
-    def __init__(self, source: Source, start: int, expected_end: int) -> None:
-        self._source, self._position = source, start
-        self._expected_end = min(expected_end, source.size)
-        self._size, self._extra_size = _FIRST_REQUEST, MAX_BLOCK
-        self._pending: deque[Future[bytes]] = deque()
-        self._top_up()
-
-    def take(self) -> bytes:
-        """The next range; empty at the end of the source."""
-        if not self._pending:
-            if self._position >= self._source.size:
-                return b""
-            self._request(min(self._position + self._extra_size, self._source.size))
-            self._extra_size = min(2 * self._extra_size, _LARGEST_REQUEST)
-        first = self._pending.popleft()
-        self._top_up()
-        return first.result()
-
-    def _top_up(self) -> None:
-        while len(self._pending) < _REQUESTS_AHEAD and self._position < self._expected_end:
-            self._request(min(self._position + self._size, self._expected_end))
-            self._size = min(2 * self._size, _LARGEST_REQUEST)
-
-    def _request(self, end: int) -> None:
-        self._pending.append(self._source.read_ahead(self._position, end))
-        self._position = end

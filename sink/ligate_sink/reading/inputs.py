@@ -8,14 +8,17 @@ import numpy as np
 
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
+from ligate_sink.formats.arrays import Bytes, Offsets
 from ligate_sink.formats.bam.format import BamFormat
 from ligate_sink.formats.bam.header import MAX_TEXT_BYTES, BamHeader
-from ligate_sink.formats.bgzf import Bytes, Offsets, Source
-from ligate_sink.formats.records import Records
+from ligate_sink.formats.spans import RecordSpans
 from ligate_sink.formats.vcf.format import VcfFormat
 from ligate_sink.reading import text
+from ligate_sink.reading.blocks import read_blocks
+from ligate_sink.reading.sources import Source
 
 _FIRST_READ = 1 << 16
+_SCAN_BYTES = 1 << 20
 _RECORD_LINE = re.compile(rb"\n[^#\s]")
 
 
@@ -33,7 +36,7 @@ class InputFile:
         starts, offsets = [0], [0]
 
         def blocks() -> Iterator[bytes]:
-            for data, found in bgzf.read_blocks(source, read_size=_FIRST_READ):
+            for data, found in read_blocks(source, expected_end=0):
                 first = starts[-1]
                 for end in found.starts[1:].tolist():
                     inflated = bgzf.inflate(data[starts[-1] - first : end - first], source.url, starts[-1])
@@ -48,17 +51,18 @@ class InputFile:
         return cls(source, header, compression, size, int(body))
 
     def scan(
-        self, begin: int, end: int | None = None, read_size: int = 1 << 20
-    ) -> Iterator[tuple[Bytes, Records, Offsets]]:
+        self, begin: int, end: int | None = None, expected_end: int | None = None
+    ) -> Iterator[tuple[Bytes, RecordSpans, Offsets]]:
         """Batches of a BGZF file from a record's virtual offset: the bytes, their records, and those records' offsets.
 
-        The last batch is the one that reaches the virtual offset `end`; it may go beyond.
+        The last batch is the one that reaches the virtual offset `end`; it may go beyond. `expected_end` is as in
+        `read_blocks`.
         """
         name = self.source.url
         held: Bytes = np.empty(0, np.uint8)
         stop = None if end is None else (end >> 16) + bool(end & 0xFFFF)
         skip = begin & 0xFFFF
-        for packed, blocks in bgzf.read_blocks(self.source, begin >> 16, stop, read_size):
+        for packed, blocks in read_blocks(self.source, begin >> 16, stop, _SCAN_BYTES, expected_end):
             data = np.empty(len(held) + blocks.inflated_size, np.uint8)
             data[: len(held)] = held
             bgzf.inflate_into(packed, blocks, data[len(held) :], name)
@@ -73,14 +77,14 @@ class InputFile:
 
     def body_lines(self) -> Iterator[bytes]:
         """A VCF's records, in buffers of whole lines."""
-        return without_header(text.all_text(self.source), self.header_size)
+        return skip_bytes(text.all_text(self.source), self.header_size)
 
 
 class CutRecordError(InputError):
     """The last record is not whole. In a VCF it may lack only its newline."""
 
 
-def without_header(buffers: Iterator[bytes], size: int) -> Iterator[bytes]:
+def skip_bytes(buffers: Iterator[bytes], size: int) -> Iterator[bytes]:
     for buffer in buffers:
         if size < len(buffer):
             yield buffer[size:]

@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 
 from ligate_fs.errors import InputError
-from ligate_sink.formats import bgzf
+from ligate_sink.formats.arrays import Buffer, Offsets, as_array
 from ligate_sink.formats.bam.format import BamFormat
-from ligate_sink.formats.bgzf import Buffer, Offsets
 from ligate_sink.formats.indexes.model import Index, coalesce
-from ligate_sink.formats.indexes.reading import load_index
-from ligate_sink.formats.records import UNPLACED, Records
 from ligate_sink.formats.regions import Region, RegionSet
+from ligate_sink.formats.spans import NO_CONTIG, RecordSpans
 from ligate_sink.reading import text
-from ligate_sink.reading.inputs import InputFile, without_header
+from ligate_sink.reading.inputs import InputFile, skip_bytes
 
 SPLIT_BYTES = 16 << 20
 _BATCH_BYTES = 8 << 20
@@ -31,17 +29,6 @@ class Split:
     chunks: Offsets | None = None
 
 
-def checked_index(file: InputFile, beside: bgzf.Source) -> Index:
-    """The index, if it ends just where the file's placed records do. That of another version hardly ever does."""
-    index = load_index(beside, file.source)
-    rest = bgzf.read_inflated(file.source, index.unplaced_offset or file.body, read_size=0)
-    after = bytes(itertools.islice(itertools.chain.from_iterable(rest), 8))
-    is_unplaced_read = isinstance(file.format, BamFormat) and after[4:] == b"\xff" * 4
-    if after.strip() and not is_unplaced_read:
-        raise InputError(f"{beside.url} stops short of the end of {file.source.url}: the index is stale")
-    return index
-
-
 def plan_splits(file: InputFile, size: int, regions: Sequence[Region] | None, index: Index | None) -> list[Split]:
     """Splits of about `size` stored bytes, in the file's order. Ordinary gzip can only be read whole."""
     if regions is not None and index is not None and file.compression == "bgzf":
@@ -53,8 +40,7 @@ def plan_splits(file: InputFile, size: int, regions: Sequence[Region] | None, in
 
 def read_split(file: InputFile, split: Split, regions: Sequence[Region] | None) -> Iterator[Any]:
     """Arrow batches of a split's records, or of those that overlap the regions."""
-    from ligate_sink.formats.bam import table as bam_table
-    from ligate_sink.formats.vcf import table as vcf_table
+    from ligate_sink.conversion import bam_table, vcf_table
 
     is_bam = isinstance(file.format, BamFormat)
     to_batch: Any = bam_table.to_batch if is_bam else vcf_table.to_batch
@@ -65,8 +51,8 @@ def read_split(file: InputFile, split: Split, regions: Sequence[Region] | None) 
         for group in np.split(wanted, np.flatnonzero(np.diff(records.offsets[wanted] // _BATCH_BYTES)) + 1):
             if len(group):
                 first, last = int(group[0]), int(group[-1]) + 1
-                own = bgzf.as_array(data)[records.offsets[first] : records.offsets[last]]
-                batch = to_batch(own, records.cut(first, last), file.format, file.source.url)
+                own = as_array(data)[records.offsets[first] : records.offsets[last]]
+                batch = to_batch(own, records.cut(first, last), file.format.header, file.source.url)
                 yield batch if len(group) == last - first else batch.filter(keep[first:last])
 
 
@@ -74,7 +60,7 @@ def _indexed_splits(file: InputFile, size: int, regions: Sequence[Region], index
     numbers = {} if index.names else file.format.ranks
     found = [np.empty((0, 2), np.int64)]
     for contig, start, end in regions:
-        if contig == UNPLACED:
+        if contig == NO_CONTIG:
             found.append(np.array([[index.unplaced_offset or file.body, file.source.size << 16]]))
         else:
             found.append(index.chunks(numbers.get(contig, contig), start, end))
@@ -93,18 +79,18 @@ def _indexed_splits(file: InputFile, size: int, regions: Sequence[Region], index
     return [Split(chunks=np.array(group, np.int64)) for group in groups]
 
 
-def _vcf_records(file: InputFile, split: Split) -> Iterator[tuple[Buffer, Records]]:
+def _vcf_records(file: InputFile, split: Split) -> Iterator[tuple[Buffer, RecordSpans]]:
     if split.chunks is not None:
         buffers = text.chunk_text(file.source, split.chunks)
     elif file.compression == "gzip":
         buffers = file.body_lines()
     else:
         buffers = text.split_text(file.source, split.start, split.stop, file.compression == "bgzf")
-        buffers = without_header(buffers, 0 if split.start else file.header_size)
+        buffers = skip_bytes(buffers, 0 if split.start else file.header_size)
     return (file.format.prepare(buffer, file.source.url) for buffer in buffers)
 
 
-def _bam_records(file: InputFile, split: Split) -> Iterator[tuple[Buffer, Records]]:
+def _bam_records(file: InputFile, split: Split) -> Iterator[tuple[Buffer, RecordSpans]]:
     if split.chunks is None:
         chunks = [[_first_record(file, split.start), _first_record(file, split.stop)]]
     else:

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
-from ligate_sink.formats.bgzf import Offsets, Source
+from ligate_sink.formats.arrays import Offsets
 from ligate_sink.formats.indexes.model import Index
+from ligate_sink.reading.blocks import find_block, read_inflated
+from ligate_sink.reading.sources import READ_SIZE, Source
 
 MAX_LINE = 1 << 30  # a million samples need about 50 MB
 
@@ -18,11 +20,11 @@ def compression(source: Source) -> str:
     return "bgzf" if bgzf.is_bgzf(head) else "gzip" if head.startswith(b"\x1f\x8b") else "plain"
 
 
-def all_text(source: Source, read_size: int = bgzf.READ_SIZE) -> Iterator[bytes]:
+def all_text(source: Source, read_size: int = READ_SIZE) -> Iterator[bytes]:
     """The whole file, header included, in buffers of whole lines. Each line ends in a newline."""
     kind = compression(source)
     if kind == "bgzf":
-        return whole_lines((piece.tobytes() for piece in bgzf.read_inflated(source, read_size=read_size)), source.url)
+        return whole_lines((piece.tobytes() for piece in read_inflated(source, read_size=read_size)), source.url)
     pieces = _raw(source, 0, source.size, read_size)
     return whole_lines(_gunzip(pieces, source.url) if kind == "gzip" else pieces, source.url)
 
@@ -38,7 +40,7 @@ def region_text(source: Source, index: Index, contig: str, start: int = 0, end: 
 def chunk_text(source: Source, chunks: Offsets) -> Iterator[bytes]:
     """The lines between each pair of virtual offsets."""
     for begin, end in chunks.tolist():
-        yield from whole_lines((piece.tobytes() for piece in bgzf.read_inflated(source, begin, end)), source.url)
+        yield from whole_lines((piece.tobytes() for piece in read_inflated(source, begin, end)), source.url)
 
 
 def split_text(source: Source, start: int, stop: int, is_bgzf: bool) -> Iterator[bytes]:
@@ -48,11 +50,11 @@ def split_text(source: Source, start: int, stop: int, is_bgzf: bool) -> Iterator
     """
     skipping = start > 0
     if is_bgzf:
-        start, stop = bgzf.find_block(source, start), bgzf.find_block(source, stop)
-        own: Iterator[bytes] = (piece.tobytes() for piece in bgzf.read_inflated(source, start << 16, stop << 16))
-        rest: Iterator[bytes] = (piece.tobytes() for piece in bgzf.read_inflated(source, stop << 16, None, 1 << 16))
+        start, stop = find_block(source, start), find_block(source, stop)
+        own: Iterator[bytes] = (piece.tobytes() for piece in read_inflated(source, start << 16, stop << 16))
+        rest: Iterator[bytes] = (piece.tobytes() for piece in read_inflated(source, stop << 16, None, 1 << 16))
     else:
-        own, rest = _raw(source, start, stop, bgzf.READ_SIZE), _raw(source, stop, source.size, 1 << 16)
+        own, rest = _raw(source, start, stop, READ_SIZE), _raw(source, stop, source.size, 1 << 16)
     while skipping:
         piece = next(own, None)
         if piece is None:
@@ -104,7 +106,7 @@ def _gunzip(pieces: Iterable[bytes], name: str) -> Iterator[bytes]:
             while piece:
                 if inflater.eof:
                     inflater = zlib.decompressobj(wbits=31)
-                yield inflater.decompress(piece, bgzf.READ_SIZE)
+                yield inflater.decompress(piece, READ_SIZE)
                 piece = inflater.unconsumed_tail or inflater.unused_data
         yield inflater.flush()
     except zlib.error as error:

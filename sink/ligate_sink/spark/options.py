@@ -13,8 +13,6 @@ from ligate_sink.reading.inputs import InputFile
 
 HEADER_KEY = "ligate.header.v1"
 """The column metadata in which a header travels from a read to a write."""
-WITHIN = "ligate.within.v1"
-"""The option in which a `where` passes its regions, as JSON."""
 
 _STORAGE = ("endpoint_url", "key", "secret", "token", "profile", "region_name")
 _ALIASES = {
@@ -43,7 +41,7 @@ class Options:
     def __init__(self, given: Mapping[str, str], storage_options: Mapping[str, Any] | None) -> None:
         self._values = {_ALIASES.get(name.lower(), name.lower()): value for name, value in given.items()}
         for name in self._values:
-            if name not in (*_KNOWN, WITHIN):  # a misspelt region would quietly read everything
+            if name not in _KNOWN:  # a misspelt region would quietly read everything
                 close = difflib.get_close_matches(name, _KNOWN, n=1)
                 hint = f"did you mean {close[0]}?" if close else f"the options are {', '.join(_KNOWN)}"
                 raise InputError(f"there is no option {name!r}: {hint}")

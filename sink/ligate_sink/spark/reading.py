@@ -1,8 +1,6 @@
 """`spark.read.format("vcf")` and `"bam"`."""
 
-import contextlib
 import dataclasses
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,13 +9,15 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from ligate_fs.errors import InputError
-from ligate_sink.formats import bgzf
-from ligate_sink.formats.regions import Region, parse_regions
+from ligate_sink.formats.regions import parse_regions
 from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.merging.shard_lists import find_shards
+from ligate_sink.reading.blocks import require_eof_marker
+from ligate_sink.reading.indexes import load_index
 from ligate_sink.reading.inputs import InputFile
-from ligate_sink.reading.splits import SPLIT_BYTES, Split, checked_index, plan_splits, read_split
-from ligate_sink.spark.options import WITHIN, Options, header_metadata
+from ligate_sink.reading.sources import Source
+from ligate_sink.reading.splits import SPLIT_BYTES, Split, plan_splits, read_split
+from ligate_sink.spark.options import Options, header_metadata
 from ligate_sink.writing.executors import thread_map
 
 
@@ -40,22 +40,16 @@ class Reader(DataSourceReader):
 
         self._regions = None
         if (regions := options.get("region")) is not None:
-            self._regions = parse_regions(regions, self._header.lengths or None, files[0].source.url)
-        elif (within := options.get(WITHIN)) is not None:
-            self._regions = [Region(*region) for region in json.loads(within)]
+            self._regions = parse_regions(regions, self._header.lengths, files[0].source.url)
         size = options.number("splitsize") or SPLIT_BYTES
         self._splits: list[tuple[int, Split]] = []
         for number, (file, (_, beside)) in enumerate(zip(self._files, shards)):
-            index = None
-            if beside and self._regions is not None and file.compression == "bgzf":
-                # A `where` did not ask for the index, so it does without one that is stale or cannot be read.
-                with contextlib.suppress(InputError, PermissionError) if regions is None else contextlib.nullcontext():
-                    index = checked_index(file, beside)
+            wanted = beside and self._regions is not None and file.compression == "bgzf"
+            index = load_index(beside, file.source, file.body) if beside and wanted else None
             self._splits += [(number, split) for split in plan_splits(file, size, self._regions, index)]
 
     def schema(self) -> StructType:
-        from ligate_sink.formats.bam import table as bam_table
-        from ligate_sink.formats.vcf import table as vcf_table
+        from ligate_sink.conversion import bam_table, vcf_table
 
         table, column = (bam_table, "rname") if self._header.kind == "BAM" else (vcf_table, "chrom")
         schema: StructType = from_arrow_schema(table.SCHEMA)
@@ -71,8 +65,8 @@ class Reader(DataSourceReader):
             yield from read_split(self._files[number], split, self._regions)
 
 
-def _open(source: bgzf.Source) -> InputFile:
+def _open(source: Source) -> InputFile:
     file = InputFile.open(source)
     if file.compression == "bgzf":
-        bgzf.require_end_block(source)
+        require_eof_marker(source)
     return file

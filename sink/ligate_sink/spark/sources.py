@@ -14,7 +14,6 @@ except ModuleNotFoundError as error:
     ) from error
 
 from ligate_sink.spark.driver import Driver
-from ligate_sink.spark.filters import narrow_filters
 from ligate_sink.spark.options import Options
 from ligate_sink.spark.reading import Reader
 from ligate_sink.spark.writing import Writer
@@ -25,10 +24,7 @@ def register(spark: Any, storage_options: dict[str, Any] | None = None) -> None:
     shared = {"driver": Driver.serve(spark), "storage_options": storage_options, "__module__": "__main__"}
     for kind in "VCF", "BAM":
         spark.dataSource.register(type(f"{kind}Source", (_Source,), {"kind": kind, **shared}))
-    frame = spark.range(0)
-    _allow_default_mode(type(frame.write))
-    if hasattr(spark, "sparkContext"):  # Spark Connect's plans are out of reach
-        narrow_filters(type(frame))
+    _allow_default_mode(type(spark.range(0).write))
 
 
 class _Source(DataSource):

@@ -1,0 +1,1 @@
+"""Writing one file from many workers: each stages a part, and the store concatenates the parts."""

@@ -10,7 +10,7 @@ from ligate_fs.errors import InputError
 from ligate_sink.formats.base import Format
 from ligate_sink.formats.indexes.building import merge_indexes
 from ligate_sink.formats.indexes.writing import CLASSIC_LIMIT, encode_bai, encode_csi, encode_sbi, encode_tbi
-from ligate_sink.formats.records import Order, UnsortedError
+from ligate_sink.formats.order import Order, UnsortedError
 from ligate_sink.writing.parts import Part
 
 IndexChoice: TypeAlias = bool | str | Sequence[str] | None
@@ -22,6 +22,8 @@ def stale_urls(url: str) -> list[str]:
     if url.lower().endswith(".bam"):
         endings = (".bai", ".csi", ".sbi", ".splitting-bai")
         return [f"{url[:-4]}.bai", f"{url[:-4]}.csi", *(url + ending for ending in endings)]
+    if url.lower().endswith(".cram"):
+        return [f"{url[:-5]}.crai", f"{url}.crai", f"{url}.bai"]
     return [url + ending for ending in (".tbi", ".csi", ".bai", ".sbi", ".idx", ".gzi")]
 
 

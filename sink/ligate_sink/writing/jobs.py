@@ -8,9 +8,9 @@ from typing import Any
 
 from ligate_fs import Job, find_sources
 from ligate_fs.errors import InputError
+from ligate_sink.conversion.items import as_partitions, is_table
 from ligate_sink.formats.bam.format import BamFormat
 from ligate_sink.formats.base import Format
-from ligate_sink.formats.items import as_partitions, is_table
 from ligate_sink.formats.vcf.format import VcfFormat
 from ligate_sink.writing import urls
 from ligate_sink.writing.executors import as_map, thread_map

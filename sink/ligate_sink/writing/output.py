@@ -13,11 +13,13 @@ import ligate_fs
 from ligate_fs import Job, paths
 from ligate_fs.errors import InputError, LigateError
 from ligate_fs.jobs.join import check_strategy
+from ligate_sink.conversion.encoding import encode_reads, encode_variants
 from ligate_sink.formats import bgzf
+from ligate_sink.formats.arrays import Buffer
 from ligate_sink.formats.bam.format import BamFormat
 from ligate_sink.formats.base import Format
-from ligate_sink.formats.bgzf import Buffer
 from ligate_sink.formats.vcf.format import VcfFormat
+from ligate_sink.formats.vcf.header import VcfHeader
 from ligate_sink.writing import folders, urls
 from ligate_sink.writing.drafts import Draft, fill
 from ligate_sink.writing.executors import Map, thread_map
@@ -68,7 +70,10 @@ class Output:
 
     def write_records(self, number: int, records: Any) -> Part:
         """As `write_part`, from lines, pysam records, rows or Arrow batches."""
-        return self.write_part(number, self.format.encode(records, f"partition {number}"))
+        header, label = self.format.header, f"partition {number}"
+        if isinstance(header, VcfHeader):
+            return self.write_part(number, encode_variants(records, header, label))
+        return self.write_part(number, encode_reads(records, header, label))
 
     def commit(self, parts: Iterable[Part], map: Map = thread_map, partitions: int | None = None) -> Written:
         """Publish one attempt of each partition, numbered from 0. `map` carries out the join, on workers.
@@ -137,8 +142,8 @@ class Output:
     def _ends(self) -> tuple[bytes, bytes]:
         """What comes before and after the records, as stored."""
         if self._level is None:
-            return self.format.header_bytes, b""
-        return bgzf.deflate(self.format.header_bytes, self._level)[0].tobytes(), bgzf.EOF_BLOCK
+            return self.format.header.encode(), b""
+        return bgzf.deflate(self.format.header.encode(), self._level)[0].tobytes(), bgzf.EOF_BLOCK
 
     def _indexes(self, url: str, parts: Sequence[Part]) -> dict[str, bytes]:
         return self._plan.encode(self.format, parts, len(self._ends[0]), url)

@@ -11,12 +11,13 @@ from ligate_fs import Job, Piece, find_sources
 from ligate_fs.errors import InputError, LigateError
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats import bgzf
+from ligate_sink.formats.arrays import Buffer, Offsets
 from ligate_sink.formats.base import Format
-from ligate_sink.formats.bgzf import Buffer, Offsets
 from ligate_sink.formats.indexes.building import build_index, merge_indexes
 from ligate_sink.formats.indexes.model import Index
 from ligate_sink.formats.indexes.writing import SBI_GRANULARITY
-from ligate_sink.formats.records import Order, Records, Stretch, UnsortedError
+from ligate_sink.formats.order import Order, Stretch, UnsortedError
+from ligate_sink.formats.spans import RecordSpans
 
 BATCH_BYTES = 2 << 20
 
@@ -57,7 +58,7 @@ class Ledger:
         self._splits: list[int] = []
         self._count = 0
 
-    def add(self, records: Records, offsets: Offsets) -> None:
+    def add(self, records: RecordSpans, offsets: Offsets) -> None:
         """`offsets` are `records.offsets` as virtual offsets in the part."""
         self._splits += offsets[-self._count % SBI_GRANULARITY : -1 : SBI_GRANULARITY].tolist()
         self._count += len(records.start)

@@ -3,25 +3,23 @@
 Anything rarer (floats, arrays, bytes that are not printable, damage) makes the kernel give up, and is left to htslib.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ligate_sink.formats.arrays import Buffer, Bytes, Offsets, read_only
 from ligate_sink.formats.bam import layout
-from ligate_sink.formats.bam.layout import Bytes, load_i32, load_u8, load_u16, load_u32, tag_end, value_size
-from ligate_sink.formats.bgzf import Buffer, Offsets, as_array
+from ligate_sink.formats.bam.layout import load_i32, load_u8, load_u16, load_u32, tag_end, value_size
+from ligate_sink.formats.text import long, put_integer
 from ligate_sink.jit.kernels import kernel, leaf
 
 BASES = np.frombuffer(b"=ACMGRSVTWYHKDBN", np.uint8)
 OPERATIONS = np.frombuffer(b"MIDNSHP=X", np.uint8)
 CONSUMES_READ = 0b110010011  # a bit for each of M, I, S, = and X
 
-long: Any = np.int64
-"""Around a constant, it spares Numba compiling the callee again for that value."""
-
 _NAME, _CIGAR, _SEQUENCE, _QUALITIES, _TAGS = range(5)
-_STAR, _COLON, _MINUS, _ZERO, _CHARACTER, _STRING, _INTEGER, _FLOAT, _SMALL_A = b"*:-0AZifa"
+_STAR, _COLON, _CHARACTER, _STRING, _INTEGER, _FLOAT, _SMALL_A = b"*:AZifa"
 
 
 class Decoded(NamedTuple):
@@ -32,8 +30,7 @@ class Decoded(NamedTuple):
 
 def decode(buffer: Buffer, offsets: Offsets) -> Decoded | None:
     """`offsets` are those of checked records, and their end."""
-    data, count = as_array(buffer), len(offsets) - 1
-    data.flags.writeable = False  # one signature, one compilation
+    data, count = read_only(buffer), len(offsets) - 1
     if 3 * len(data) >= 1 << 31:
         return None
     # No field's text is more than three times its bytes. Pages that stay untouched cost nothing.
@@ -45,20 +42,6 @@ def decode(buffer: Buffer, offsets: Offsets) -> Decoded | None:
     texts = [(text[column, : own[-1]], own) for column, own in enumerate(rows)]
     printable = all(one.min(initial=32) >= 32 and one.max(initial=32) < 127 for one, _ in texts)
     return Decoded(numbers, texts, first_tags) if printable else None
-
-
-@leaf
-def _put_number(out: Bytes, at: int, value: int) -> int:
-    if value < 0:
-        out[at] = _MINUS
-        at, value = at + 1, -value
-    end, rest = at + 1, value // 10
-    while rest:
-        end, rest = end + 1, rest // 10
-    for place in range(end - 1, at - 1, -1):
-        out[place] = _ZERO + value % 10
-        value //= 10
-    return end
 
 
 @leaf
@@ -84,7 +67,7 @@ def _put_tag(out: Bytes, at: int, data: Bytes, start: int, end: int) -> int:
     for i in range(size):
         value |= load_u8(data, start + 3 + i) << 8 * i
     sign = (kind >= _SMALL_A) << 8 * size - 1
-    return _put_number(out, at + 5, (value ^ sign) - sign)
+    return put_integer(out, at + 5, (value ^ sign) - sign)
 
 
 @kernel
@@ -115,7 +98,7 @@ def _decode(
             element = load_u32(data, at)
             if element & 15 >= len(OPERATIONS):
                 return False
-            cigar_end = _put_number(cigars, cigar_end, element >> 4) + 1
+            cigar_end = put_integer(cigars, cigar_end, element >> 4) + 1
             cigars[cigar_end - 1] = OPERATIONS[element & 15]
             consumed += (element >> 4) * (CONSUMES_READ >> (element & 15) & 1)
             at += 4

@@ -7,11 +7,12 @@ import functools
 
 import numpy as np
 
+from ligate_sink.formats.arrays import Buffer, Bytes, Offsets, as_array, read_only
 from ligate_sink.formats.bam import layout
-from ligate_sink.formats.bam.decoding import BASES, CONSUMES_READ, OPERATIONS, long
-from ligate_sink.formats.bam.layout import Bytes, load_u8
+from ligate_sink.formats.bam.decoding import BASES, CONSUMES_READ, OPERATIONS
+from ligate_sink.formats.bam.layout import load_u8
 from ligate_sink.formats.bam.spans import CONSUMES_REFERENCE, UNMAPPED
-from ligate_sink.formats.bgzf import Buffer, Offsets, as_array
+from ligate_sink.formats.text import long
 from ligate_sink.jit.kernels import kernel, leaf
 
 _TAB, _NEWLINE, _STAR, _EQUALS, _COLON, _MINUS, _ZERO, _CHARACTER, _STRING, _INTEGER = b"\t\n*=:-0AZi"
@@ -24,8 +25,7 @@ _BINNED = 1 << 29
 
 def encode(text: Buffer, contigs: tuple[str, ...]) -> tuple[Bytes, int]:
     """The records of the usual lines at the front of `text`, and where those lines end."""
-    data = as_array(text)
-    data.flags.writeable = False  # one signature, one compilation
+    data = read_only(text)
     out = np.empty(2 * len(data) + layout.NAME_AT, np.uint8)
     size, end = _encode(data, *_by_name(contigs), out)
     return out[:size], end

@@ -1,13 +1,13 @@
-"""BAM."""
+"""BAM, as the sink sees it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ligate_fs.errors import InputError
+from ligate_sink.formats.arrays import Buffer
 from ligate_sink.formats.bam.header import BamHeader
-from ligate_sink.formats.bgzf import Buffer
-from ligate_sink.formats.records import UNPLACED, Records
+from ligate_sink.formats.spans import NO_CONTIG, RecordSpans
 
 
 @dataclass(frozen=True)
@@ -46,16 +46,12 @@ class BamFormat:
         return self.header.text + "".join(f"@SQ\tSN:{name}\tLN:{length}\n" for name, length in self.lengths.items())
 
     @property
-    def header_bytes(self) -> bytes:
-        return self.header.encode()
-
-    @property
     def lengths(self) -> Mapping[str, int]:
         return dict(zip(self.header.contigs, self.header.lengths))
 
     @property
     def ranks(self) -> Mapping[str, int]:
-        return {contig: rank for rank, contig in enumerate((*self.header.contigs, UNPLACED))}
+        return {contig: rank for rank, contig in enumerate((*self.header.contigs, NO_CONTIG))}
 
     @property
     def claims_order(self) -> bool | None:
@@ -66,15 +62,10 @@ class BamFormat:
             raise InputError(f"{url} is no name for a BAM: end it in .bam")
         return True
 
-    def scan(self, data: Buffer, name: str) -> Records:
+    def scan(self, data: Buffer, name: str) -> RecordSpans:
         from ligate_sink.formats.bam.spans import scan_spans
 
         return scan_spans(data, self.header.contigs, name)
 
-    def prepare(self, data: Buffer, name: str) -> tuple[Buffer, Records]:
+    def prepare(self, data: Buffer, name: str) -> tuple[Buffer, RecordSpans]:
         return data, self.scan(data, name)
-
-    def encode(self, records: Iterable[Any], name: str) -> Iterator[Buffer]:
-        from ligate_sink.formats.bam.conversion import encode
-
-        return encode(records, self, name)

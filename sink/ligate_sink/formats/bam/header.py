@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import struct
 from collections.abc import Iterable
 
@@ -97,6 +98,15 @@ class BamHeader:
         version = next(iter(_fields(self.text, "@HD")), {}).get("VN", "1.6")
         rest = "".join(f"{line}\n" for line in _lines(self.text) if not line.startswith("@HD"))
         return dataclasses.replace(self, text=f"@HD\tVN:{version}\tSO:{order}\n{rest}")
+
+    def with_program(self, name: str, **fields: str) -> "BamHeader":
+        """With one more @PG line, such as `with_program("ligate", VN="1.0")`, that follows the last program."""
+        programs = self.fields("@PG")
+        taken, followed = ({program.get(tag) for program in programs} for tag in ("ID", "PP"))
+        own = next(one for number in itertools.count() if (one := f"{name}.{number}" if number else name) not in taken)
+        last = [program["ID"] for program in programs if "ID" in program and program["ID"] not in followed][-1:]
+        tags = {"ID": own, "PN": name} | dict(zip(["PP"], last)) | fields
+        return self.with_lines(["\t".join(["@PG", *(f"{tag}:{' '.join(text.split())}" for tag, text in tags.items())])])
 
     def with_lines(self, lines: Iterable[str]) -> "BamHeader":
         """Append lines other than @HD and @SQ."""

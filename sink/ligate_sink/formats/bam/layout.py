@@ -1,11 +1,9 @@
 """Where the fields of a raw BAM record lie (SAM specification, section 4.2), and how compiled code loads them."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.jit.kernels import leaf
-
-Bytes = NDArray[np.uint8]
 
 # Offsets from the start of a record, which is its 4-byte length.
 CONTIG_AT = 4

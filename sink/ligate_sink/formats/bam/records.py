@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate_fs.errors import InputError
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.bam.layout import (
     CIGAR_COUNT_AT,
     CONTIG_AT,
@@ -14,7 +15,6 @@ from ligate_sink.formats.bam.layout import (
     NAME_AT,
     NAME_LENGTH_AT,
     START_AT,
-    Bytes,
     load_i32,
     load_u8,
     load_u16,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ligate_sink.formats.arrays import Buffer, Bytes, Offsets, as_array
 from ligate_sink.formats.bam.layout import (
     CIGAR_COUNT_AT,
     CONTIG_AT,
@@ -15,15 +16,14 @@ from ligate_sink.formats.bam.layout import (
     load_u32,
 )
 from ligate_sink.formats.bam.records import scan_records
-from ligate_sink.formats.bgzf import Buffer, Bytes, Offsets, as_array
-from ligate_sink.formats.records import Records
+from ligate_sink.formats.spans import RecordSpans
 from ligate_sink.jit.kernels import kernel
 
 UNMAPPED = 4
 CONSUMES_REFERENCE = 0b110001101  # a bit for each of M, D, N, = and X
 
 
-def scan_spans(buffer: Buffer, contigs: tuple[str, ...], name: str) -> Records:
+def scan_spans(buffer: Buffer, contigs: tuple[str, ...], name: str) -> RecordSpans:
     """The whole records at the front of a buffer. One that is unmapped or covers no base counts as one base long."""
     data = as_array(buffer)
     if not data.flags.writeable:
@@ -32,7 +32,7 @@ def scan_spans(buffer: Buffer, contigs: tuple[str, ...], name: str) -> Records:
     columns = np.empty((4, len(offsets)), np.int64)
     _spans(data, offsets, columns)
     contig, start, end, mapped = columns
-    return Records(np.append(offsets, size), contig, start, end, mapped.astype(np.bool_), contigs)
+    return RecordSpans(np.append(offsets, size), contig, start, end, mapped.astype(np.bool_), contigs)
 
 
 @kernel

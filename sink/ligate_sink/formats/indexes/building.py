@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate_sink.formats.bgzf import Offsets
-from ligate_sink.formats.indexes.model import CONTIG_SHIFT, HEIGHT_SHIFT, MAX_HEIGHT, WINDOW_SHIFT, Index, run_starts
+from ligate_sink.formats.arrays import Offsets, run_starts
+from ligate_sink.formats.indexes.model import CONTIG_SHIFT, HEIGHT_SHIFT, MAX_HEIGHT, WINDOW_SHIFT, Index
 
 EMPTY = Index(np.empty((0, 3), np.int64), np.empty((0, 2), np.int64), np.empty((0, 5), np.int64))
 _BIN_SPANS = 1 << 3 * np.arange(MAX_HEIGHT)
@@ -34,12 +34,12 @@ def build_index(
 
     furthest = np.maximum.accumulate(base | last)
     steps = run_starts(furthest)
-    reach = np.column_stack([furthest[steps], offsets[steps]])
+    windows = np.column_stack([furthest[steps], offsets[steps]])
 
     firsts = run_starts(contig)
     counts = np.add.reduceat(mapped[:placed], firsts, dtype=np.int64)
     totals = np.column_stack([_runs(contig, offsets), counts, np.diff(firsts, append=placed) - counts])
-    return Index(_join_chunks(bins), reach, totals, tuple(names), unplaced)
+    return Index(_join_chunks(bins), windows, totals, tuple(names), unplaced)
 
 
 def merge_indexes(indexes: Sequence[Index], positions: Sequence[int] | None = None) -> Index:
@@ -63,7 +63,7 @@ def merge_indexes(indexes: Sequence[Index], positions: Sequence[int] | None = No
         return rows
 
     bins = gather([index.bins for index in indexes], slice(1, 3), CONTIG_SHIFT)
-    reach = gather([index.reach for index in indexes], slice(1, 2), CONTIG_SHIFT)
+    windows = gather([index.windows for index in indexes], slice(1, 2), CONTIG_SHIFT)
     totals = gather([index.totals for index in indexes], slice(1, 3), 0)
 
     if not totals[:, 3:].sum(axis=1).all():
@@ -72,8 +72,8 @@ def merge_indexes(indexes: Sequence[Index], positions: Sequence[int] | None = No
     totals = np.column_stack(
         [totals[firsts, :2], np.maximum.reduceat(totals[:, 2], firsts), np.add.reduceat(totals[:, 3:], firsts)]
     )
-    reach = reach[run_starts(np.maximum.accumulate(reach[:, 0]))]
-    return Index(_join_chunks(bins), reach, totals, tuple(numbers), sum(index.unplaced for index in indexes))
+    windows = windows[run_starts(np.maximum.accumulate(windows[:, 0]))]
+    return Index(_join_chunks(bins), windows, totals, tuple(numbers), sum(index.unplaced for index in indexes))
 
 
 def _runs(keys: Offsets, offsets: Offsets) -> Offsets:

@@ -9,7 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ligate_sink.formats.bgzf import MAX_BLOCK, Offsets
+from ligate_sink.formats.arrays import (
+    Offsets,
+    run_starts,  # noqa: F401
+)
+from ligate_sink.formats.bgzf import MAX_BLOCK
 
 WINDOW_SHIFT = 14  # the smallest bin, and a window of the linear index, spans 16 kb
 CLASSIC_DEPTH = 5  # tbi and bai have five levels below the root, and so end at 2^29
@@ -24,18 +28,22 @@ class Index:
     """Which virtual offsets hold which positions. Positions are 0-based and half-open.
 
     bins:   rows of (contig << 32 | height << 28 | place, begin, end), sorted. Such a bin spans 8^height windows.
-    reach:  rows of (contig << 32 | window, offset), sorted. No record that touches a window after the previous row's
-            comes before `offset`.
+    windows: the linear index, as rows of (contig << 32 | window, offset), sorted. No record that touches a window
+            after the previous row's comes before `offset`.
     totals: rows of (contig, begin, end, mapped, unmapped), sorted, for contigs that have records. The counts are 0 if
             the index did not hold them.
     """
 
     bins: Offsets
-    reach: Offsets
+    windows: Offsets
     totals: Offsets
     names: tuple[str, ...] = ()  # of a VCF's contigs, by number; a BAM's numbers are those of its header
     unplaced: int = 0
     window_shift: int = WINDOW_SHIFT
+
+    @property
+    def reach(self) -> Offsets:
+        return self.windows
 
     def chunks(self, contig: int | str, start: int = 0, end: int | None = None) -> Offsets:
         """Rows of (begin, end) virtual offsets, in order and disjoint, that hold every record overlapping a region."""
@@ -56,16 +64,16 @@ class Index:
         """Where to start reading so as to miss no record that ends after a position; None if the contig has none."""
         number = self._number(contig)
         window = min(max(position, 0) >> self.window_shift, PLACE_MASK + 1)
-        row = int(np.searchsorted(self.reach[:, 0], number << CONTIG_SHIFT | window))
-        if row == len(self.reach) or self.reach[row, 0] >> CONTIG_SHIFT != number:
+        row = int(np.searchsorted(self.windows[:, 0], number << CONTIG_SHIFT | window))
+        if row == len(self.windows) or self.windows[row, 0] >> CONTIG_SHIFT != number:
             return None
-        return int(self.reach[row, 1])
+        return int(self.windows[row, 1])
 
     def linear(self, contig: int | str) -> Offsets:
         """`first_offset` for each window of 1 << window_shift bases, up to the last that has records."""
         key = self._number(contig) << CONTIG_SHIFT
-        low, high = np.searchsorted(self.reach[:, 0], [key, key + (1 << CONTIG_SHIFT)])
-        rows = self.reach[low:high]
+        low, high = np.searchsorted(self.windows[:, 0], [key, key + (1 << CONTIG_SHIFT)])
+        rows = self.windows[low:high]
         return np.repeat(rows[:, 1], np.diff(rows[:, 0], prepend=key - 1))
 
     def span(self, contig: int | str) -> tuple[int, int] | None:
@@ -86,7 +94,7 @@ class Index:
     @property
     def extent(self) -> int:
         """A position that no record ends after, to the next window."""
-        return int((self.reach[:, 0] & PLACE_MASK).max(initial=-1)) + 1 << self.window_shift
+        return int((self.windows[:, 0] & PLACE_MASK).max(initial=-1)) + 1 << self.window_shift
 
     def _number(self, contig: int | str) -> int:
         if isinstance(contig, str):
@@ -111,13 +119,6 @@ def coalesce(chunks: Offsets) -> Offsets:
     ends = np.maximum.accumulate(chunks[:, 1])
     firsts = np.flatnonzero(np.append(True, chunks[1:, 0] >> 16 > (ends[:-1] >> 16) + MAX_BLOCK))
     return np.column_stack([chunks[firsts, 0], np.maximum.reduceat(ends, firsts)])
-
-
-def run_starts(values: Offsets) -> Offsets:
-    """Where each run of equal values begins."""
-    changed = np.ones(len(values), np.bool_)
-    np.not_equal(values[1:], values[:-1], out=changed[1:])
-    return np.flatnonzero(changed)
 
 
 def first_bin(level: int) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate_sink.formats import bgzf
-from ligate_sink.formats.bgzf import Offsets
+from ligate_sink.formats.arrays import Offsets, run_starts
 from ligate_sink.formats.indexes.model import (
     CLASSIC_DEPTH,
     CONTIG_SHIFT,
@@ -15,7 +15,6 @@ from ligate_sink.formats.indexes.model import (
     WINDOW_SHIFT,
     Index,
     first_bin,
-    run_starts,
     totals_bin,
 )
 
@@ -98,8 +97,8 @@ def _bins(index: Index, csi_depth: int | None) -> tuple[NDArray[np.uint32], Offs
     words[at] = np.array([first_bin(level) for level in range(depth + 1)])[depth - height] + place
     words[at + head - 1] = sizes
     if csi_depth:
-        rows = np.searchsorted(index.reach[:, 0], contig << CONTIG_SHIFT | place << 3 * height)
-        floors = index.reach[np.minimum(rows, len(index.reach) - 1), 1]
+        rows = np.searchsorted(index.windows[:, 0], contig << CONTIG_SHIFT | place << 3 * height)
+        floors = index.windows[np.minimum(rows, len(index.windows) - 1), 1]
         put_longs(at + 1, np.minimum(floors, index.bins[firsts, 1]))
     chunk_at = np.repeat(at + head - 4 * firsts, sizes) + 4 * np.arange(len(index.bins))
     put_longs(chunk_at, index.bins[:, 1])

@@ -1,24 +1,23 @@
 """Finding the lines of VCF text and the span of each, without parsing more than that needs."""
 
-import numba
+import re
+
 import numpy as np
 
 from ligate_fs.errors import InputError
-from ligate_sink.formats.bgzf import Buffer, Bytes, Offsets, as_array
-from ligate_sink.formats.records import Records
+from ligate_sink.formats.arrays import Buffer, Bytes, Offsets, read_only
+from ligate_sink.formats.spans import RecordSpans
+from ligate_sink.formats.text import MAX_POSITION, byte_at, find_byte, long, parse_digits
 from ligate_sink.jit.kernels import kernel, leaf
 
-MAX_POSITION = 1 << 40
-
-_TAB, _NEWLINE, _RETURN, _HASH, _COMMA, _MINUS, _COLON, _SEMICOLON, _LESS, _ZERO, _PLUS, _DOT = b"\t\n\r#,-:;<0+."
+_TAB, _NEWLINE, _RETURN, _HASH, _COMMA, _MINUS, _COLON, _SEMICOLON, _LESS, _DOT = b"\t\n\r#,-:;<."
 _END, _SVLEN, _LEN, _DEL, _DUP, _CNV, _INV, _INS, _ANY, _NON_REF = (
     int.from_bytes(word, "little")
     for word in (b"END=", b"SVLEN=", b"LEN", b"<DEL", b"<DUP", b"<CNV", b"<INV", b"<INS", b"<*>", b"<NON_RE")
 )
-_UNTIDY, _HEADER, _COLUMNS, _POSITION = 1, 2, 3, 4
+_UNTIDY, _HEADER, _COLUMNS, _POSITION, _NO_REF = 1, 2, 3, 4, 5
 _ROWS = 1 << 16
-
-_memchr = numba.types.ExternalFunction("memchr", numba.uintp(numba.uintp, numba.intc, numba.uintp))
+_HEADER_LINES = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*#[^\n]*\n)*+")
 
 
 class UntidyError(InputError):
@@ -30,14 +29,28 @@ def tidy(text: Buffer) -> bytes:
     return b"".join(line + b"\n" for line in lines if line)
 
 
-def scan_lines(text: Buffer, name: str, columns: int = 0) -> Records:
+def without_header(text: bytes) -> memoryview:
+    """Whole lines from anywhere in a file, less any of the header's."""
+    header = _HEADER_LINES.match(text)
+    return memoryview(text)[header.end() if header else 0 :]
+
+
+def scan_text(text: Buffer, name: str, columns: int = 0) -> tuple[Buffer, RecordSpans]:
+    """As `scan_lines`, for text that may have blank lines or CRLF. Gives the text that the offsets refer to, too."""
+    try:
+        return text, scan_lines(text, name, columns)
+    except UntidyError:  # Tidying is slow, so it waits until it is needed.
+        text = tidy(text)
+        return text, scan_lines(text, name, columns)
+
+
+def scan_lines(text: Buffer, name: str, columns: int = 0) -> RecordSpans:
     """The whole lines at the front of `text`, which has no header. Each must have `columns` columns, if that is given.
 
     A record ends where the last of these does, as in htslib: REF, INFO/END, a structural variant's INFO/SVLEN, and a
     reference block's FORMAT/LEN. Contigs are numbered as they appear.
     """
-    data = as_array(text)
-    data.flags.writeable = False  # one signature, one compilation
+    data = read_only(text)
     found = []
     at = 0
     while True:
@@ -57,7 +70,7 @@ def scan_lines(text: Buffer, name: str, columns: int = 0) -> Records:
         for first, size in zip(line_at[changes].tolist(), name_size[changes].tolist())
     ]
     contig = np.repeat(np.array(run_contigs, np.int64), np.diff(changes, append=len(start)))
-    return Records(np.append(line_at, at), contig, start, end, np.ones(len(start), np.bool_), tuple(numbers))
+    return RecordSpans(np.append(line_at, at), contig, start, end, np.ones(len(start), np.bool_), tuple(numbers))
 
 
 def _describe(fault: int, line: bytes, name: str, columns: int) -> InputError:
@@ -68,22 +81,10 @@ def _describe(fault: int, line: bytes, name: str, columns: int) -> InputError:
         _COLUMNS: f"has {found} tab-separated columns, not {columns or 'at least 8'}"
         + (" as the header has" if columns else ""),
         _POSITION: f"has a POS that is not a whole number from 0 to {MAX_POSITION:,}, or ends beyond that",
+        _NO_REF: "has an empty REF",
     }[fault]
     kind = UntidyError if fault == _UNTIDY or not line.strip() else InputError
     return kind(f"{name}: this VCF record {problem}: {line[:80].decode(errors='replace')!r}")
-
-
-@leaf
-def _byte(data: Bytes, at: int) -> int:
-    return np.int64(data[np.uint64(at)])  # type: ignore[return-value]
-
-
-@leaf
-def _find(data: Bytes, byte: np.int64, at: int, stop: int) -> int:
-    """The first place of a byte in at:stop, or `stop`."""
-    base = np.int64(data.ctypes.data)
-    found = np.int64(_memchr(base + at, byte, stop - at)) if at < stop else 0
-    return found - base if found else stop  # type: ignore[return-value]
 
 
 @leaf
@@ -91,20 +92,8 @@ def _word(data: Bytes, at: int, stop: int) -> int:
     """Up to seven bytes as one number, to compare with the words above."""
     word = 0
     for i in range(min(7, stop - at)):
-        word |= _byte(data, at + i) << 8 * i
+        word |= byte_at(data, at + i) << 8 * i
     return word
-
-
-@leaf
-def _digits(data: Bytes, at: int) -> tuple[int, int]:
-    """A number without its sign, capped above MAX_POSITION, and where it ends. A line's newline stops it."""
-    value = 0
-    if _byte(data, at) == _PLUS and 0 <= _byte(data, at + 1) - _ZERO <= 9:
-        at += 1
-    while 0 <= _byte(data, at) - _ZERO <= 9:
-        value = min(value * 10 + _byte(data, at) - _ZERO, MAX_POSITION + 1)
-        at += 1
-    return value, at
 
 
 @leaf
@@ -112,20 +101,20 @@ def _info_end(data: Bytes, at: int, stop: int, position: int, structural: bool, 
     """`insertions` has a bit for each ALT whose SVLEN counts bases that are not the reference's."""
     end = 0
     while at < stop:
-        word = _word(data, at, stop) if (_byte(data, at) == _END & 0xFF or structural) else 0
+        word = _word(data, at, stop) if (byte_at(data, at) == _END & 0xFF or structural) else 0
         if word & 0xFFFFFFFF == _END:
-            end = max(end, _digits(data, at + 4)[0])
+            end = max(end, parse_digits(data, at + 4)[0])
         elif structural and word & 0xFFFFFFFFFFFF == _SVLEN:
             at += 5
             while True:
-                length, at = _digits(data, at + 1 + (_byte(data, at + 1) == _MINUS))
-                at += _byte(data, at) == _DOT
+                length, at = parse_digits(data, at + 1 + (byte_at(data, at + 1) == _MINUS))
+                at += byte_at(data, at) == _DOT
                 if not insertions & 1:
                     end = max(end, position + length)
                 insertions >>= 1
-                if _byte(data, at) != _COMMA:
+                if byte_at(data, at) != _COMMA:
                     break
-        while at < stop and _byte(data, at) != _SEMICOLON:
+        while at < stop and byte_at(data, at) != _SEMICOLON:
             at += 1
         at += 1
     return end
@@ -138,12 +127,12 @@ def _longest_block(data: Bytes, at: int, stop: int) -> int:
     in_format = True
     first = at
     for i in range(at, stop + 1):
-        byte = _byte(data, i)
+        byte = byte_at(data, i)
         if (byte == _COLON) | (byte == _TAB) | (i == stop):
             if in_format and _word(data, first, i) == _LEN:
                 wanted = field
             elif field == wanted:
-                longest = max(longest, _digits(data, first)[0])
+                longest = max(longest, parse_digits(data, first)[0])
             field, first = field + 1, i + 1
             if byte == _TAB:
                 if wanted < 0:
@@ -159,14 +148,14 @@ def _scan(data: Bytes, at: int, columns: int, rows: Offsets) -> tuple[int, int, 
     Returns the number of rows, where it stopped, and what is wrong there.
     """
     count = previous = 0
-    tab = np.int64(_TAB)
+    tab = long(_TAB)
     while count < len(rows):
-        stop = _find(data, np.int64(_NEWLINE), at, len(data))
+        stop = find_byte(data, long(_NEWLINE), at, len(data))
         if stop == len(data):
             break
-        if stop == at or _byte(data, stop - 1) == _RETURN or _byte(data, stop - 1) == _TAB:
+        if stop == at or byte_at(data, stop - 1) == _RETURN or byte_at(data, stop - 1) == _TAB:
             return count, at, _UNTIDY
-        if _byte(data, at) == _HASH or _byte(data, at) == _TAB:
+        if byte_at(data, at) == _HASH or byte_at(data, at) == _TAB:
             return count, at, _HEADER
         tabs = np.int32(0)
         for i in range(at, stop):
@@ -176,20 +165,22 @@ def _scan(data: Bytes, at: int, columns: int, rows: Offsets) -> tuple[int, int, 
 
         name_end = at
         same = count > 0
-        while _byte(data, name_end) != _TAB:
-            same = same and _byte(data, name_end) == _byte(data, previous + name_end - at)
+        while byte_at(data, name_end) != _TAB:
+            same = same and byte_at(data, name_end) == byte_at(data, previous + name_end - at)
             name_end += 1
-        same = same and _byte(data, previous + name_end - at) == _TAB
-        position, position_end = _digits(data, name_end + 1)
-        if position_end == name_end + 1 or _byte(data, position_end) != _TAB:
+        same = same and byte_at(data, previous + name_end - at) == _TAB
+        position, position_end = parse_digits(data, name_end + 1)
+        if position_end == name_end + 1 or byte_at(data, position_end) != _TAB:
             return count, at, _POSITION
-        ref_at = _find(data, tab, position_end + 1, stop) + 1
-        alt_at = _find(data, tab, ref_at, stop) + 1
+        ref_at = find_byte(data, tab, position_end + 1, stop) + 1
+        alt_at = find_byte(data, tab, ref_at, stop) + 1
+        if alt_at == ref_at + 1:
+            return count, at, _NO_REF
         structural = is_block = False
         alt_end, allele, insertions = alt_at, 0, 0
-        while _byte(data, alt_end) != _TAB:
-            allele += _byte(data, alt_end) == _COMMA
-            if _byte(data, alt_end) == _LESS:
+        while byte_at(data, alt_end) != _TAB:
+            allele += byte_at(data, alt_end) == _COMMA
+            if byte_at(data, alt_end) == _LESS:
                 word = _word(data, alt_end, stop)
                 head = word & 0xFFFFFFFF
                 structural |= (head == _DEL) | (head == _DUP) | (head == _CNV) | (head == _INV)
@@ -197,12 +188,12 @@ def _scan(data: Bytes, at: int, columns: int, rows: Offsets) -> tuple[int, int, 
                     insertions |= 1 << allele
                 is_block |= (word & 0xFFFFFF == _ANY) | (word == _NON_REF)
             alt_end += 1
-        info_at = _find(data, tab, _find(data, tab, alt_end + 1, stop) + 1, stop) + 1
-        info_end = _find(data, tab, info_at, stop)
+        info_at = find_byte(data, tab, find_byte(data, tab, alt_end + 1, stop) + 1, stop) + 1
+        info_end = find_byte(data, tab, info_at, stop)
 
         start = max(position - 1, 0)
         stated_end = _info_end(data, info_at, info_end, position, structural, insertions)
-        end = max(start + max(alt_at - 1 - ref_at, 1), stated_end)
+        end = max(start + alt_at - 1 - ref_at, stated_end)
         if is_block:
             end = max(end, start + _longest_block(data, info_end + 1, stop))
         if end > MAX_POSITION:

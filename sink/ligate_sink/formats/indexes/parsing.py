@@ -1,15 +1,13 @@
-"""Finding and parsing tbi, bai and csi files, by the tabix, SAM (section 5.2) and CSIv1 specifications."""
+"""Parsing tbi, bai and csi files, by the tabix, SAM (section 5.2) and CSIv1 specifications."""
 
 import struct
 from typing import Any
 
 import numpy as np
 
-import ligate_fs
 from ligate_fs.errors import InputError
-from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats import bgzf
-from ligate_sink.formats.bgzf import Offsets
+from ligate_sink.formats.arrays import Offsets, run_starts
 from ligate_sink.formats.indexes.model import (
     CLASSIC_DEPTH,
     CONTIG_SHIFT,
@@ -19,41 +17,11 @@ from ligate_sink.formats.indexes.model import (
     WINDOW_SHIFT,
     Index,
     first_bin,
-    run_starts,
     totals_bin,
 )
 
 MAX_INDEX_BYTES = 1 << 30  # inflated; a deep human genome's is under 20 MB
 _TABIX_HEADER = struct.Struct("<7i")
-
-
-def index_urls(url: str) -> list[str]:
-    """Where a file's region index may be, likeliest first."""
-    if url.lower().endswith(".bam"):
-        return [f"{url}.bai", f"{url[:-4]}.bai", f"{url}.csi"]
-    return [f"{url}.tbi", f"{url}.csi"]
-
-
-def find_index(source: bgzf.Source, storage_options: StorageOptions = None) -> Index | None:
-    """The index that lies beside a BAM or a bgzipped VCF, if it has one."""
-    for url in index_urls(source.url):
-        try:
-            file = ligate_fs.open_source(url, storage_options)
-        except FileNotFoundError:
-            continue
-        return load_index(file, source)
-    return None
-
-
-def load_index(file: bgzf.Source, indexed: bgzf.Source) -> Index:
-    index = parse_index(file.read(0, file.size), file.url)
-    end = (index.unplaced_offset or 0) >> 16
-    if end > indexed.size:
-        raise InputError(f"{file.url} points past the end of {indexed.url}: the index is stale or the file truncated")
-    # Only in a BAM may records follow those that the index holds.
-    if index.names and index.unplaced_offset and end + 2 * bgzf.MAX_BLOCK < indexed.size:
-        raise InputError(f"{file.url} stops short of the end of {indexed.url}: the index is stale")
-    return index
 
 
 def parse_index(data: bytes, name: str) -> Index:
@@ -119,12 +87,12 @@ def _parse(data: bytes) -> Index:
     totals[rows, 3], totals[rows, 4] = _longs(words, stated_at[known] + 4), _longs(words, stated_at[known] + 6)
 
     if is_csi:
-        reach = _csi_reach(contig, height, place, _longs(words, bin_at + 1))
+        windows = _csi_windows(contig, height, place, _longs(words, bin_at + 1))
     else:
         owner, window = _expand(linear_rows[:, 2])
         offsets = _longs(words, linear_rows[owner, 1] + 2 * window)
-        reach = np.column_stack([linear_rows[owner, 0] << CONTIG_SHIFT | window, offsets])
-    return Index(bins, _tidy_reach(reach, totals), totals, names, unplaced, shift)
+        windows = np.column_stack([linear_rows[owner, 0] << CONTIG_SHIFT | window, offsets])
+    return Index(bins, _tidy_windows(_covering(bins, windows), totals), totals, names, unplaced, shift)
 
 
 def _tabix_names(data: bytes, at: int) -> tuple[tuple[str, ...], int]:
@@ -173,7 +141,7 @@ def _totals(bins: Offsets) -> Offsets:
     return totals
 
 
-def _csi_reach(contig: Offsets, height: Offsets, place: Offsets, floors: Offsets) -> Offsets:
+def _csi_windows(contig: Offsets, height: Offsets, place: Offsets, floors: Offsets) -> Offsets:
     """A csi has no linear index. Each bin states an offset that holds from its first window on."""
     first = contig << CONTIG_SHIFT | place << 3 * height
     order = np.lexsort((floors, first))
@@ -185,14 +153,22 @@ def _csi_reach(contig: Offsets, height: Offsets, place: Offsets, floors: Offsets
     return np.column_stack([until, floors])[until >= first]
 
 
-def _tidy_reach(reach: Offsets, totals: Offsets) -> Offsets:
+def _covering(bins: Offsets, windows: Offsets) -> Offsets:
+    """The linear index is optional. A contig that has none is read from its start, as far as its bins go."""
+    keys = bins[~np.isin(bins[:, 0] >> CONTIG_SHIFT, windows[:, 0] >> CONTIG_SHIFT), 0]
+    past = (keys & PLACE_MASK) + 1 << 3 * (keys >> HEIGHT_SHIFT & 15)
+    rows = np.vstack([windows, np.column_stack([keys >> CONTIG_SHIFT << CONTIG_SHIFT | past - 1, np.zeros_like(keys)])])
+    return rows[np.argsort(rows[:, 0], kind="stable")]
+
+
+def _tidy_windows(windows: Offsets, totals: Offsets) -> Offsets:
     """Writers put 0 in unused windows, and repeat values. Keep one row a value, none before the contig's start."""
-    reach = reach[np.isin(reach[:, 0] >> CONTIG_SHIFT, totals[:, 0])]
-    contig = reach[:, 0] >> CONTIG_SHIFT
-    _require(len(run_starts(contig)) == len(totals) and (reach[:, 0] - (contig << CONTIG_SHIFT) <= PLACE_MASK).all())
+    windows = windows[np.isin(windows[:, 0] >> CONTIG_SHIFT, totals[:, 0])]
+    contig = windows[:, 0] >> CONTIG_SHIFT
+    _require(len(run_starts(contig)) == len(totals) and (windows[:, 0] - (contig << CONTIG_SHIFT) <= PLACE_MASK).all())
     own = totals[np.searchsorted(totals[:, 0], contig)]
-    _require((reach[:, 1] <= own[:, 2]).all())
-    reach[:, 1] = np.maximum(reach[:, 1], own[:, 1])
-    keep = np.ones(len(reach), np.bool_)
-    keep[:-1] = (reach[1:, 1] != reach[:-1, 1]) | (contig[1:] != contig[:-1])
-    return reach[keep]
+    _require((windows[:, 1] <= own[:, 2]).all())
+    windows[:, 1] = np.maximum(windows[:, 1], own[:, 1])
+    keep = np.ones(len(windows), np.bool_)
+    keep[:-1] = (windows[1:, 1] != windows[:-1, 1]) | (contig[1:] != contig[:-1])
+    return windows[keep]

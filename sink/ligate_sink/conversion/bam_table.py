@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from ligate_fs.errors import InputError
+from ligate_sink.conversion.columns import Columns, join_lines, split_lines, whole_lines
+from ligate_sink.conversion.sam import to_sam
+from ligate_sink.formats.arrays import Buffer
 from ligate_sink.formats.bam import decoding as bam_decoding
-from ligate_sink.formats.bam.conversion import to_sam
-from ligate_sink.formats.bam.format import BamFormat
-from ligate_sink.formats.bgzf import Buffer
-from ligate_sink.formats.columns import Columns, join_lines, split_lines, whole_lines
-from ligate_sink.formats.records import Records
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.spans import RecordSpans
 
 SCHEMA = pa.schema(
     [
@@ -35,7 +35,7 @@ _ALIASES = {"name": "qname", "chrom": "rname", "contig": "rname"}
 _MISSING = {"mapq": "255", "cigar": "*", "rnext": "*", "pnext": "0", "tlen": "0", "seq": "*", "qual": "*"}
 
 
-def to_batch(data: Buffer, records: Records, header: BamFormat, name: str) -> Any:
+def to_batch(data: Buffer, records: RecordSpans, header: BamHeader, name: str) -> Any:
     if (decoded := bam_decoding.decode(data, records.offsets)) is None:
         return _by_htslib(data, records, header, name)
     flag, contig, start, mapq, mate_contig, mate_start, template = decoded.numbers
@@ -43,7 +43,7 @@ def to_batch(data: Buffer, records: Records, header: BamFormat, name: str) -> An
         pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text))
         for text, offsets in decoded.texts
     )
-    names = _contig_names(header.header.contigs)
+    names = _contig_names(header.contigs)
     rname = names.take(contig + 2)
     rnext = names.take(np.where((mate_contig == contig) & (contig >= 0), 0, mate_contig + 2))
     columns = qname, flag, rname, start + 1, records.end, mapq, cigar, rnext, mate_start + 1, template, seq, qual
@@ -55,7 +55,7 @@ def _contig_names(contigs: tuple[str, ...]) -> Any:
     return pa.array(["=", "*", *contigs])
 
 
-def _by_htslib(data: Buffer, records: Records, header: BamFormat, name: str) -> Any:
+def _by_htslib(data: Buffer, records: RecordSpans, header: BamHeader, name: str) -> Any:
     text = to_sam(data, header, name)
     ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
     if len(ends) != len(records.end):

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ligate_fs.errors import InputError
-from ligate_sink.formats.bgzf import Buffer, Bytes, Offsets
+from ligate_sink.formats.arrays import Buffer, Bytes, Offsets
 
 
 def split_lines(text: Buffer, offsets: Offsets, fixed: int) -> tuple[list[Any], Any]:

@@ -6,10 +6,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ligate_fs.errors import InputError
-from ligate_sink.formats.bgzf import Buffer
-from ligate_sink.formats.columns import Columns, join_lines, split_lines, whole_lines
-from ligate_sink.formats.records import Records
-from ligate_sink.formats.vcf.format import VcfFormat
+from ligate_sink.conversion.columns import Columns, join_lines, split_lines, whole_lines
+from ligate_sink.formats.arrays import Buffer
+from ligate_sink.formats.spans import RecordSpans
+from ligate_sink.formats.vcf.header import VcfHeader
 
 _STRINGS = pa.list_(pa.field("element", pa.string()))
 SCHEMA = pa.schema(
@@ -32,7 +32,7 @@ _ALIASES = {"#chrom": "chrom", "contig": "chrom", "position": "pos", "alts": "al
 _NULL = pa.scalar(None, pa.string())
 
 
-def to_batch(text: Buffer, records: Records, header: VcfFormat, name: str) -> Any:
+def to_batch(text: Buffer, records: RecordSpans, header: VcfHeader, name: str) -> Any:
     columns, samples = split_lines(text, records.offsets, min(len(header.columns), 9))
     chrom, pos, identifier, ref, alt, qual, filters, info, *keys = columns
     qual = _present(qual)
@@ -53,7 +53,7 @@ def to_batch(text: Buffer, records: Records, header: VcfFormat, name: str) -> An
     return pa.RecordBatch.from_arrays(values, schema=SCHEMA)
 
 
-def from_batch(batch: Any, header: VcfFormat, name: str) -> Buffer:
+def from_batch(batch: Any, header: VcfHeader, name: str) -> Buffer:
     """`chrom`, `pos` and `ref` are needed. Samples come as a list, or as a column each. Other columns are ignored."""
     if (lines := whole_lines(batch)) is not None:
         return join_lines([lines], name)

@@ -23,8 +23,8 @@ from harness.sink import (
 from ligate_fs.errors import InputError
 from ligate_sink import write_bam, write_vcf
 from ligate_sink.formats import bgzf
-from ligate_sink.formats.indexes import find_index
 from ligate_sink.formats.regions import Region, parse_regions
+from ligate_sink.reading.indexes import find_index
 from ligate_sink.reading.inputs import InputFile
 from ligate_sink.reading.splits import plan_splits, read_split
 
@@ -140,6 +140,6 @@ def test_regions_as_people_type_them():
         ("HLA-A*01:01", 6, far),
         ("*", 0, far),
     ]
-    for text, message in ("chr7", "does not have"), ("1:9-2", "ends before"), (" ", "empty"), ("1:x", "does not have"):
+    for text, message in ("chr7", "not have"), ("1:9-2", "ends before"), (" ", "empty"), ("1:x", "expected"):
         with pytest.raises(InputError, match=message):
             parse_regions(text, contigs, "f")

@@ -7,10 +7,9 @@ import pytest
 
 from harness.sink import sam_header, sam_lines
 from ligate_fs.errors import InputError
-from ligate_sink.formats.bam import conversion as bam_records
+from ligate_sink.conversion import bam_table, sam
 from ligate_sink.formats.bam import decoding as bam_decoding
 from ligate_sink.formats.bam import encoding as bam_encoding
-from ligate_sink.formats.bam import table as bam_table
 from ligate_sink.formats.bam.format import BamFormat
 
 HEADER = BamFormat.of(sam_header())
@@ -29,13 +28,13 @@ USUAL = [
 
 def by_htslib(text):
     with mock.patch.object(bam_encoding, "encode", lambda *_: (b"", 0)):
-        return b"".join(map(bytes, bam_records.from_sam(text, HEADER, "in")))
+        return b"".join(map(bytes, sam.from_sam(text, HEADER.header, "in")))
 
 
 def table(data, compiled):
     records = HEADER.scan(data, "in")
     with mock.patch.object(bam_decoding, "decode", bam_decoding.decode if compiled else lambda *_: None):
-        return bam_table.to_batch(data[: records.size], records, HEADER, "in")
+        return bam_table.to_batch(data[: records.size], records, HEADER.header, "in")
 
 
 def mutated(rng, data, alphabet):

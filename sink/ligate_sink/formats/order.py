@@ -1,48 +1,17 @@
-"""What the sink needs to know of a batch of records, whichever their format, and the rule for their order."""
+"""The rule for the order of records, which an index needs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ligate_fs.errors import InputError
-from ligate_sink.formats.bgzf import Offsets
-from ligate_sink.formats.indexes.model import run_starts
-
-UNPLACED = "*"
+from ligate_sink.formats.arrays import run_starts
+from ligate_sink.formats.spans import NO_CONTIG, RecordSpans, describe_position
 
 
 class UnsortedError(InputError):
     """Records, partitions or shards are out of genomic order."""
-
-
-class Records(NamedTuple):
-    """The whole records at the front of a buffer. Record i lies at offsets[i]:offsets[i + 1]."""
-
-    offsets: Offsets
-    contig: Offsets  # an index into `names`, or -1 for an unplaced read
-    start: Offsets
-    end: Offsets
-    mapped: NDArray[np.bool_]
-    names: tuple[str, ...]
-
-    @property
-    def size(self) -> int:
-        return int(self.offsets[-1])
-
-    def name(self, record: int) -> str:
-        return self.names[self.contig[record]] if self.contig[record] >= 0 else UNPLACED
-
-    def locus(self, record: int) -> str:
-        return _locus(self.name(record), int(self.start[record]))
-
-    def cut(self, first: int, last: int) -> "Records":
-        """Records first:last, with offsets that count from the first of them."""
-        rows = slice(first, last)
-        offsets = self.offsets[first : last + 1] - self.offsets[first]
-        return Records(offsets, self.contig[rows], self.start[rows], self.end[rows], self.mapped[rows], self.names)
 
 
 @dataclass(frozen=True)
@@ -54,15 +23,15 @@ class Stretch:
     last: int
 
     @classmethod
-    def of(cls, records: Records, name: str) -> "Stretch":
+    def of(cls, records: RecordSpans, name: str) -> "Stretch":
         """Contigs must come in the order of their numbers, and unplaced reads last."""
         rank = records.contig.view(np.uint64)
         falls = (rank[1:] == rank[:-1]) & (records.start[1:] < records.start[:-1]) & (records.contig[1:] >= 0)
         wrong = np.flatnonzero(falls | (rank[1:] < rank[:-1]))
         if len(wrong):
             at = int(wrong[0])
-            raise UnsortedError(f"{name} is not sorted: {records.locus(at + 1)} comes after {records.locus(at)}")
-        contigs = tuple(records.name(at) for at in run_starts(records.contig).tolist())
+            raise UnsortedError(f"{name} is not sorted: {records.describe(at + 1)} comes after {records.describe(at)}")
+        contigs = tuple(records.contig_name(at) for at in run_starts(records.contig).tolist())
         return cls(contigs, int(records.start[0]), int(records.start[-1]))
 
 
@@ -87,8 +56,10 @@ class Order:
         continues = head == self._contig
         if not self._owners:
             self._first = stretch.first
-        elif (continues and head != UNPLACED and stretch.first < self._last) or self._ranked_before(head):
-            problem = f"{_locus(head, stretch.first)} comes after {_locus(self._contig, self._last)}"
+        elif (continues and head != NO_CONTIG and stretch.first < self._last) or self._ranked_before(head):
+            problem = (
+                f"{describe_position(head, stretch.first)} comes after {describe_position(self._contig, self._last)}"
+            )
             raise _unsorted(self._owners[self._contig], owner, problem)
         for contig in stretch.contigs[continues:]:
             if contig in self._owners:
@@ -104,7 +75,3 @@ def _unsorted(earlier: str, later: str, problem: str) -> UnsortedError:
     if earlier == later:
         return UnsortedError(f"{later} is not sorted: {problem}")
     return UnsortedError(f"{earlier} and {later} overlap or are not sorted in order: {problem}")
-
-
-def _locus(contig: str, start: int) -> str:
-    return "an unplaced read" if contig == UNPLACED else f"{contig}:{start + 1}"

@@ -55,7 +55,7 @@ def test_fuzzing_agrees_with_a_plain_split():
         accepted += 1
         rows = [line.split(b"\t") for line in data.split(b"\n")[:-1]]
         assert records.start.tolist() == [max(int(row[1]) - 1, 0) for row in rows]
-        assert [records.name(at) for at in range(len(rows))] == [
+        assert [records.contig_name(at) for at in range(len(rows))] == [
             row[0].decode(errors="surrogateescape") for row in rows
         ]
     assert accepted > 300

@@ -13,6 +13,7 @@ import ligate_fs
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
 from ligate_sink.reading import text
+from ligate_sink.reading.blocks import find_block, read_inflated, require_eof_marker
 
 DATA = random.Random(0).randbytes(150_000) + b"ACGT" * 60_000
 PACKED = bgzf.compress(DATA)
@@ -42,14 +43,14 @@ def test_other_subfields_may_precede_the_size():
 def test_reading_between_virtual_offsets(tmp_path_factory, span):
     source = source_of(tmp_path_factory.mktemp("bgzf"), PACKED)
     begin, end = bgzf.scan(PACKED, "f").virtual(np.array(span)).tolist()
-    assert b"".join(map(bytes, bgzf.read_inflated(source, begin, end, 1))) == DATA[span[0] : span[1]]
+    assert b"".join(map(bytes, read_inflated(source, begin, end, 1))) == DATA[span[0] : span[1]]
 
 
 def test_finding_a_block_is_not_fooled_by_stored_blocks(tmp_path):
     packed = bgzf.compress(bgzf.compress(DATA[:500]) * 700, level=0)
     source, starts = source_of(tmp_path, packed), bgzf.scan(packed, "f").starts
     for position in [*range(1, len(packed), 37_003), len(packed) - 28, len(packed) - 27]:
-        assert bgzf.find_block(source, position) == starts[np.searchsorted(starts, position)]
+        assert find_block(source, position) == starts[np.searchsorted(starts, position)]
 
 
 def test_damage_is_named(tmp_path):
@@ -57,7 +58,7 @@ def test_damage_is_named(tmp_path):
         with pytest.raises(InputError, match=message):
             bgzf.inflate(data, "f")
         with pytest.raises(InputError, match=message):
-            bgzf.require_end_block(source_of(tmp_path, data))
+            require_eof_marker(source_of(tmp_path, data))
     with pytest.raises(InputError, match="truncated"):
         list(text.all_text(source_of(tmp_path, gzip.compress(DATA)[:-9])))
     with pytest.raises(ValueError, match="do not fit"):
@@ -80,6 +81,6 @@ def test_text_that_packs_well_is_inflated_a_little_at_a_time(tmp_path):
     packed, blocks = bgzf.deflate(data)
     (tmp_path / "text.gz").write_bytes(packed.tobytes() + bgzf.EOF_BLOCK)
     begin, end = blocks.virtual(np.array([5, len(data) - 3])).tolist()
-    pieces = [piece.tobytes() for piece in bgzf.read_inflated(ligate_fs.open_source(tmp_path / "text.gz"), begin, end)]
+    pieces = [piece.tobytes() for piece in read_inflated(ligate_fs.open_source(tmp_path / "text.gz"), begin, end)]
     assert b"".join(pieces) == data[5:-3]
     assert max(map(len, pieces)) < 9 << 20

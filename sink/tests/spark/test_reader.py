@@ -1,7 +1,5 @@
 """The data sources' reader, without a JVM."""
 
-import json
-
 import pytest
 
 from harness.sink import sam_header, sam_lines, vcf_header, vcf_lines, write_shard
@@ -9,7 +7,7 @@ from ligate_fs.errors import InputError
 
 pytest.importorskip("pyspark")
 
-from ligate_sink.spark.options import WITHIN, Options
+from ligate_sink.spark.options import Options
 from ligate_sink.spark.reading import Reader
 
 
@@ -27,9 +25,8 @@ def test_a_stale_index_loses_no_row(tmp_path, kind, indexed):
         return sum(len(batch) for partition in reader.partitions() for batch in reader.read(partition))
 
     expected = sum("chrUn\t" in line for line in lines)
-    assert count({WITHIN: json.dumps([["chrUn", 0, 1000]])}) == expected > 0
     if indexed is None:
-        assert count({"region": "chrUn"}) == expected
+        assert count({"region": "chrUn"}) == expected > 0
     else:
         with pytest.raises(InputError, match=name):
             count({"region": "chrUn"})

@@ -1,4 +1,4 @@
-"""Users' records to raw BAM records, and raw records to SAM text. htslib codes what the kernels leave."""
+"""SAM text and pysam records to raw BAM records, and back to SAM. htslib codes what the kernels leave."""
 
 import dataclasses
 import functools
@@ -6,58 +6,38 @@ import itertools
 import operator
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pysam
 
 from ligate_fs.errors import InputError
+from ligate_sink.conversion.items import joined
 from ligate_sink.formats import bgzf
+from ligate_sink.formats.arrays import Buffer
 from ligate_sink.formats.bam import encoding as bam_encoding
-from ligate_sink.formats.bam.format import BamFormat
-from ligate_sink.formats.bgzf import Buffer
-from ligate_sink.formats.items import grouped, joined
+from ligate_sink.formats.bam.header import BamHeader
 
 _BATCH_BYTES = 2 << 20
 
 
-def encode(partition: Any, header: BamFormat, name: str) -> Iterator[Buffer]:
-    """Strings are SAM lines; bytes are whole raw BAM records."""
-    for kind, items in grouped(partition, name):
-        if kind == "table":
-            from ligate_sink.formats.bam.table import from_batch
-
-            yield from from_sam(from_batch(items, name), header, name)
-        elif kind == "pysam":
-            for own_header, records in itertools.groupby(items, operator.attrgetter("header")):
-                if own_header is None or own_header.references == header.header.contigs:
-                    yield from _raw(records, header, name)
-                else:  # their contig numbers mean something else
-                    yield from encode((_sam_line(record) for record in records), header, name)
-        elif kind == "text":
-            yield from from_sam(joined(items), header, name)
-        else:
-            yield b"".join(items)
-
-
-def from_sam(text: Buffer, header: BamFormat, name: str) -> Iterator[Buffer]:
-    usual, end = bam_encoding.encode(text, header.header.contigs)
+def from_sam(text: Buffer, header: BamHeader, name: str) -> Iterator[Buffer]:
+    usual, end = bam_encoding.encode(text, header.contigs)
     yield usual
-    yield from _raw(_parsed(bytes(text[end:]), header, name), header, name) if end < len(text) else ()
+    yield from from_pysam(_parsed(bytes(text[end:]), header, name), header, name) if end < len(text) else ()
 
 
-def to_sam(data: Buffer, header: BamFormat, name: str) -> bytes:
+def to_sam(data: Buffer, header: BamHeader, name: str) -> bytes:
     with tempfile.TemporaryFile() as scratch:
-        scratch.writelines([bgzf.deflate(header.header_bytes, 0)[0].data, bgzf.compress(data, 0)])
+        scratch.writelines([bgzf.deflate(header.encode(), 0)[0].data, bgzf.compress(data, 0)])
         scratch.seek(0)
         try:
             with pysam.AlignmentFile(scratch, "rb", check_sq=False) as records:
-                return joined([_sam_line(record) for record in records.fetch(until_eof=True)])
+                return joined([sam_line(record) for record in records.fetch(until_eof=True)])
         except (OSError, ValueError) as error:
             raise InputError(f"{name} has a damaged record: {error}") from error
 
 
-def _sam_line(record: pysam.AlignedSegment) -> str:
+def sam_line(record: pysam.AlignedSegment) -> str:
     """htslib prints floats to six digits, which does not give them back exactly."""
     line = record.to_string()
     if ":f:" not in line and ":B:f" not in line:
@@ -72,17 +52,17 @@ def _sam_line(record: pysam.AlignedSegment) -> str:
 
 
 @functools.lru_cache(maxsize=4)
-def _pysam_header(header: BamFormat) -> pysam.AlignmentHeader:
-    return pysam.AlignmentHeader.from_references(header.header.contigs, header.header.lengths)
+def _pysam_header(header: BamHeader) -> pysam.AlignmentHeader:
+    return pysam.AlignmentHeader.from_references(header.contigs, header.lengths)
 
 
 @functools.lru_cache(maxsize=4)
-def _listing_size(header: BamFormat) -> int:
+def _listing_size(header: BamHeader) -> int:
     """The bytes of a binary header besides its text."""
-    return len(dataclasses.replace(header.header, text="").encode())
+    return len(dataclasses.replace(header, text="").encode())
 
 
-def _parsed(text: bytes, header: BamFormat, name: str) -> Iterator[pysam.AlignedSegment]:
+def _parsed(text: bytes, header: BamHeader, name: str) -> Iterator[pysam.AlignedSegment]:
     own_header = _pysam_header(header)
     for line in text.replace(b"\r\n", b"\n").split(b"\n"):
         if not line:
@@ -102,7 +82,7 @@ def _parsed(text: bytes, header: BamFormat, name: str) -> Iterator[pysam.Aligned
         yield record
 
 
-def _raw(records: Iterable[pysam.AlignedSegment], header: BamFormat, name: str) -> Iterator[Buffer]:
+def from_pysam(records: Iterable[pysam.AlignedSegment], header: BamHeader, name: str) -> Iterator[Buffer]:
     own_header, listing_size = _pysam_header(header), _listing_size(header)
     records = iter(records)
     count = 64

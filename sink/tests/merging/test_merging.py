@@ -40,7 +40,7 @@ def no_shard_is_small():
     """Small shards are scanned whatever lies beside them, and these tests are also about merging indexes."""
     with (
         mock.patch.object(shard_reading, "SMALL_SHARD", 0),
-        mock.patch.object(shard_reading, "_Edges", lambda source, whole: source),
+        mock.patch.object(shard_reading, "Prefetched", lambda source, ranges: source),
     ):
         yield
 

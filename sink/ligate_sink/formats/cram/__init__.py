@@ -1,0 +1,1 @@
+"""CRAM: containers, the .crai index, and the encoding of raw BAM records."""
