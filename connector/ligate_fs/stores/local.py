@@ -2,7 +2,11 @@
 
 import asyncio
 import errno
+import fcntl
+import hashlib
+import itertools
 import os
+import re
 import secrets
 import stat
 from collections.abc import AsyncGenerator, Iterator, Sequence
@@ -14,6 +18,9 @@ from ligate_fs.counters import count
 from ligate_fs.errors import changed, path_error
 from ligate_fs.paths import HIDDEN
 from ligate_fs.stores.store import ABSENT, Attributes, Buffer, Into, Page, Store, Stored, deliver
+
+PARTIAL = re.compile(rf"{re.escape(HIDDEN)}-[0-9a-f]{{16}}(-[0-9a-f]+)?")
+"""The name of a file that is being written."""
 
 
 def describe(path: str, status: os.stat_result | None = None) -> Stored:
@@ -85,15 +92,46 @@ def replace(temporary: Path, path: str) -> None:
     temporary.replace(path)
 
 
-class LocalWriter:
-    """Writes under a temporary name, and renames."""
+def is_abandoned(temporary: Path) -> bool:
+    """A writer holds a lock on its temporary file, which ends with its process."""
+    with suppress(OSError), temporary.open("r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
 
-    def __init__(self, path: str) -> None:
+
+class LocalWriter:
+    """Writes under a temporary name, and renames. It removes what a killed writer of the same path left.
+
+    Other processes open a `shared` one by its name, so that name is never used twice.
+    """
+
+    def __init__(self, path: str, shared: bool = False) -> None:
         self.path = path
-        self._temporary = Path(path).with_name(f"{HIDDEN}-{secrets.token_hex(8)}")
+        usual = Path(path).with_name(f"{HIDDEN}-{hashlib.sha256(os.fsencode(Path(path).name)).hexdigest()[:16]}")
+        unique = (usual.with_name(f"{usual.name}-{secrets.token_hex(8)}") for _ in itertools.count())
         with naming(path):
             replaceable(path)
-            self.file = _create(self._temporary)
+            for left in usual.parent.glob(f"{usual.name}*") if shared else [usual]:
+                if is_abandoned(left):
+                    left.unlink(missing_ok=True)
+            self.temporary = next(filter(self._claim, unique if shared else itertools.chain([usual], unique)))
+
+    def _claim(self, temporary: Path) -> bool:
+        try:
+            self.file = _create(temporary)
+        except FileExistsError:
+            return False
+        with suppress(OSError):  # some filesystems have no locks
+            fcntl.flock(self.file, fcntl.LOCK_EX)
+        if not self._is_at(temporary):  # another writer took it for abandoned before it was locked
+            self.file.close()
+        return not self.file.closed
+
+    def _is_at(self, temporary: Path) -> bool:
+        with suppress(FileNotFoundError):
+            return os.path.samestat(os.fstat(self.file.fileno()), temporary.stat())
+        return False
 
     def write(self, body: Sequence[Buffer]) -> None:
         with naming(self.path):
@@ -101,16 +139,23 @@ class LocalWriter:
         count(written=sum(map(len, body)))
 
     def publish(self) -> str:
+        """The rename happens while the lock is held."""
         with naming(self.path):
+            self.file.flush()
+            os.close(os.dup(self.file.fileno()))  # NFS reports a failed write at a close
+            version = describe(self.path, os.fstat(self.file.fileno())).etag
+            if not self._is_at(self.temporary):
+                raise changed(self.path)
+            replace(self.temporary, self.path)
             self.file.close()
-            version = describe(str(self._temporary)).etag
-            replace(self._temporary, self.path)
         return version
 
     def discard(self) -> None:
+        """Once the file is closed, the name may be another writer's."""
+        if not self.file.closed and self._is_at(self.temporary):
+            self.temporary.unlink(missing_ok=True)
         with suppress(OSError):
             self.file.close()
-        self._temporary.unlink(missing_ok=True)
 
 
 def write_file(path: str, body: Sequence[Buffer]) -> str:

@@ -10,7 +10,7 @@ from ligate_fs.errors import CopyRefusedError, changed
 from ligate_fs.loop import each
 from ligate_fs.stores.rules import Rules
 from ligate_fs.stores.settings import Settings
-from ligate_fs.stores.store import ABSENT, Attributes, Buffer, Into, Page, Piece, Store, Stored
+from ligate_fs.stores.store import ABSENT, Attributes, Buffer, Into, OpenUpload, Page, Piece, Store, Stored
 
 _RELAYED_AT_ONCE = 4
 _IDENTITY = (
@@ -144,6 +144,9 @@ class _Router(Store):
 
     async def abort_upload(self, path: str, upload_id: str) -> None:
         await self._at(path).abort_upload(path, upload_id)
+
+    async def uploads(self, prefix: str) -> list[OpenUpload]:
+        return await self._at(prefix).uploads(prefix)
 
     async def empty_uploads(self, path: str, earliest: float, latest: float) -> list[str]:
         return await self._at(path).empty_uploads(path, earliest, latest)

@@ -20,6 +20,8 @@ class Rules:
     """The store can make a part out of another object, so that its bytes pass through no client."""
     whole_objects: bool = False
     """It can do so only out of a whole object, of any size, which must stay until the upload is completed."""
+    pinned_part_copy: bool = True
+    """The store checks the source's ETag when it copies a part."""
     bulk_delete: bool = True
     conditional_writes: bool = True
     copy_condition_prefix: str = ""
@@ -28,7 +30,9 @@ class Rules:
 
 STORE_RULES = {
     "aws": Rules(),
-    "r2": Rules(equal_parts=True, upload_part=32 * MIB, copy_condition_prefix="cf-copy-destination-"),
+    "r2": Rules(
+        equal_parts=True, upload_part=32 * MIB, pinned_part_copy=False, copy_condition_prefix="cf-copy-destination-"
+    ),
     "gcs": Rules(part_copy=False, bulk_delete=False, conditional_writes=False),
 }
 """For stores that are reached through the S3 API, by the value of the storage option `store`."""

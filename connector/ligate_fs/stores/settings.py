@@ -4,7 +4,7 @@ import base64
 import hashlib
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -27,6 +27,13 @@ _HEADERS = {
     "SSEKMSKeyId": "x-amz-server-side-encryption-aws-kms-key-id",
     "StorageClass": "x-amz-storage-class",
     "Tagging": "x-amz-tagging",
+}
+_ATTRIBUTES = {
+    *("CacheControl", "ContentDisposition", "ContentEncoding", "ContentLanguage", "ContentType", "Expires", "Metadata"),
+    *("ServerSideEncryption", "SSEKMSEncryptionContext", "SSEKMSKeyId", "BucketKeyEnabled", "ChecksumAlgorithm"),
+    *("ACL", "GrantFullControl", "GrantRead", "GrantReadACP", "GrantWriteACP", "ExpectedBucketOwner"),
+    *("ObjectLockMode", "ObjectLockRetainUntilDate", "ObjectLockLegalHoldStatus"),
+    *("StorageClass", "Tagging", "WebsiteRedirectLocation"),
 }
 # These tune s3fs's caches and buffers. They are accepted so that only the scheme has to change.
 _IGNORED = {
@@ -72,6 +79,11 @@ class Settings:
     connect_timeout: float = 10
     read_timeout: float = 60
     rules: Rules = field(default_factory=Rules)
+    max_attempts: int | None = None
+    chosen_rules: Rules | None = None
+    """None leaves the choice to the endpoint's host."""
+    profile_has_priority: bool = False
+    """The profile was chosen for this bucket and the endpoint was not, so an endpoint in the profile wins."""
     by_bucket: Mapping[str, "Settings"] = field(default_factory=dict, hash=False)
 
     def for_path(self, path: str) -> "Settings":
@@ -104,14 +116,18 @@ class Settings:
             use_ssl=options.get("use_ssl", client.get("use_ssl", True)),
             verify=client.get("verify"),
             addressing_style=(config.get("s3") or {}).get("addressing_style"),
-            attributes=extra,
-            write_headers=tuple(object_headers(extra).items()),
+            attributes=check_attributes(extra),
+            write_headers=tuple(
+                object_headers({k: v for k, v in extra.items() if k in (*_HEADERS, "Metadata")}).items()
+            ),
             connections=int(options.get("max_concurrency") or config.get("max_pool_connections") or cls.connections),
             attempts=int(retries.get("total_max_attempts") or retries.get("max_attempts", cls.attempts - 1) + 1),
             connect_timeout=config.get("connect_timeout", cls.connect_timeout),
             read_timeout=config.get("read_timeout", cls.read_timeout),
             rules=_rules(options.get("store"), endpoint_url),
-            by_bucket={name: cls.parse(_overridden(options, own)) for name, own in options.get("buckets", {}).items()},
+            max_attempts=retries.get("total_max_attempts") or retries.get("max_attempts", -1) + 1 or None,
+            chosen_rules=_rules(options["store"], None) if "store" in options else None,
+            by_bucket={name: _for_bucket(options, own) for name, own in options.get("buckets", {}).items()},
         )
         if bool(settings.key) != bool(settings.secret):
             raise InputError("the storage options `key` and `secret` must be given together")
@@ -143,16 +159,19 @@ def object_headers(parameters: Mapping[str, Any]) -> dict[str, str]:
     return headers
 
 
-def _overridden(common: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+def _for_bucket(common: Mapping[str, Any], own: Mapping[str, Any]) -> Settings:
     """A bucket that is given an identity inherits no part of the common one."""
     dropped = {"buckets", *(_IDENTITY if _IDENTITY & own.keys() else ())}
-    return {name: value for name, value in common.items() if name not in dropped} | dict(own)
+    settings = Settings.parse({name: value for name, value in common.items() if name not in dropped} | dict(own))
+    return replace(settings, profile_has_priority="profile" in own and "endpoint_url" not in own)
 
 
 def check_attributes(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes of a new object, from boto3-style parameters such as ContentType or ServerSideEncryption."""
-    object_headers(parameters)
-    return dict(parameters)
+    if unknown := sorted(parameters.keys() - _ATTRIBUTES):
+        raise InputError(f"ligate cannot set {unknown[0]} on an object; it can set {', '.join(sorted(_ATTRIBUTES))}")
+    metadata = {name.lower(): str(text) for name, text in parameters.get("Metadata", {}).items()}
+    return {**parameters, "Metadata": metadata} if metadata else dict(parameters)
 
 
 def _endpoint_from_environment() -> str | None:

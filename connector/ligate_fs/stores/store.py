@@ -56,6 +56,12 @@ class Page(NamedTuple):
     truncated: bool
 
 
+class OpenUpload(NamedTuple):
+    path: str
+    id: str
+    begun: float
+
+
 class Piece(NamedTuple):
     """`length` bytes from `start` of one version of an object or file."""
 
@@ -100,6 +106,17 @@ class Store(ABC):
     def now(self, stored: Stored) -> float:
         """The store's own time when it answered `head` or `get`, since this machine's clock may be wrong."""
         return (stored.attributes or {}).get("Date") or time.time()
+
+    def new_attributes(self, path: str, given: Attributes | None) -> Attributes:
+        """What a new object gets from the storage options and from its writer."""
+        common, given = self.settings.attributes, given or {}
+        merged = {**common, **given, "Metadata": {**common.get("Metadata", {}), **given.get("Metadata", {})}}
+        if f"/{paths.HIDDEN}/" in path or paths.MARK in path:
+            # A record or staged part must not be archived or locked: it is read back and deleted within hours.
+            return {
+                name: value for name, value in merged.items() if not name.startswith(("StorageClass", "ObjectLock"))
+            }
+        return merged
 
     @abstractmethod
     async def head(self, path: str) -> Stored | None: ...
@@ -178,6 +195,10 @@ class Store(ABC):
 
     async def abort_upload(self, path: str, upload_id: str) -> None:  # noqa: B027
         """Free the parts. An upload that is already gone counts as aborted."""
+
+    async def uploads(self, prefix: str) -> list[OpenUpload]:
+        """The unfinished uploads to paths that start with `prefix`, where the store keeps a list of them."""
+        return []
 
     async def empty_uploads(self, path: str, earliest: float, latest: float) -> list[str]:
         """The ids of uploads to exactly this path that began between these times and have no parts."""

@@ -17,7 +17,7 @@ from ligate_fs.counters import count
 from ligate_fs.errors import FileChangedError, NoSuchBucketError, StoreError, changed, path_error
 from ligate_fs.loop import cancel, each
 from ligate_fs.paths import HIDDEN, MARK, to_url
-from ligate_fs.stores.s3.locks import turn_at
+from ligate_fs.stores.s3.locks import lock as turn_at
 from ligate_fs.stores.s3.messages import Failure, Request, Response, key_decoder, parse_page
 from ligate_fs.stores.s3.sender import Sender, pause
 from ligate_fs.stores.settings import Settings

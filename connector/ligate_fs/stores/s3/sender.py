@@ -15,9 +15,9 @@ from yarl import URL
 from ligate_fs.counters import count
 from ligate_fs.errors import InputError, changed
 from ligate_fs.paths import to_url
+from ligate_fs.stores.receiving import receive
 from ligate_fs.stores.s3 import tls
 from ligate_fs.stores.s3.messages import EXPIRED_CODES, Failure, Request, Response, failure_of
-from ligate_fs.stores.s3.receiving import receive
 from ligate_fs.stores.s3.signing import Address, Signer
 from ligate_fs.stores.settings import Settings
 from ligate_fs.stores.store import Buffer
