@@ -77,7 +77,7 @@ def ligate() -> None:
 
 def main() -> None:
     """Run a command. This is the one place that turns errors into messages and exit codes."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _terminate)
     gc.set_threshold(20_000)  # Numba loads many lasting objects, which the collector would walk again and again
     try:
         sys.exit(ligate(without_payer_value(sys.argv[1:]), standalone_mode=False))
@@ -85,11 +85,21 @@ def main() -> None:
         error.show()
         sys.exit(error.exit_code)
     except click.Abort as error:
-        _fail("interrupted", error.__cause__, 130)
+        stop = signal.SIGTERM if isinstance(error.__cause__, _Terminated) else signal.SIGINT
+        _fail(f"interrupted by {stop.name}", error.__cause__, 128 + stop)
     except (LigateError, OSError) as error:
         _fail(_describe(error), error, 1)
     finally:
         gc.freeze()  # and once more at exit
+
+
+class _Terminated(KeyboardInterrupt):
+    """A scheduler or a spot reclaim asks the command to stop. It ends as after Ctrl-C."""
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # It often comes twice, and must not cut the clean-up short.
+    raise _Terminated
 
 
 def _describe(error: Exception) -> str:

@@ -13,7 +13,12 @@ if TYPE_CHECKING:
     from ligate.report.summary import RunSummary
 
 _COUNTS = ("reads", "duplicates", "malformed_reads", "filtered_reads", "variants", "snvs", "indels")
-_LABELS = {"malformed_reads": "dropped as malformed", "filtered_reads": "not used for calling", "snvs": "SNVs"}
+_LABELS = {
+    "duplicates": "primary duplicates",
+    "malformed_reads": "dropped as malformed",
+    "filtered_reads": "not used for calling",
+    "snvs": "SNVs",
+}
 
 settings_flags = combined(
     stage_flags(Settings),

@@ -17,16 +17,21 @@ _reads = click.option(
 _reference = click.option("-R", "--reference", required=True, metavar="FILE", help="FASTA, plain or compressed.")
 _cram_reference = click.option("-R", "--reference", metavar="FILE", help="FASTA; needed for CRAM only.")
 _known_sites = click.option(
-    "--known-sites", required=True, multiple=True, metavar="FILE", help="Variants that BQSR masks. Repeatable."
+    "--known-sites", multiple=True, metavar="FILE", help="Variants that BQSR masks. Repeatable."
 )
 _vcf = click.option("-O", "--output", required=True, metavar="FILE", help="The calls: .vcf.gz (indexed) or .vcf.")
 _bam = click.option("-O", "--output", required=True, metavar="FILE", help="The BAM to write.")
 _metrics = click.option("-M", "--metrics-file", "metrics", metavar="FILE", help="Duplicate metrics, as Picard's.")
+_ready_table = click.option(
+    "-bqsr", "--bqsr-recal-file", "bqsr_table", metavar="FILE", help="Recalibrate by this table, from ligate or GATK."
+)
 _table = click.option("--table", metavar="FILE", help="The recalibration table, as GATK's.")
 
 
 @click.command(cls=StageCommand)
-@combined(_reads, _reference, _known_sites, _vcf)
+@combined(_reads, _reference, _known_sites, _ready_table)
+@click.option("--no-bqsr", is_flag=True, help="Do not recalibrate, as for a species with no known sites.")
+@_vcf
 @click.option("--output-bam", metavar="FILE", help="Also write the marked and recalibrated reads.")
 @combined(_metrics, _table, settings_flags, stage_flags(Regions, DuplicateOptions, BqsrOptions, CallerOptions))
 def run(**flags: Any) -> None:
@@ -60,10 +65,10 @@ def apply_bqsr(**flags: Any) -> None:
 
 
 @click.command(cls=StageCommand)
-@combined(_reads, _reference, _vcf, settings_flags, stage_flags(Regions, CallerOptions))
+@combined(_reads, _reference, _vcf, _ready_table, settings_flags, stage_flags(Regions, CallerOptions, BqsrOptions))
 def call(**flags: Any) -> None:
     """Call variants by local assembly of haplotypes."""
-    _execute("call", flags, caller=CallerOptions)
+    _execute("call", flags, bqsr=BqsrOptions, caller=CallerOptions)
 
 
 def _execute(name: str, flags: dict[str, Any], **option_classes: type) -> None:

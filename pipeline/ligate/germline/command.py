@@ -49,10 +49,12 @@ class Command(contextlib.ExitStack):
         outputs: Mapping[str, Urls | None],
         options: Sequence[StageOptions],
         settings: Settings,
+        arguments: Sequence[str] = (),
     ) -> None:
         """`inputs` and `outputs` are keyed by flag. The first output has the job's staging beside it.
 
-        `options` decide the result. The files that they name count as inputs and outputs too.
+        `options` decide the result. The files that they name count as inputs and outputs too. `arguments` are any
+        other words of the command line that decide it.
         """
         from ligate_sink.writing.collisions import refuse_overwriting
 
@@ -65,6 +67,7 @@ class Command(contextlib.ExitStack):
 
         reading = {flag: _listed(urls) for flag, urls in inputs.items()}
         self._arguments = [word for flag, urls in reading.items() for url in urls for word in (flag, _shown(url))]
+        self._arguments += arguments
         self._writing = {flag: _listed(urls) for flag, urls in outputs.items()}
         for spec, value in (pair for each in (*options, settings) for pair in given_values(each)):
             if spec.role == "output":
@@ -114,7 +117,7 @@ class Command(contextlib.ExitStack):
     def start_job(self, *identity: object) -> Work:
         """Resumes an earlier run of the same inputs, options and outputs. `identity` is whatever else decides it."""
         settings = self.settings
-        decisive = self.name, self._sources, self._options, self.outputs, settings.shard_size, identity
+        decisive = self.name, self._arguments, self._sources, self._options, self.outputs, settings.shard_size, identity
         job = self._job_stack.enter_context(self._job(fingerprint((build_digest(), decisive))))
         folders = {paths.parent(url): url for url in self.outputs}
         del folders[paths.parent(self.outputs[0])]
@@ -123,7 +126,8 @@ class Command(contextlib.ExitStack):
         compile_kernels(self._kernels, self._engine, announce=settings.progress)
         if settings.report:
             self.enter_context(sampling(self._samples))
-        self._work = Work(self._engine, job, self.enter_context(showing_progress(settings.progress)))
+        progress = self.enter_context(showing_progress(settings.progress))
+        self._work = Work(self._engine, job, progress, audited=bool(settings.report))
         return self._work
 
     @property

@@ -19,7 +19,9 @@ from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
 
 if TYPE_CHECKING:
+    from ligate.bqsr.applying import Recalibrator
     from ligate.bqsr.counts import RecalibrationCounts
+    from ligate.bqsr.table import RecalibrationTable
     from ligate.duplicates.marking import Duplicates
     from ligate.reads.batch import ReadBatch
 
@@ -27,9 +29,11 @@ if TYPE_CHECKING:
 def run(
     reads: Urls,
     reference: Url,
-    known_sites: Urls,
+    known_sites: Urls | None,
     output: Url,
     *,
+    bqsr_table: Url | None = None,
+    no_bqsr: bool = False,
     output_bam: Url | None = None,
     metrics: Url | None = None,
     table: Url | None = None,
@@ -39,12 +43,20 @@ def run(
     caller: CallerOptions = CallerOptions(),
     settings: Settings = Settings(),
 ) -> RunSummary:
-    """Mark duplicates, recalibrate and call variants, in two passes over the reads."""
-    inputs = {"-I": reads, "-R": reference, "--known-sites": known_sites}
+    """Mark duplicates, recalibrate and call variants, in two passes over the reads.
+
+    Recalibration learns from `known_sites`, or applies a ready `bqsr_table`, or is left out with `no_bqsr`.
+    """
+    if sum(map(bool, (known_sites, bqsr_table, no_bqsr))) != 1:
+        raise InputError(
+            "give exactly one of --known-sites (to recalibrate base qualities), -bqsr (a ready table) and --no-bqsr"
+        )
+    if no_bqsr and table:
+        raise InputError("--no-bqsr makes no recalibration table: leave out --table")
+    inputs = {"-I": reads, "-R": reference, "--known-sites": known_sites, "-bqsr": bqsr_table}
     outputs = {"-O": output, "--output-bam": output_bam, "-M": metrics, "--table": table}
-    with Run("run", inputs, outputs, [regions, duplicates, bqsr, caller], settings) as this:
+    with Run("run", inputs, outputs, [regions, duplicates, bqsr, caller], settings, ["--no-bqsr"] * no_bqsr) as this:
         this.begin(warm_up.PIPELINE, regions)
-        from ligate.bqsr.applying import Recalibrator
         from ligate.bqsr.table import RecalibrationTable
         from ligate.duplicates.marking import find_duplicates
         from ligate.germline.second_pass import SecondPass
@@ -52,15 +64,16 @@ def run(
         calling = this.caller(caller)
         vcf = this.vcf_output(output, calling.vcf_header())
         bam = this.reads_output(output_bam, this.header) if output_bam else None
-        count = _counter(this, bqsr)
+        model, count = _given_table(this), _counter(this, bqsr) if known_sites else None
         first = find_duplicates(this.open_reads(analysed=True), duplicates, this.work, count)
-        model = RecalibrationTable.from_counts(first.visited, bqsr)
-        recalibrator = Recalibrator(model, this.header, bqsr)
-        second = SecondPass(first.reads, None, first.marks, recalibrator, calling, vcf, bam)
-        counts = second.run(this.work, "recalibrate and call")
+        model = RecalibrationTable.from_counts(first.visited, bqsr) if count else model
+        unchecked = None if count else this.reference
+        second = SecondPass(first.reads, unchecked, first.marks, _recalibrator(this, model, bqsr), calling, vcf, bam)
+        counts = second.run(this.work, "recalibrate and call" if model else "call")
         counts["duplicates"] = first.marked
         this.write_text(metrics, lambda: first.metrics.report(this.command_line))
-        this.write_text(table, model.report)
+        if model:
+            this.write_text(table, model.report)
         return this.summarise(counts, duplicate_metrics=first.metrics, table=model)
 
 
@@ -115,10 +128,9 @@ def bqsr(
         bases = first.visited.bases if first.visited else 0
         counts = {"reads": first.count, "bases": bases, "malformed_reads": first.dropped}
         if bam:
-            from ligate.bqsr.applying import Recalibrator
             from ligate.germline.second_pass import SecondPass
 
-            recalibrator = Recalibrator(model, this.header, bqsr)
+            recalibrator = _recalibrator(this, model, bqsr)
             counts = SecondPass(first.reads, recalibrator=recalibrator, bam=bam).run(this.work, "recalibrate")
         this.write_text(table, model.report)
         return this.summarise(counts, table=model)
@@ -141,12 +153,10 @@ def apply_bqsr(
     inputs = {"-I": reads, "-R": reference, "-bqsr": table}
     with Run("apply-bqsr", inputs, {"-O": output}, [regions, bqsr], settings) as this:
         this.begin(warm_up.BQSR + warm_up.READS, regions)
-        from ligate.bqsr.applying import Recalibrator
-        from ligate.bqsr.table import RecalibrationTable
         from ligate.germline.second_pass import SecondPass
 
-        model = RecalibrationTable.load(this.inputs["-bqsr"][0], settings.storage_options)
-        recalibrator, bam = Recalibrator(model, this.header, bqsr), this.reads_output(output, this.header)
+        model = _given_table(this)
+        recalibrator, bam = _recalibrator(this, model, bqsr), this.reads_output(output, this.header)
         second = SecondPass(this.open_reads(analysed=True), recalibrator=recalibrator, bam=bam)
         return this.summarise(second.run(this.work, "recalibrate"), table=model)
 
@@ -156,19 +166,42 @@ def call(
     reference: Url,
     output: Url,
     *,
+    bqsr_table: Url | None = None,
     regions: Regions = Regions(),
+    bqsr: BqsrOptions = BqsrOptions(),
     caller: CallerOptions = CallerOptions(),
     settings: Settings = Settings(),
 ) -> RunSummary:
-    """Call variants on the reads as they are, as HaplotypeCaller does."""
-    with Run("call", {"-I": reads, "-R": reference}, {"-O": output}, [regions, caller], settings) as this:
+    """Call variants as HaplotypeCaller does: on the reads as they are, or as `bqsr_table` recalibrates them."""
+    if bqsr_table is None and bqsr != BqsrOptions():
+        raise InputError("the options of recalibration need a table: add -bqsr")
+    inputs = {"-I": reads, "-R": reference, "-bqsr": bqsr_table}
+    with Run("call", inputs, {"-O": output}, [regions, bqsr, caller], settings) as this:
         this.begin(warm_up.CALLER + warm_up.READS, regions)
         from ligate.germline.second_pass import SecondPass
 
         calling = this.caller(caller)
         vcf = this.vcf_output(output, calling.vcf_header())
+        recalibrator = _recalibrator(this, _given_table(this), bqsr)
         source = this.open_reads(analysed=True, padding=caller.assembly_region_padding, random_access=True)
-        return this.summarise(SecondPass(source, this.reference, caller=calling, vcf=vcf).run(this.work, "call"))
+        second = SecondPass(source, this.reference, recalibrator=recalibrator, caller=calling, vcf=vcf)
+        return this.summarise(second.run(this.work, "call"))
+
+
+def _given_table(this: Run) -> "RecalibrationTable | None":
+    if not this.inputs["-bqsr"]:
+        return None
+    from ligate.bqsr.table import RecalibrationTable
+
+    return RecalibrationTable.load(this.inputs["-bqsr"][0], this.storage_options)
+
+
+def _recalibrator(this: Run, table: "RecalibrationTable | None", options: BqsrOptions) -> "Recalibrator | None":
+    if table is None:
+        return None
+    from ligate.bqsr.applying import Recalibrator
+
+    return Recalibrator(table, this.header, options)
 
 
 def _counter(this: Run, options: BqsrOptions) -> "Callable[[ReadBatch], RecalibrationCounts]":

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib.metadata
 import os
 import types
 from collections.abc import Callable
@@ -24,8 +25,13 @@ def fingerprint(value: object) -> str:
 
 
 def build_digest(mentioning: bytes = b"") -> str:
-    """Of ligate's source files, or of those that mention some text."""
-    return fingerprint([source for source in _sources() if mentioning in source])
+    """Of ligate's source files, or of those that mention some text, and of the libraries that decide results."""
+    return fingerprint([_library_versions(), *(source for source in _sources() if mentioning in source)])
+
+
+@functools.cache
+def _library_versions() -> list[str]:
+    return [importlib.metadata.version(name) for name in ("deflate", "isal", "minibwa", "numba", "numpy", "pysam")]
 
 
 @functools.cache

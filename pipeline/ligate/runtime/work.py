@@ -5,6 +5,7 @@ import logging
 import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import wait
 from typing import Any, TypeVar
 
 import ligate_fs
@@ -30,8 +31,11 @@ class Work:
     returned as a `Piece`: a saved result is used only while those files are unchanged.
     """
 
-    def __init__(self, engine: Engine, job: "ligate_fs.Job", progress: Progress = unseen) -> None:
-        self.engine, self.job = engine, job
+    def __init__(
+        self, engine: Engine, job: "ligate_fs.Job", progress: Progress = unseen, *, audited: bool = False
+    ) -> None:
+        """An `audited` task waits until its result is saved, so that its measurements count that request too."""
+        self.engine, self.job, self._audited = engine, job, audited
         self.stages: list[Stage] = []
         self._progress = progress
         self._saved = set(job.names(_SAVED) if job.resumed else ())
@@ -47,7 +51,8 @@ class Work:
         names = [folder and f"{folder}/{fingerprint(item)}" for item in items]
         stage = self._begin(name, len(items))
         named = [(name, name in self._saved, item) for name, item in zip(names, items)]
-        return self._follow(stage, self.engine.map(functools.partial(_run_or_load, self.job, task), named), len(items))
+        run = functools.partial(_run_or_load, self.job, self._audited, task)
+        return self._follow(stage, self.engine.map(run, named), len(items))
 
     def shuffle(
         self,
@@ -97,7 +102,7 @@ class Work:
 
 
 def _run_or_load(
-    job: "ligate_fs.Job", task: Callable[[T], R], named: tuple[str | None, bool, T]
+    job: "ligate_fs.Job", audited: bool, task: Callable[[T], R], named: tuple[str | None, bool, T]
 ) -> tuple[tuple[R, bool], Usage]:
     name, is_saved, item = named
 
@@ -106,7 +111,8 @@ def _run_or_load(
             return saved[0], True
         result = task(item)
         if name:
-            checkpoints.save(job, name, result)
+            saving = checkpoints.save(job, name, result)
+            wait([saving] if audited else [])
         return result, False
 
     return measured(run)

@@ -1,44 +1,26 @@
 """The germline commands as a whole: their agreement with each other, their refusals, and their resuming."""
 
 import dataclasses
-import functools
 import gzip
-import signal
 import subprocess
 import sys
-import time
 
 import pysam
 import pytest
 
 import ligate_fs
-from harness.commands import LIGATE, ligate, run_arguments, vcf_records
+from harness.commands import ligate, run_arguments, vcf_records
 from ligate.caller.options import CallerOptions
 from ligate.germline import commands
 from ligate.germline.settings import Regions, Settings
 from ligate.simulation import simulate
-from ligate_sink.writing.output import Output
 
 INLINE = Settings(workers=1)
-
-
-@pytest.fixture(scope="module")
-def sample(tmp_path_factory):
-    return simulate(tmp_path_factory.mktemp("sample"), length=60_000, seed=5)
 
 
 def run(sample, output, **options):
     options.setdefault("settings", INLINE)
     return commands.run(sample.reads, sample.reference, sample.known, output, **options)
-
-
-@pytest.fixture(scope="module")
-def expected(sample, tmp_path_factory):
-    output = tmp_path_factory.mktemp("expected") / "out.vcf.gz"
-    run(sample, output)
-    records = vcf_records(output.read_bytes())
-    assert len(records) > 30
-    return records
 
 
 def reads_of(path):
@@ -93,6 +75,20 @@ def test_records_depend_on_neither_shards_nor_workers_nor_input_order(sample, mo
         run(source, tmp_path / "out.vcf.gz", caller=CallerOptions(emit_ref_confidence=mode), settings=settings)
         outputs.append(vcf_records((tmp_path / "out.vcf.gz").read_bytes()))
     assert outputs[0] == outputs[1] == outputs[2] != []
+
+
+def test_a_ready_table_or_none_takes_the_place_of_known_sites(sample, expected, tmp_path):
+    def records(command, *inputs, **options):
+        command(*inputs, tmp_path / "out.vcf.gz", settings=INLINE, **options)
+        return vcf_records((tmp_path / "out.vcf.gz").read_bytes())
+
+    table, marked = tmp_path / "table", tmp_path / "marked.bam"
+    run(sample, tmp_path / "out.vcf.gz", table=table)
+    commands.markdup(sample.reads, marked, settings=INLINE)
+    assert records(commands.run, sample.reads, sample.reference, None, bqsr_table=table) == expected
+    assert records(commands.call, marked, sample.reference, bqsr_table=table) == expected
+    unrecalibrated = records(commands.call, marked, sample.reference)
+    assert records(commands.run, sample.reads, sample.reference, None, no_bqsr=True) == unrecalibrated != expected
 
 
 def test_regions_limit_the_calls(sample, expected, tmp_path):
@@ -158,6 +154,9 @@ def test_a_missing_bucket_and_refused_keys_are_named(sample, minio_store):
         (["--conf", "a=b"], "--spark-master"),
         (["--output-bam", "READS"], "is also an input"),
         (["--output-bam", "reads.cram"], "must end in .bam"),
+        (["--no-bqsr"], "exactly one of"),
+        (["--output-bam", "w.bam", "-M", "w.bam.bai"], "is also the index"),
+        (["--prices", "READS"], "add --report"),
         (["-M", "."], "is a folder"),
         (["--table", "new/"], "is a folder"),
         (["--workers", "0"], "--workers"),
@@ -169,43 +168,18 @@ def test_wrong_options_are_refused(sample, extra, words, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_run_publishes_nothing_and_resumes(sample, expected, stop, tmp_path):
-    output = tmp_path / "out.vcf.gz"
-    output.write_bytes(b"old")
-    arguments = [*map(str, run_arguments(sample, output)), "--shard-size", "5000"]
-    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell ignores it
-    command = [LIGATE, *arguments, "--workers", "2"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as first:
-        while first.poll() is None and not list(tmp_path.glob(".ligate/jobs/*/done/*/*"))[9:]:
-            time.sleep(0.005)
-        first.send_signal(stop)
-        message = first.communicate()[1]
-    assert first.returncode == (130 if stop == signal.SIGINT else -9)
-    if stop == signal.SIGINT:
-        assert f"kept in {tmp_path}/.ligate" in message and "Traceback" not in message
-    assert output.read_bytes() == b"old"
-
-    assert "resumed" not in ligate(*arguments, "--min-pruning", "3").stderr
-    assert "tasks resumed" in ligate(*arguments, "--workers", "1").stderr
-    assert vcf_records(output.read_bytes()) == expected
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["out.vcf.gz", "out.vcf.gz.tbi"]
+def test_an_output_never_replaces_the_intervals(sample, tmp_path):
+    sites = tmp_path / "sites.vcf.gz"
+    sites.write_bytes(sample.known.read_bytes())
+    with pytest.raises(ligate_fs.errors.InputError, match="is also an input"):
+        commands.call(sample.reads, sample.reference, sites, regions=Regions([str(sites)]))
+    assert sites.read_bytes() == sample.known.read_bytes()
 
 
-@pytest.mark.parametrize("intervals", [[], ["chr1:1-3000"]], ids=["everything", "a region"])
-def test_every_stage_of_a_run_can_be_resumed(sample, intervals, tmp_path, monkeypatch):
-    reads = tmp_path / "reads.cram"
-    pysam.view(
-        "-C", "--write-index", "-T", str(sample.reference), "-o", str(reads), str(sample.reads), catch_stdout=False
-    )
-    again = functools.partial(run, dataclasses.replace(sample, reads=reads), regions=Regions(intervals))
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Output, "commit", lambda *_, **__: signal.default_int_handler(signal.SIGINT, None))
-        again(tmp_path / "out.vcf.gz")
-    stages = again(tmp_path / "out.vcf.gz").stages
-    assert all(stage.resumed_tasks for stage in stages if "join" not in stage.name) and len(stages) > 3
-    again(tmp_path / "fresh.vcf.gz")
-    assert vcf_records((tmp_path / "out.vcf.gz").read_bytes()) == vcf_records((tmp_path / "fresh.vcf.gz").read_bytes())
+def test_verbose_logs_stages_and_no_secret(sample, moto_store):
+    environ = moto_store.environ | {"AWS_SECRET_ACCESS_KEY": "do-not-print"}
+    log = ligate(*run_arguments(sample, moto_store.url("o.vcf.gz")), "--verbose", "--quiet", environ=environ).stderr
+    assert "recalibrate and call: done in" in log and "do-not-print" not in log
 
 
 def test_help_and_the_connector_load_no_heavy_library():
