@@ -7,7 +7,7 @@ import pytest
 
 from harness.commands import ligate, tool, vcf_records
 from ligate.qc.concordance import compare, read_alleles
-from ligate.reference.fasta import open_reference
+from ligate_sink.reading.reference import open_reference
 
 INPUTS = ["known.vcf.gz", "reads.bam", "ref.fa.gz"]
 

@@ -8,6 +8,7 @@ import sys
 import click
 
 from ligate import __version__
+from ligate.cli.flags import VERBOSE, with_verbose
 from ligate.cli.storage import without_payer_value
 from ligate_fs.errors import LigateError, redact
 
@@ -18,17 +19,11 @@ _COMMANDS = {
     "bqsr": "germline",
     "apply-bqsr": "germline",
     "call": "germline",
+    "gatk": "gatk",
     "merge": "merge",
     "fs": "fs",
     "spark-conf": "spark_conf",
     "tune": "tune",
-}
-_GATK_TOOLS = {
-    "ReadsPipeline": "run",
-    "MarkDuplicates": "markdup",
-    "BaseRecalibrator": "bqsr",
-    "ApplyBQSR": "apply-bqsr",
-    "HaplotypeCaller": "call",
 }
 
 
@@ -37,42 +32,21 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if ours := _GATK_TOOLS.get(cmd_name.removesuffix("Spark")):
-            raise click.UsageError(f"GATK's {cmd_name} is `ligate {ours}`", ctx)
+        if cmd_name[:1].isupper():
+            raise click.UsageError(f"GATK's tools are run as `ligate gatk {cmd_name} ...`", ctx)
         if cmd_name not in _COMMANDS:
             return None
         module = importlib.import_module(f"ligate.cli.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
-        return _with_verbose(command)
-
-
-def _with_verbose(command: click.Command) -> click.Command:
-    if isinstance(command, click.Group):
-        for each in command.commands.values():
-            _with_verbose(each)
-    if _VERBOSE not in command.params:
-        command.params.append(_VERBOSE)
-    return command
-
-
-def _show_log(_context: click.Context, _option: click.Parameter, verbose: bool) -> None:
-    if verbose:
-        from ligate.runtime import logs
-
-        logs.show()
-
-
-_VERBOSE = click.Option(
-    ["--verbose"], is_flag=True, expose_value=False, callback=_show_log, help="Log stages, retries and slow requests."
-)
+        return with_verbose(command)
 
 
 @click.group(
-    params=[_VERBOSE], cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
+    params=[VERBOSE], cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
 )
 @click.version_option(__version__, prog_name="ligate")
 def ligate() -> None:
-    """Genomics straight on an object store. Every path may be local, s3:// or ligate://."""
+    """Genomics straight on an object store. Every path may be local, s3:// or gs://, and an input any URL."""
 
 
 def main() -> None:

@@ -86,3 +86,24 @@ def _flag(owner: type, field: "dataclasses.Field[Any]") -> Decorator:
         help=spec.help,
         **details,
     )
+
+
+def with_verbose(command: click.Command) -> click.Command:
+    if isinstance(command, click.Group):
+        for each in command.commands.values():
+            with_verbose(each)
+    if VERBOSE not in command.params:
+        command.params.append(VERBOSE)
+    return command
+
+
+def _show_log(_context: click.Context, _option: click.Parameter, verbose: bool) -> None:
+    if verbose:
+        from ligate.runtime import logs
+
+        logs.show()
+
+
+VERBOSE = click.Option(
+    ["--verbose"], is_flag=True, expose_value=False, callback=_show_log, help="Log stages, retries and slow requests."
+)

@@ -31,12 +31,14 @@ if TYPE_CHECKING:
     from ligate.intervals import Intervals
     from ligate.runtime.provenance import Provenance
     from ligate_sink.formats.bam.header import BamHeader
+    from ligate_sink.formats.vcf.header import VcfHeader
     from ligate_sink.writing.output import Output
 
 Urls = Url | Sequence[Url]
 
 # `ligate explain` looks for these, so a VCF's provenance names them.
 _STATED_OUTPUTS = ("--output-bam", "--table")
+_MOST_STATED_SIZES = 64  # A cohort has thousands of inputs.
 
 
 class Command(contextlib.ExitStack):
@@ -163,16 +165,19 @@ class Command(contextlib.ExitStack):
                 is_file = spec.role == "input" or (spec.role == "regions" and _is_file(text))
                 words += [spec.flags[0], _shown(text) if is_file else text]
         reference = next((source.url for source in self.inputs.get("-R", ())), None)
-        sizes = {source.url: source.size for source in self._sources if source.url in words}
+        named = set(words)
+        sizes = {source.url: source.size for source in self._sources[:_MOST_STATED_SIZES] if source.url in named}
         return Provenance((*words, *more), sizes, reference)
 
-    def vcf_output(self, url: Url, header: str) -> "Output":
+    def vcf_output(self, url: Url, header: "VcfHeader | str") -> "Output":
+        from ligate_sink.formats.vcf.header import VcfHeader
+
         if self.settings.provenance:
             # Relative to the VCF where they can be, so that a folder of results can move.
             folder = paths.parent(_absolute(url)) + "/"
             kept = [(flag, _absolute(each)) for flag in _STATED_OUTPUTS for each in self._writing.get(flag, ())]
             words = [word for flag, each in kept for word in (flag, each.removeprefix(folder))]
-            header = self.provenance(*words).in_vcf(header)
+            header = self.provenance(*words).in_vcf(VcfHeader.of(header))
         return ligate_sink.VcfOutput(url, header, job=self.work.job, join=self.settings.join)
 
     def reads_output(self, url: Url, header: "BamHeader") -> "Output":

@@ -34,8 +34,8 @@ def run_demo(length: int, seed: int, workers: int | None, report: str | None, sa
         engine = stack.enter_context(LocalEngine(workers, preload=functools.partial(import_modules, PIPELINE)))
         from ligate.germline.settings import Settings
         from ligate.qc.concordance import compare, read_alleles
-        from ligate.reference.fasta import open_reference
         from ligate.simulation import simulate
+        from ligate_sink.reading.reference import open_reference
 
         sample = simulate(folder, length=length, seed=seed)
         say(f"Made up {sample.read_count:,} reads over {length:,} bases. Copying them to moto at {store.endpoint_url}")

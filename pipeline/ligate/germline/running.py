@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ligate.caller.calling import Caller
     from ligate.caller.options import CallerOptions
     from ligate.reads.sorted_reads import SortedReads
-    from ligate.reference.fasta import Reference
+    from ligate_sink.reading.reference import Reference
 
 
 class Run(Command):
@@ -22,7 +22,7 @@ class Run(Command):
         self.start_engine(kernels)
         from ligate.reads.inputs import open_inputs
         from ligate.reference.checks import check_contigs
-        from ligate.reference.fasta import open_reference
+        from ligate_sink.reading.reference import open_reference
 
         self._reads = open_inputs(self.inputs["-I"], self.storage_options)
         self.header = self._reads.header

@@ -10,8 +10,8 @@ from ligate.reads.batch import ReadBatch
 from ligate.reads.shards import Shard
 from ligate.reads.sorted_reads import SortedReads
 from ligate.reference.checks import check_reads
-from ligate.reference.fasta import Reference
 from ligate.runtime.work import Work
+from ligate_sink.reading.reference import Reference
 from ligate_sink.writing.executors import Map
 from ligate_sink.writing.output import Output
 from ligate_sink.writing.parts import Part

@@ -13,7 +13,6 @@ from typing import Any
 import blake3
 
 import ligate_fs
-from ligate.runtime.fingerprints import build_digest as build_digest
 from ligate_fs import paths
 
 log = logging.getLogger(__name__)

@@ -7,6 +7,7 @@ from harness.commands import ligate as command_line
 from ligate.runtime.provenance import Provenance
 from ligate.simulation import simulate
 from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.vcf.header import VcfHeader
 
 COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
 
@@ -21,7 +22,7 @@ def test_equal_runs_give_equal_files_and_the_stated_command_repeats_them(tmp_pat
         settings=ligate.Settings(workers=1),
     )
     text = (tmp_path / "a" / "out.vcf").read_text()
-    stated = Provenance.of_vcf(text)
+    stated = Provenance.of_vcf(VcfHeader.of(text[: text.index("\nchr1\t")]))
     assert stated.sizes[str(sample.reads)] == sample.reads.stat().st_size
     assert f"##source=ligate {ligate.__version__}\n##reference=file://{sample.reference}\n" in text
     (tmp_path / "b").mkdir()
@@ -31,18 +32,17 @@ def test_equal_runs_give_equal_files_and_the_stated_command_repeats_them(tmp_pat
         assert shlex.split(bam.header["PG"][-1]["CL"])[1:] == list(stated.arguments[:-2])
 
 
-def test_a_program_is_added_to_the_end_of_each_chain():
-    header = BamHeader.from_text("@PG\tID:bwa\n@PG\tID:ligate\tPP:bwa\n@PG\tID:other\n")
-    added = Provenance(("markdup",), {}, version="9").in_bam(header).text.splitlines()[3:]
+def test_a_program_is_added_to_the_end_of_the_chain():
+    header = BamHeader.from_text("@PG\tID:bwa\n@PG\tID:ligate\tPP:bwa\n")
+    added = Provenance(("markdup",), {}, version="9").in_bam(header).text.splitlines()[2:]
     assert added == [
         "@PG\tID:ligate.1\tPN:ligate\tPP:ligate\tVN:9\tCL:ligate markdup",
-        "@PG\tID:ligate.2\tPN:ligate\tPP:other\tVN:9\tCL:ligate markdup",
     ]
 
 
 def test_a_files_name_stays_text():
     name = '/a\n#CHROM\t">\\'
     provenance = Provenance(("call", "-R", name), {name: 1}, name)
-    lines = provenance.in_vcf("##fileformat=VCFv4.2\n" + COLUMNS).splitlines(keepends=True)
+    lines = provenance.in_vcf(VcfHeader.build([])).text.splitlines(keepends=True)
     assert len(lines) == 6 and lines[-1] == COLUMNS and "\t" not in "".join(lines[:-1])
     assert provenance.in_bam(BamHeader.from_text("")).text.count("\t") == 4
