@@ -12,12 +12,23 @@ from ligate.germline.settings import Settings
 if TYPE_CHECKING:
     from ligate.report.summary import RunSummary
 
-_COUNTS = ("reads", "duplicates", "malformed_reads", "filtered_reads", "variants", "snvs", "indels")
+_COUNTS = (
+    "samples",
+    "reads",
+    "duplicates",
+    "malformed_reads",
+    "filtered_reads",
+    "variants",
+    "snvs",
+    "indels",
+    "filtered_variants",
+)
 _LABELS = {
     "duplicates": "primary duplicates",
     "malformed_reads": "dropped as malformed",
     "filtered_reads": "not used for calling",
     "snvs": "SNVs",
+    "filtered_variants": "failed --hard-filter",
 }
 
 settings_flags = combined(

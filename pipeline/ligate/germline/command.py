@@ -38,7 +38,7 @@ Urls = Url | Sequence[Url]
 
 # `ligate explain` looks for these, so a VCF's provenance names them.
 _STATED_OUTPUTS = ("--output-bam", "--table")
-_MOST_STATED_SIZES = 64  # A cohort has thousands of inputs.
+_MOST_STATED_FILES = 256  # Of one flag. A cohort has thousands, whose samples the header names anyway.
 
 
 class Command(contextlib.ExitStack):
@@ -68,7 +68,8 @@ class Command(contextlib.ExitStack):
         self._work: Work | None = None
 
         reading = {flag: _listed(urls) for flag, urls in inputs.items()}
-        self._arguments = [word for flag, urls in reading.items() for url in urls for word in (flag, _shown(url))]
+        stated = ((flag, _shown(url)) for flag, urls in reading.items() for url in urls[:_MOST_STATED_FILES])
+        self._arguments = [word for pair in stated for word in pair]
         self._arguments += arguments
         self._writing = {flag: _listed(urls) for flag, urls in outputs.items()}
         for spec, value in (pair for each in (*options, settings) for pair in given_values(each)):
@@ -166,10 +167,10 @@ class Command(contextlib.ExitStack):
                 words += [spec.flags[0], _shown(text) if is_file else text]
         reference = next((source.url for source in self.inputs.get("-R", ())), None)
         named = set(words)
-        sizes = {source.url: source.size for source in self._sources[:_MOST_STATED_SIZES] if source.url in named}
+        sizes = {source.url: source.size for source in self._sources if source.url in named}
         return Provenance((*words, *more), sizes, reference)
 
-    def vcf_output(self, url: Url, header: "VcfHeader | str") -> "Output":
+    def vcf_output(self, url: Url, header: "VcfHeader | str", level: int | None = None) -> "Output":
         from ligate_sink.formats.vcf.header import VcfHeader
 
         if self.settings.provenance:
@@ -178,7 +179,7 @@ class Command(contextlib.ExitStack):
             kept = [(flag, _absolute(each)) for flag in _STATED_OUTPUTS for each in self._writing.get(flag, ())]
             words = [word for flag, each in kept for word in (flag, each.removeprefix(folder))]
             header = self.provenance(*words).in_vcf(VcfHeader.of(header))
-        return ligate_sink.VcfOutput(url, header, job=self.work.job, join=self.settings.join)
+        return ligate_sink.VcfOutput(url, header, job=self.work.job, join=self.settings.join, level=level)
 
     def reads_output(self, url: Url, header: "BamHeader") -> "Output":
         if not str(url).lower().endswith(".bam"):

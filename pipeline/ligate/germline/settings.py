@@ -39,7 +39,9 @@ class Settings(StageOptions):
         "copy", "--join", help="A manifest copies nothing, but only ligate reads it.", choices=("copy", "manifest")
     )
     shard_size: int | None = option(None, "--shard-size", help="Input for one task.", minimum=1, metavar="BYTES")
-    compression_level: int = option(2, "--compression-level", help="Of BAM output.", minimum=0, maximum=12)
+    compression_level: int = option(
+        2, "--compression-level", help="Of BAM, and of a cohort's VCF.", minimum=0, maximum=12
+    )
     storage_options: StorageOptions = field(default=None, repr=False)
     progress: bool = False
     report: str | None = option(None, "--report", help="Where time and money went: .html or .json.", role="output")
