@@ -16,7 +16,7 @@ from harness.agreement import REAL_INTERVALS, call_command, compare_records, rea
 from harness.commands import tool
 from harness.samples import Sample, make_sample, random_genome
 from ligate.qc.concordance import compare, read_alleles
-from ligate.reference.fasta import open_reference
+from ligate_sink.reading.reference import open_reference
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 MODES = {"VCF": ("vcf.gz", []), "gVCF": ("g.vcf.gz", ["-ERC", "GVCF"])}

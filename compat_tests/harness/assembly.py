@@ -13,7 +13,7 @@ from ligate.caller.calling import Caller
 from ligate.caller.read_filter import passes_filters
 from ligate.caller.regions import RegionFinder
 from ligate.intervals.reading import read_intervals
-from ligate.reference.fasta import open_reference
+from ligate_sink.reading.reference import open_reference
 
 _HAPLOTYPE = re.compile(r"ReadThreadingAssembler - ([A-Z]+)\n.* > Cigar = (\w+) : \d+ score (\S+) ref (true|false)")
 

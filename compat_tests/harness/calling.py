@@ -9,7 +9,7 @@ from harness.reads import batch_from_sam
 from harness.vcf_records import Record
 from ligate.caller.calling import Caller
 from ligate.caller.options import CallerOptions
-from ligate.reference.fasta import open_reference
+from ligate_sink.reading.reference import open_reference
 
 CONTIG = "chr1"
 

@@ -11,7 +11,7 @@ from ligate.caller.genotyping import HIGHEST_GQ
 from ligate.caller.options import CallerOptions
 from ligate.caller.reference_confidence import Confidence
 from ligate.caller.row_text import LETTER, NUMBER, format_rows
-from ligate.reference.fasta import Reference
+from ligate_sink.reading.reference import Reference
 
 _IN_RECORD = -1
 _POSITIONS_AT_ONCE = 1 << 16

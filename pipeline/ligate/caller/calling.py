@@ -18,8 +18,8 @@ from ligate.caller.sites import Site
 from ligate.caller.vcf_header import vcf_header
 from ligate.caller.windows import ContigWalker, Overlapping, Window
 from ligate.intervals.spans import CONTIG_SHIFT, Intervals, Span
-from ligate.reference.fasta import Reference
 from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.reading.reference import Reference
 
 _CLUSTER_GAP = 1 << 14  # Loading this many bases between two intervals costs less than loading twice.
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate.reads.cigar import DELETION, INSERTION
-from ligate_sink.formats.bam.layout import Bytes
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.jit.kernels import leaf
 
 # A read's role. One that is set aside gets no likelihoods, but counts in a site's depth and mapping quality.

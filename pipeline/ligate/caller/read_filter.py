@@ -10,8 +10,9 @@ from ligate.reads.cigar import DELETION, HARD_CLIP, INSERTION, MISMATCH, PADDING
 from ligate.reads.flags import DUPLICATE, QC_FAILED, SECONDARY, UNMAPPED
 from ligate.reads.names import mix, name_hashes
 from ligate.reads.validity import well_formed
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.bam.header import BamHeader
-from ligate_sink.formats.bam.layout import NAME_AT, NAME_LENGTH_AT, Bytes, load_u8
+from ligate_sink.formats.bam.layout import NAME_AT, NAME_LENGTH_AT, load_u8
 from ligate_sink.jit.kernels import kernel, leaf
 
 _NO_MAPQ = 255

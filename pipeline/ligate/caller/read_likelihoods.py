@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from ligate.caller.clipped_read import DISCARDED, Read, RegionReads
 from ligate.caller.options import CallerOptions
-from ligate_sink.formats.bam.layout import Bytes, load_u8, load_u32, tag_end
+from ligate_sink.formats.arrays import Bytes
+from ligate_sink.formats.bam.layout import load_u8, load_u32, tag_end
 from ligate_sink.jit.kernels import kernel, leaf
 
 # A read tells two alleles or haplotypes apart if its log10 likelihoods differ by more than this.

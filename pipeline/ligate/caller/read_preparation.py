@@ -34,7 +34,8 @@ from ligate.reads.cigar import (
 )
 from ligate.reads.clipping import adaptor_boundary, is_sound_fragment
 from ligate.reads.flags import MATE_UNMAPPED, PAIRED, REVERSE
-from ligate_sink.formats.bam.layout import NAME_AT, Bytes, load_u8
+from ligate_sink.formats.arrays import Bytes
+from ligate_sink.formats.bam.layout import NAME_AT, load_u8
 from ligate_sink.jit.kernels import kernel, leaf
 
 # Two reads of one fragment share its PCR errors (Q40), so each may claim only half of that quality.

@@ -11,7 +11,7 @@ from ligate.caller.clipped_read import EVIDENCE, Cigar, RegionReads
 from ligate.caller.left_align import left_align
 from ligate.caller.smith_waterman import Alignments
 from ligate.reads.cigar import DELETION, INSERTION, MATCH, SOFT_CLIP
-from ligate_sink.formats.bam.layout import Bytes
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.jit.kernels import kernel, leaf
 
 _ENDLESS_MATCH = 1 << 30 | MATCH  # Ends each haplotype's CIGAR, so that no walk along it runs off.

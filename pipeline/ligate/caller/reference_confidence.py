@@ -15,7 +15,7 @@ from ligate.caller.simd import add, clear, copy, loader, store
 from ligate.reads.cigar import DELETION, INSERTION
 from ligate.reads.clipping import NO_BOUNDARY, adaptor_boundary
 from ligate.reads.flags import REVERSE
-from ligate_sink.formats.bam.layout import Bytes
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.jit.kernels import kernel, leaf
 
 _IGNORED_QUALITY = 6

@@ -18,7 +18,7 @@ from ligate.caller.realignment import realign
 from ligate.caller.sites import ScoredRegion, Site, SiteFinder
 from ligate.caller.smith_waterman import READ_TO_HAPLOTYPE, Aligner
 from ligate.caller.windows import Region, Window
-from ligate_sink.formats.bam.layout import Bytes
+from ligate_sink.formats.arrays import Bytes
 
 # Each step is run over several regions before the next, so that its code stays in the processor's caches.
 _READS_AT_ONCE = 2000

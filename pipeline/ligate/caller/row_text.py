@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate_sink.formats.bam.layout import Bytes
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.jit.kernels import kernel
 
 # In a template, each stands for the next column: a number that is not negative, or an ASCII code.

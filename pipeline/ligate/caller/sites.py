@@ -15,7 +15,7 @@ from ligate.caller.genotypes import fill_pls, genotypes_of, most_alleles
 from ligate.caller.options import CallerOptions
 from ligate.reads.cigar import INSERTION
 from ligate.reads.flags import REVERSE
-from ligate_sink.formats.bam.layout import Bytes
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.jit.kernels import kernel, leaf
 
 SPANNING_DELETION = "*"

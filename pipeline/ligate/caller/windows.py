@@ -15,9 +15,9 @@ from ligate.caller.read_preparation import ReadPreparer
 from ligate.caller.regions import RegionFinder
 from ligate.caller.samples import Samples
 from ligate.reads.batch import ReadBatch
-from ligate.reference.fasta import Reference
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.bam.header import BamHeader
-from ligate_sink.formats.bam.layout import Bytes
+from ligate_sink.reading.reference import Reference
 
 Overlapping = Callable[[int, int, int], ReadBatch]
 

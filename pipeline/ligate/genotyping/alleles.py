@@ -3,7 +3,7 @@
 import numpy as np
 
 from ligate.genotyping.genotypes import Indices, Ints, best_genotype, fill_genotype, genotype_count
-from ligate_sink.formats.bam.layout import Bytes
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.jit.kernels import leaf, routine
 
 # These stand in place of a length.

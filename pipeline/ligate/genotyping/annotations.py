@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ligate.genotyping.genotypes import Indices, Ints
-from ligate_sink.formats.bam.layout import Bytes
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.jit.kernels import leaf, routine
 
 HIGHEST_QD = 35

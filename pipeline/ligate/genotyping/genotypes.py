@@ -94,7 +94,7 @@ def subset_pls(pls: Ints, ploidy: Ints, kept: Indices) -> Ints:
     subset = np.zeros((len(pls), genotype_count(highest, len(kept))), np.int32)
     own = next_ploidy(ploidy, 0)
     while own:
-        sources = _genotypes_within(own, kept)
+        sources = genotypes_within(own, kept)
         for sample in range(len(pls)):
             if ploidy[sample] == own:
                 lowest = HIGHEST_PL
@@ -107,7 +107,7 @@ def subset_pls(pls: Ints, ploidy: Ints, kept: Indices) -> Ints:
 
 
 @routine
-def _genotypes_within(ploidy: int, kept: Indices) -> Indices:
+def genotypes_within(ploidy: int, kept: Indices) -> Indices:
     """For each genotype of the kept alleles, its index among the genotypes of all alleles."""
     sources = np.zeros(genotype_count(ploidy, len(kept)), np.int64)
     genotype, original = np.zeros(ploidy, np.int64), np.zeros(ploidy, np.int64)

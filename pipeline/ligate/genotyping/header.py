@@ -2,10 +2,18 @@
 
 from collections.abc import Iterable
 
+from ligate_sink.formats.vcf.header import id_line, key_line
+
 _RANK_SUM = "Mann-Whitney z of ALT reads against REF reads, by"
-_RANKED = {"BaseQ": "base quality", "MQ": "mapping quality", "ReadPos": "distance from the read's end"}
+_RANKED = {
+    "BaseQ": "base quality",
+    "Clipping": "hard-clipped bases",
+    "MQ": "mapping quality",
+    "ReadPos": "distance from the read's end",
+}
 _FIELDS = {
     "FORMAT/AD": ("R", "Integer", "Informative reads for each allele"),
+    "FORMAT/AF": ("A", "Float", "Share of the informative reads that have each ALT allele"),
     "FORMAT/DP": ("1", "Integer", "Informative reads"),
     "FORMAT/GQ": ("1", "Integer", "Genotype quality"),
     "FORMAT/GT": ("1", "String", "Genotype"),
@@ -28,6 +36,7 @@ _FIELDS = {
     "INFO/MLEAC": ("A", "Integer", "Likeliest count of each ALT allele"),
     "INFO/MLEAF": ("A", "Float", "Likeliest frequency of each ALT allele"),
     "INFO/MQ": ("1", "Float", "Root mean square of mapping quality"),
+    "INFO/MQ0": ("1", "Integer", "Reads of mapping quality 0"),
     "INFO/QD": ("1", "Float", "QUAL divided by the depth of the variant samples"),
     "INFO/RAW_MQandDP": ("2", "Integer", "Sum of squared mapping qualities, and the number of reads"),
     "INFO/SOR": ("1", "Float", "Symmetric odds ratio for strand bias"),
@@ -44,11 +53,10 @@ _FIELDS |= {
     for key in ("FS", "InbreedingCoeff", "MQ", "QD", "SOR", "BaseQRankSum", "MQRankSum", "ReadPosRankSum")
 }
 
-LOW_QUAL_LINE = '##FILTER=<ID=LowQual,Description="Low quality">'
-NON_REF_LINE = '##ALT=<ID=NON_REF,Description="Any allele that REF and ALT do not name">'
+LOW_QUAL_LINE = id_line("FILTER", "LowQual", "Low quality")
+NON_REF_LINE = id_line("ALT", "NON_REF", "Any allele that REF and ALT do not name")
 
 
 def field_lines(fields: Iterable[str]) -> list[str]:
     """The lines for fields that are named as in bcftools, such as `INFO/QD` and `FORMAT/AD`."""
-    template = '##{}=<ID={},Number={},Type={},Description="{}">'
-    return [template.format(*field.split("/"), *_FIELDS[field]) for field in fields]
+    return [key_line(*field.partition("/")[::2], *_FIELDS[field]) for field in fields]

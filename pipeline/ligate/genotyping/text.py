@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate_sink.formats.bam.layout import Bytes
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.jit.kernels import leaf
 
 NUMBER_ROOM = 24
@@ -58,6 +58,8 @@ def put_fixed(out: Bytes, at: int, value: float, decimals: int) -> int:
     if math.copysign(1.0, value) < 0:
         out[at] = _MINUS
         at += 1
+    if math.isinf(value):
+        return put_text(out, at, b"Infinity")
     unit = 1
     for _ in range(decimals):
         unit *= 10
