@@ -2,16 +2,19 @@
 
 import bisect
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import ligate_fs
-from ligate.reference.fasta import Reference
-from ligate.runtime import streams
 from ligate_fs.errors import InputError
+from ligate_fs.paths import Url
+from ligate_fs.stores.settings import StorageOptions
+from ligate_sink.formats import contig_names
+from ligate_sink.formats.vcf.records import VcfRecord, parse_records
+from ligate_sink.reading.reference import Reference
+from ligate_sink.reading.sources import InMemory, opened
+from ligate_sink.reading.text import all_text
 
 Region = tuple[str, int, int]
 
@@ -29,7 +32,7 @@ class Allele(NamedTuple):
 
 @dataclass(frozen=True)
 class Score:
-    """`same_genotype` counts the true positives that also have the right number of copies. A ratio of 0/0 is 1."""
+    """`same_genotype` counts the true positives that also have the right number of copies. A ratio of 0/0 is None."""
 
     true_positives: int
     false_positives: int
@@ -37,19 +40,19 @@ class Score:
     same_genotype: int
 
     @property
-    def precision(self) -> float:
+    def precision(self) -> float | None:
         return self._share(self.false_positives)
 
     @property
-    def recall(self) -> float:
+    def recall(self) -> float | None:
         return self._share(self.false_negatives)
 
     @property
-    def f1(self) -> float:
+    def f1(self) -> float | None:
         return self._share((self.false_positives + self.false_negatives) / 2)
 
-    def _share(self, wrong: float) -> float:
-        return self.true_positives / (self.true_positives + wrong) if wrong else 1.0
+    def _share(self, wrong: float) -> float | None:
+        return self.true_positives / (self.true_positives + wrong) if self.true_positives + wrong else None
 
 
 class Concordance(NamedTuple):
@@ -58,29 +61,22 @@ class Concordance(NamedTuple):
 
 
 def read_alleles(
-    vcf: str | Path | bytes,
+    vcf: Url | bytes,
     reference: Reference | None = None,
     minimum_quality: float = 0,
-    storage_options: dict[str, Any] | None = None,
+    storage_options: StorageOptions = None,
 ) -> dict[Allele, int]:
     """The copies of each called allele in a VCF's URL or bytes. Filtered records and symbolic alleles are left out.
 
     Multi-base substitutions are split and indels trimmed. Given the reference, indels are also left-aligned.
     """
-    if isinstance(vcf, bytes):
-        name, lines = "the VCF", iter(vcf.decode(errors="replace").splitlines())
-    else:
-        name, lines = str(vcf), streams.lines(ligate_fs.open_source(str(vcf), storage_options))
-    copies: defaultdict[Allele, int] = defaultdict(int)
-    for line in lines:
-        if line.strip() and not line.startswith("#"):
-            try:
-                called = list(_called(line.rstrip().split("\t", 10), minimum_quality))
-            except ValueError as error:
-                raise InputError(f"{name}: this is not a VCF record: {line[:80]!r}") from error
-            for allele in called:
-                for simple in _normalised(allele, reference):
-                    copies[simple] += 1
+    source = InMemory("the VCF", vcf) if isinstance(vcf, bytes) else opened(vcf, storage_options)
+    copies = Counter[Allele]()
+    for record in parse_records(all_text(source), source.url):
+        for allele in _called(record, minimum_quality, source.url):
+            copies.update(_normalised(allele, reference))
+    if reference:
+        _require_same_names(source.url, _contigs(copies), reference.url, reference.names)
     return dict(copies)
 
 
@@ -88,6 +84,7 @@ def compare(
     calls: Mapping[Allele, int], truth: Mapping[Allele, int], regions: Iterable[Region] | None = None
 ) -> Concordance:
     """Score the results of `read_alleles`. With regions (0-based, half-open), only alleles that start in one count."""
+    _require_same_names("the truth set", _contigs(truth), "the calls", _contigs(calls))
     inside = _membership(regions)
 
     def score(snvs: bool) -> Score:
@@ -99,16 +96,28 @@ def compare(
     return Concordance(score(snvs=True), score(snvs=False))
 
 
-def _called(fields: list[str], minimum_quality: float) -> Iterator[Allele]:
+def _contigs(alleles: Iterable[Allele]) -> list[str]:
+    return list(dict.fromkeys(allele.contig for allele in alleles))
+
+
+def _require_same_names(name: str, contigs: Sequence[str], other_name: str, others: Sequence[str]) -> None:
+    """Otherwise every call would count as false."""
+    if contig_names.other_spellings(contigs, others):
+        raise contig_names.mismatch(f"{name} cannot be compared with {other_name}.", name, contigs, other_name, others)
+
+
+def _called(record: VcfRecord, minimum_quality: float, name: str) -> Iterator[Allele]:
     """Once for each copy. A file without genotypes has one copy of each ALT."""
-    contig, position, _, ref, alts, quality, filters, *_ = fields
-    if filters not in (".", "PASS") or (quality != "." and float(quality) < minimum_quality):
-        return
-    numbered = {str(number): alt.upper() for number, alt in enumerate(alts.split(","), 1)}
-    has_genotype = len(fields) > 9 and fields[8].startswith("GT")
-    for number in re.split(r"[/|]", fields[9].partition(":")[0]) if has_genotype else numbered:
+    try:
+        if record.is_filtered or (record.qual != "." and float(record.qual) < minimum_quality):
+            return
+    except ValueError as error:
+        raise InputError(f"{name}: the QUAL at {record.contig}:{record.position} is not a number") from error
+    numbered = {str(number): alt.upper() for number, alt in enumerate(record.alts, 1)}
+    genotype = record.sample_values().get("GT")
+    for number in re.split(r"[/|]", genotype) if genotype else numbered:
         if numbered.get(number, "").isalpha():
-            yield Allele(contig, int(position) - 1, ref.upper(), numbered[number])
+            yield Allele(record.contig, record.position - 1, record.ref.upper(), numbered[number])
 
 
 def _normalised(allele: Allele, reference: Reference | None) -> list[Allele]:

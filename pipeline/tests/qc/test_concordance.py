@@ -2,8 +2,8 @@ import pytest
 
 from harness.recalibration import write_fasta
 from ligate.qc.concordance import Score, compare, read_alleles
-from ligate.reference.fasta import open_reference
 from ligate_fs.errors import InputError
+from ligate_sink.reading.reference import open_reference
 
 
 def vcf(*records):
@@ -23,8 +23,22 @@ def test_spellings_of_one_variant_match(tmp_path):
 
 def test_low_quality_is_left_out_and_nonsense_refused():
     assert read_alleles(vcf("1 G A 0/1"), minimum_quality=51) == {}
-    with pytest.raises(InputError, match="not a VCF record"):
+    with pytest.raises(InputError, match="expected a VCF record"):
         read_alleles(b"c\t1\n")
+
+
+def test_no_calls_have_no_precision():
+    snvs, indels = compare({}, read_alleles(vcf("1 G A 0/1")))
+    assert (snvs.precision, snvs.recall, snvs.f1) == (None, 0, 0)
+    assert (indels.precision, indels.recall, indels.f1) == (None, None, None)
+
+
+def test_a_truth_set_that_names_contigs_otherwise_is_refused(tmp_path):
+    truth = vcf("1 G A 0/1")
+    with pytest.raises(InputError, match=r"name contigs differently \(c and chrc\)"):
+        read_alleles(truth, open_reference(write_fasta(tmp_path / "ref.fa", {"chrc": "GCAT"})))
+    with pytest.raises(InputError, match="name contigs differently"):
+        compare(read_alleles(b"chr" + truth), read_alleles(truth))
 
 
 def test_the_published_score_of_gatk_on_na12878(shared_data):
