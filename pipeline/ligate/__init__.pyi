@@ -3,6 +3,7 @@ from .caller.options import CallerOptions as CallerOptions
 from .duplicates.options import DuplicateOptions as DuplicateOptions
 from .germline.commands import apply_bqsr as apply_bqsr
 from .germline.commands import call as call
+from .germline.commands import collect_qc as collect_qc
 from .germline.commands import markdup as markdup
 from .germline.commands import recalibrate as recalibrate
 from .germline.commands import run as run

@@ -20,6 +20,7 @@ _COMMANDS = {
     "apply-bqsr": "germline",
     "call": "germline",
     "gatk": "gatk",
+    "qc": "germline",
     "merge": "merge",
     "fs": "fs",
     "spark-conf": "spark_conf",

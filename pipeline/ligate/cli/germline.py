@@ -33,6 +33,7 @@ _table = click.option("--table", metavar="FILE", help="The recalibration table, 
 @click.option("--no-bqsr", is_flag=True, help="Do not recalibrate, as for a species with no known sites.")
 @_vcf
 @click.option("--output-bam", metavar="FILE", help="Also write the marked and recalibrated reads.")
+@click.option("--qc", metavar="PREFIX", help="Also write QC figures for MultiQC, to files named PREFIX.*")
 @combined(_metrics, _table, settings_flags, stage_flags(Regions, DuplicateOptions, BqsrOptions, CallerOptions))
 def run(**flags: Any) -> None:
     """Mark duplicates, recalibrate and call variants."""
@@ -69,6 +70,15 @@ def apply_bqsr(**flags: Any) -> None:
 def call(**flags: Any) -> None:
     """Call variants by local assembly of haplotypes."""
     _execute("call", flags, bqsr=BqsrOptions, caller=CallerOptions)
+
+
+@click.command(cls=StageCommand)
+@combined(_reads, _reference)
+@click.option("--qc", required=True, metavar="PREFIX", help="Write to files named PREFIX.*")
+@combined(settings_flags, stage_flags(Regions))
+def qc(**flags: Any) -> None:
+    """Measure alignment, insert sizes, coverage and sex, for MultiQC."""
+    _execute("collect_qc", flags)
 
 
 def _execute(name: str, flags: dict[str, Any], **option_classes: type) -> None:

@@ -13,6 +13,7 @@ from ligate.duplicates.options import DuplicateOptions
 from ligate.germline.command import Urls
 from ligate.germline.running import Run
 from ligate.germline.settings import Regions, Settings
+from ligate.qc.file_names import qc_files
 from ligate.report.summary import RunSummary
 from ligate.runtime import warm_up
 from ligate_fs.errors import InputError
@@ -37,6 +38,7 @@ def run(
     output_bam: Url | None = None,
     metrics: Url | None = None,
     table: Url | None = None,
+    qc: Url | None = None,
     regions: Regions = Regions(),
     duplicates: DuplicateOptions = DuplicateOptions(),
     bqsr: BqsrOptions = BqsrOptions(),
@@ -54,7 +56,8 @@ def run(
     if no_bqsr and table:
         raise InputError("--no-bqsr makes no recalibration table: leave out --table")
     inputs = {"-I": reads, "-R": reference, "--known-sites": known_sites, "-bqsr": bqsr_table}
-    outputs = {"-O": output, "--output-bam": output_bam, "-M": metrics, "--table": table}
+    figures = qc_files(qc, targets=bool(regions.include or regions.exclude), duplicates=True, calls=True)
+    outputs = {"-O": output, "--output-bam": output_bam, "-M": metrics, "--table": table, "--qc": figures}
     with Run("run", inputs, outputs, [regions, duplicates, bqsr, caller], settings, ["--no-bqsr"] * no_bqsr) as this:
         this.begin(warm_up.PIPELINE, regions)
         from ligate.bqsr.table import RecalibrationTable
@@ -69,12 +72,12 @@ def run(
         model = RecalibrationTable.from_counts(first.visited, bqsr) if count else model
         unchecked = None if count else this.reference
         second = SecondPass(first.reads, unchecked, first.marks, _recalibrator(this, model, bqsr), calling, vcf, bam)
-        counts = second.run(this.work, "recalibrate and call" if model else "call")
+        counts, results = this.second_pass(second, "recalibrate and call" if model else "call", qc, first.metrics)
         counts["duplicates"] = first.marked
         this.write_text(metrics, lambda: first.metrics.report(this.command_line))
         if model:
             this.write_text(table, model.report)
-        return this.summarise(counts, duplicate_metrics=first.metrics, table=model)
+        return this.summarise(counts, duplicate_metrics=first.metrics, table=model, qc=results)
 
 
 def markdup(
@@ -202,6 +205,20 @@ def _recalibrator(this: Run, table: "RecalibrationTable | None", options: BqsrOp
     from ligate.bqsr.applying import Recalibrator
 
     return Recalibrator(table, this.header, options)
+
+
+def collect_qc(
+    reads: Urls, reference: Url, qc: Url, *, regions: Regions = Regions(), settings: Settings = Settings()
+) -> RunSummary:
+    """Write QC figures to files whose names start with `qc`. `regions` are the targets whose coverage is given."""
+    outputs = {"--qc": qc_files(qc, targets=bool(regions.include or regions.exclude))}
+    with Run("qc", {"-I": reads, "-R": reference}, outputs, [regions], settings) as this:
+        this.begin(warm_up.READS, regions)
+        from ligate.germline.second_pass import SecondPass
+
+        source = this.open_reads(analysed=False, random_access=True, everywhere=True)
+        counts, results = this.second_pass(SecondPass(source, this.reference), "collect QC", qc)
+        return this.summarise(counts, qc=results)
 
 
 def _counter(this: Run, options: BqsrOptions) -> "Callable[[ReadBatch], RecalibrationCounts]":

@@ -1,15 +1,22 @@
 """A command that works on aligned reads: it adds their header, the reference and the intervals."""
 
+import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ligate.germline.command import Command
 from ligate.germline.settings import Regions
+from ligate.qc import file_names
 from ligate_fs.errors import InputError
+from ligate_fs.paths import Url
 
 if TYPE_CHECKING:
     from ligate.caller.calling import Caller
     from ligate.caller.options import CallerOptions
+    from ligate.duplicates.metrics import DuplicateMetrics
+    from ligate.germline.second_pass import SecondPass
+    from ligate.qc.results import QcResults
     from ligate.reads.sorted_reads import SortedReads
     from ligate_sink.reading.reference import Reference
 
@@ -48,7 +55,9 @@ class Run(Command):
             raise InputError(f"{self.name} needs a reference")
         return self._reference
 
-    def open_reads(self, *, analysed: bool, padding: int = 0, random_access: bool = False) -> "SortedReads":
+    def open_reads(
+        self, *, analysed: bool, padding: int = 0, random_access: bool = False, everywhere: bool = False
+    ) -> "SortedReads":
         """Reads that are `analysed` need read groups, and malformed ones among them are dropped, as in GATK."""
         from ligate.reads.inputs import open_reads
 
@@ -56,13 +65,28 @@ class Run(Command):
             self._reads,
             self.work,
             self._reference,
-            self.intervals,
+            None if everywhere else self.intervals,
             self.settings.shard_size,
             require_groups=analysed,
             drop_malformed=analysed,
             padding=padding,
             random_access=random_access,
         )
+
+    def second_pass(
+        self, second: "SecondPass", stage: str, qc: Url | None, duplicates: "DuplicateMetrics | None" = None
+    ) -> "tuple[Counter[str], QcResults | None]":
+        """Run it. Given a prefix, also collect QC on the way and write its files."""
+        if qc is None:
+            return second.run(self.work, stage), None
+        from ligate.qc.collector import Collector, QcCounts
+
+        collector, found = Collector(self.header, self.reference, self.intervals), QcCounts()
+        counts = dataclasses.replace(second, collector=collector).run(self.work, stage, found)
+        results = collector.results(found, second.caller.vcf_header() if second.caller else None)
+        for ending, text in results.files(file_names.sample_name(qc), duplicates).items():
+            self.write_text(f"{qc}{ending}", text.__str__)
+        return counts, results
 
     def caller(self, options: "CallerOptions") -> "Caller":
         from ligate.caller.calling import Caller

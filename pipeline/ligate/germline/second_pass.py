@@ -1,7 +1,7 @@
 """Pass two: load a shard, flag and recalibrate it in memory, then call variants, write reads, or both."""
 
 import functools
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ligate.bqsr.applying import Recalibrator
     from ligate.caller.calling import Caller
     from ligate.duplicates.marks import Marks
+    from ligate.qc.collector import Collector, QcCounts
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class ShardResult:
     vcf: Part | None
     bam: Part | None
     counts: Counter[str]
+    qc: "QcCounts | None"
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,18 @@ class SecondPass:
     caller: "Caller | None" = None
     vcf: Output | None = None
     bam: Output | None = None
+    collector: "Collector | None" = None
 
-    def run(self, work: Work, stage: str) -> Counter[str]:
-        """Publish the outputs, and return the counts."""
+    def run(self, work: Work, stage: str, qc: "QcCounts | None" = None) -> Counter[str]:
+        """Publish the outputs, and return the counts. What the collector finds is added to `qc`."""
         shards, counts = self.reads.shards(), Counter[str]()
         calls: list[Part] = []
 
         def reads_as_written() -> Iterator[Part]:
             for result in work.map(stage, self._run_shard, list(enumerate(shards))):
                 counts.update(result.counts)
+                if qc and result.qc:
+                    qc.update(result.qc)
                 calls.extend(filter(None, [result.vcf]))
                 yield from filter(None, [result.bam])
 
@@ -76,16 +81,22 @@ class SecondPass:
             batch = mark(batch) if mark else batch
             return self.recalibrator.apply(batch) if self.recalibrator else batch
 
-        vcf = bam = None
+        vcf = bam = qc = None
+        text = b""
         counts: Counter[str] = Counter()
         with self.reads.open(shard, prepare) as view:
             if self.caller and self.vcf:
                 called = self.caller.call(shard.spans, view.overlapping)
-                vcf, counts = self.vcf.write_part(number, [called.text]), called.counts
+                text, counts = called.text, called.counts
+                vcf = self.vcf.write_part(number, [text])
                 counts.update(variants=0, snvs=0, indels=0)  # shown even when there are none
+            batches = view.owned() if self.bam else iter(())
+            if self.collector:
+                qc, batches = self.collector.count(shard, view, text)
             if self.bam:
-                bam = self.bam.write_part(number, (batch.records() for batch in view.owned()))
+                bam = self.bam.write_part(number, (batch.records() for batch in batches))
+            deque(batches, maxlen=0)
         # Loading reaches past the shard's edges, so its bases are estimated from the mean length of a read.
         bases = view.count * loaded["bases"] // max(loaded["reads"], 1)
         counts.update(reads=view.count, malformed_reads=view.dropped, bases=bases)
-        return ShardResult(vcf, bam, counts)
+        return ShardResult(vcf, bam, counts, qc)

@@ -10,6 +10,7 @@ from ligate.runtime.measurements import ResourceSample, Stage, Usage
 if TYPE_CHECKING:
     from ligate.bqsr.table import RecalibrationTable
     from ligate.duplicates.metrics import DuplicateMetrics
+    from ligate.qc.results import QcResults
 
 
 @dataclass
@@ -27,6 +28,7 @@ class RunSummary:
     samples: list[ResourceSample]
     duplicate_metrics: "DuplicateMetrics | None" = None
     table: "RecalibrationTable | None" = None
+    qc: "QcResults | None" = None
 
     @property
     def seconds(self) -> float:
