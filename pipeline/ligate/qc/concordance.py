@@ -85,7 +85,7 @@ def compare(
 ) -> Concordance:
     """Score the results of `read_alleles`. With regions (0-based, half-open), only alleles that start in one count."""
     _require_same_names("the truth set", _contigs(truth), "the calls", _contigs(calls))
-    inside = _membership(regions)
+    inside = membership(regions)
 
     def score(snvs: bool) -> Score:
         called, true = ({key for key in side if key.is_snv == snvs and inside(key)} for side in (calls, truth))
@@ -136,7 +136,7 @@ def _normalised(allele: Allele, reference: Reference | None) -> list[Allele]:
     return [Allele(contig, start, ref, alt)]
 
 
-def _membership(regions: Iterable[Region] | None) -> Callable[[Allele], bool]:
+def membership(regions: Iterable[Region] | None) -> Callable[[Allele], bool]:
     if regions is None:
         return lambda _: True
     spans = [region for region in regions if region[1] < region[2]]
