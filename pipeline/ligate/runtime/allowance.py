@@ -35,6 +35,9 @@ def allowed_memory() -> int:
     """In bytes."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits += [megabytes << 20 for megabytes in _variable("SLURM_MEM_PER_NODE")]
+    limits += [
+        each * cores << 20 for each in _variable("SLURM_MEM_PER_CPU") for cores in _variable("SLURM_CPUS_ON_NODE")
+    ]
     for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
         _, controllers, group = line.split(":", 2)
         for folder in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
