@@ -199,8 +199,9 @@ class Command(contextlib.ExitStack):
         """End the job, and write the report."""
         engine = "local" if isinstance(self._engine, LocalEngine) else "Spark"
         workers = self._engine.workers
+        computed = self._meter.read()  # Once the workers have ended, their time would count as the driver's.
         self.close()
-        driver = self._meter.read()
+        driver = dataclasses.replace(self._meter.read(), cpu_seconds=computed.cpu_seconds)
         inline = [task for stage in self.work.stages for task in stage.tasks if task.process == driver.process]
         summary = RunSummary(
             command=self.name,

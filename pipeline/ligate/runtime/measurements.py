@@ -25,6 +25,8 @@ _SAMPLE_SECONDS = 0.25
 _MAX_SAMPLES = 2000
 _STATUS = Path("/proc/self/status")
 
+_helper_seconds = 0.0
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -106,17 +108,28 @@ class Meter:
     """Measures this process from now on."""
 
     def __init__(self) -> None:
-        self._start, self._cpu, self._traffic = time.time(), time.process_time(), ligate_fs.traffic()
+        self._start, self._cpu, self._traffic = time.time(), _cpu_seconds(), ligate_fs.traffic()
 
     def read(self) -> Usage:
         return Usage(
             f"{socket.gethostname()}:{os.getpid()}",
             self._start,
             time.time(),
-            time.process_time() - self._cpu,
+            _cpu_seconds() - self._cpu,
             _peak_memory(),
             ligate_fs.traffic() - self._traffic,
         )
+
+
+def add_helper_cpu(seconds: float) -> None:
+    """Count the time of a helper process that goes on running, which the system does not count for this one yet."""
+    global _helper_seconds
+    _helper_seconds += seconds
+
+
+def _cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime + _helper_seconds
 
 
 def _peak_memory() -> int:

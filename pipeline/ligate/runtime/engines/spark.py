@@ -11,7 +11,7 @@ import sys
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from ligate_fs.errors import LigateError
@@ -78,7 +78,9 @@ class SparkEngine:
             try:
                 for dataset in datasets:
                     running.append(threads.submit(self._run_job, dataset, group))
-                    if len(running) == _JOBS_IN_FLIGHT:
+                    if len(unfinished := [job for job in running if not job.done()]) == _JOBS_IN_FLIGHT:
+                        wait(unfinished, return_when=FIRST_COMPLETED)
+                    while running and running[0].done():
                         yield from running.popleft().result()
                 while running:
                     yield from running.popleft().result()
