@@ -45,6 +45,10 @@ class Bucket(EmbeddedStore):
     def client(self):
         return plain_client(self.endpoint_url)
 
+    @property
+    def root(self):
+        return self.bucket
+
     def url(self, key):
         return f"s3://{self.bucket}/{key}"
 
@@ -77,8 +81,7 @@ def new_bucket(store):
 @contextmanager
 def minio_server(data=None, certificate=None, **variables):
     """A real MinIO on `data`, or a temporary folder. Yields what `embedded_store` does."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     store = EmbeddedStore(f"https://localhost:{port}" if certificate else f"http://127.0.0.1:{port}")
     quiet = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off"}
     environment = {**os.environ, **quiet, "MINIO_ROOT_USER": store.key, "MINIO_ROOT_PASSWORD": store.secret} | variables
@@ -96,12 +99,23 @@ def minio_server(data=None, certificate=None, **variables):
             f"{folder}/certs",
             data or f"{folder}/data",
         ]
-        with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-            try:
-                _wait_until_ready(server, f"{store.endpoint_url}/minio/health/cluster", certificate)
-                yield store
-            finally:
-                server.kill()
+        with serving(command, f"{store.endpoint_url}/minio/health/cluster", environment, certificate):
+            yield store
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(command, health_url, environment=None, certificate=None):
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            _wait_until_ready(server, health_url, certificate)
+            yield
+        finally:
+            server.kill()
 
 
 def _wait_until_ready(server, url, certificate):
@@ -113,7 +127,7 @@ def _wait_until_ready(server, url, certificate):
             return
         except OSError:
             if server.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError("MinIO did not start") from None
+                raise RuntimeError(f"{server.args[0]} did not start") from None
             time.sleep(0.1)
 
 

@@ -10,6 +10,7 @@ import hashlib
 import html
 import re
 import threading
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from ligate_fs.operations.planner import Rules
+from ligate_fs.stores.rules import Rules
 
 SMALL = Rules(min_part=100, max_part=4000, max_parts=20, upload_part=160, copy_part=400)
 
@@ -56,40 +57,42 @@ def operation_of(request):
     return "Copy" if copies else request.method.title()
 
 
-class StrictLayer:
-    """`fault(call)` returns None, or one of: (status, code), "lose answer", "reset", "fail first key"."""
+class Relay(ABC):
+    """`fault(call)` returns None, or one of: a response, (status, code), "lose answer", "reset", "fail first key"."""
+
+    default_rules = SMALL
 
     def __init__(self, upstream):
         self.upstream = upstream
         self.reset()
 
-    def reset(self, rules=SMALL):
-        self.rules, self.fault, self.calls, self.refused = rules, None, [], []
-        self._parts = {}
-        self._begun = defaultdict(lambda: b"2010-01-01T00:00:00Z")  # moto gives every upload one date
+    def reset(self, rules=None):
+        self.rules, self.fault, self.calls, self.refused = rules or self.default_rules, None, [], []
+
+    @abstractmethod
+    def describe(self, request, body): ...
+
+    @abstractmethod
+    def error(self, status, code): ...
+
+    @abstractmethod
+    async def serve(self, request, call, fault):
+        """The status, headers and body of the answer, or a Refusal."""
 
     async def handle(self, request):
-        call = Call(operation_of(request), unquote(request.rel_url.raw_path)[1:], request.headers, await request.read())
+        call = self.describe(request, await request.read())
         self.calls.append(call)
         fault = self.fault(call) if self.fault else None
-        if isinstance(fault, tuple):
-            return error(*fault)
-        # One at a time, since moto's conditional writes are not atomic.
+        if isinstance(fault, tuple | web.Response):
+            return self.error(*fault) if isinstance(fault, tuple) else fault
+        # One at a time, since the emulators' conditional writes are not atomic.
         async with self._turn:
             try:
-                size = await self._check(call, request.query)
+                status, headers, content = await self.serve(request, call, fault)
             except Refusal as refusal:
                 self.refused.append(refusal.code)
-                return error(refusal.status, refusal.code)
-            failed = re.search(rb"<Object><Key>(.*?)</Key></Object>", call.body) if fault == "fail first key" else None
-            body = call.body.replace(failed[0], b"<Object><Key>no such key</Key></Object>") if failed else call.body
-            status, headers, content = await self._forward(request.method, request.raw_path, call.headers, body)
-            self._note(call, request.query, status, content, size)
-        if call.operation == "ListUploads":
-            content = re.sub(rb"(?s)(<UploadId>(.*?)<.*?<Initiated>)[^<]*", lambda m: m[1] + self._begun[m[2]], content)
-            headers["Content-Length"] = str(len(content))
-        if failed:
-            content = b"<DeleteResult><Error><Key>%s</Key><Code>InternalError</Code></Error></DeleteResult>" % failed[1]
+                return self.error(refusal.status, refusal.code)
+        if request.method != "HEAD":
             headers["Content-Length"] = str(len(content))
         if fault == "reset":
             response = web.StreamResponse(status=status, headers=headers)
@@ -102,11 +105,66 @@ class StrictLayer:
     async def _forward(self, method, raw_path, headers, body=b""):
         sent = {name: value for name, value in headers.items() if name.lower() not in ("content-length", "expect")}
         url = URL(self.upstream + raw_path, encoded=True)
-        async with self._session.request(method, url, headers=sent, data=body or None) as answer:
-            kept = {
-                name: value for name, value in answer.headers.items() if name.lower() not in ("connection", "server")
-            }
+        async with self._session.request(
+            method,
+            url,
+            headers=sent,
+            data=body or None,
+            skip_auto_headers=["content-type", "accept-encoding"],
+            allow_redirects=False,
+        ) as answer:
+            dropped = ("connection", "server", "transfer-encoding")
+            kept = {name: value for name, value in answer.headers.items() if name.lower() not in dropped}
             return answer.status, kept, await answer.read()
+
+    async def start(self):
+        self._turn = asyncio.Lock()
+        self._session = aiohttp.ClientSession(auto_decompress=False)
+        application = web.Application(client_max_size=1 << 30)
+        application.router.add_route("*", "/{path:(?s:.*)}", self.handle)
+        self._runner = web.AppRunner(application, access_log=None, shutdown_timeout=1, auto_decompress=False)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.endpoint_url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def stop(self):
+        await self._runner.cleanup()
+        await self._session.close()
+
+
+class StrictLayer(Relay):
+    def reset(self, rules=None):
+        super().reset(rules)
+        self._parts, self._paths, self._defeated = {}, {}, set()
+        self._begun = defaultdict(lambda: b"2010-01-01T00:00:00Z")  # moto gives every upload one date
+
+    def describe(self, request, body):
+        return Call(operation_of(request), unquote(request.rel_url.raw_path)[1:], request.headers, body)
+
+    def error(self, status, code):
+        return error(status, code)
+
+    async def serve(self, request, call, fault):
+        size = await self._check(call, request.query)
+        if call.operation == "Complete" and request.query["uploadId"] in self._defeated:
+            return await self._complete_defeated(request, call)
+        failed = re.search(rb"<Object><Key>(.*?)</Key></Object>", call.body) if fault == "fail first key" else None
+        body = call.body.replace(failed[0], b"<Object><Key>no such key</Key></Object>") if failed else call.body
+        status, headers, content = await self._forward(request.method, request.raw_path, call.headers, body)
+        self._note(call, request.query, status, content, size)
+        if call.operation == "ListUploads":
+            content = re.sub(rb"(?s)(<UploadId>(.*?)<.*?<Initiated>)[^<]*", lambda m: m[1] + self._begun[m[2]], content)
+        if failed:
+            content = b"<DeleteResult><Error><Key>%s</Key><Code>InternalError</Code></Error></DeleteResult>" % failed[1]
+        return status, headers, content
+
+    async def _complete_defeated(self, request, call):
+        """On AWS, a delete of a key takes precedence over an upload that was already open on it."""
+        if "If-None-Match" in call.headers or "If-Match" in call.headers:
+            raise Refusal(409, "ConditionalRequestConflict")
+        await self._forward("DELETE", request.raw_path, {"Authorization": call.headers["Authorization"]})
+        del self._parts[request.query["uploadId"]]
+        return 200, {}, b'<CompleteMultipartUploadResult><ETag>"00-1"</ETag></CompleteMultipartUploadResult>'
 
     async def _head(self, raw_path, call):
         status, headers, _ = await self._forward(
@@ -139,6 +197,8 @@ class StrictLayer:
         if call.operation in ("Copy", "UploadPartCopy"):
             _require(rules.part_copy or call.operation == "Copy", "NotImplemented")
             size, etag = await self._head(headers["x-amz-copy-source"], call)
+            if call.operation == "UploadPartCopy" and not rules.pinned_part_copy:
+                _require("x-amz-copy-source-if-match" not in headers, "NotImplemented")
             if headers.get("x-amz-copy-source-if-match", etag) != etag:
                 raise Refusal(412, "PreconditionFailed")
             if rules.copy_condition_prefix + "If-None-Match" in headers:
@@ -175,26 +235,17 @@ class StrictLayer:
         if status >= 300:
             return
         if call.operation == "CreateUpload":
-            self._parts[html.unescape(re.search(r"<UploadId>(.*?)<", content.decode())[1])] = {}
+            upload = html.unescape(re.search(r"<UploadId>(.*?)<", content.decode())[1])
+            self._parts[upload], self._paths[upload] = {}, call.path
             self._begun[re.search(rb"<UploadId>(.*?)<", content)[1]] = datetime.now(UTC).isoformat().encode()
         elif "partNumber" in query:
             self._parts[query["uploadId"]][int(query["partNumber"])] = size
         elif call.operation in ("Complete", "Abort"):
             del self._parts[query["uploadId"]]
-
-    async def start(self):
-        self._turn = asyncio.Lock()
-        self._session = aiohttp.ClientSession(auto_decompress=False)
-        application = web.Application(client_max_size=1 << 30)
-        application.router.add_route("*", "/{path:(?s:.*)}", self.handle)
-        self._runner = web.AppRunner(application, access_log=None, shutdown_timeout=1, auto_decompress=False)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.endpoint_url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
-
-    async def stop(self):
-        await self._runner.cleanup()
-        await self._session.close()
+        elif call.operation in ("Delete", "DeleteObjects"):
+            keys = re.findall(r"<Key>(.*?)</Key>", call.body.decode())
+            gone = {call.path, *(f"{call.path}/{html.unescape(key)}" for key in keys)}
+            self._defeated |= {upload for upload in self._parts if self._paths[upload] in gone}
 
 
 def _require(condition, code):
@@ -203,9 +254,9 @@ def _require(condition, code):
 
 
 @contextmanager
-def strict_layer(upstream):
-    """`upstream` must be a moto started with S3_UPLOAD_PART_MIN_SIZE=1, for rules on a small scale."""
-    layer, loop = StrictLayer(upstream), asyncio.new_event_loop()
+def strict_layer(upstream, kind=StrictLayer):
+    """A moto that is `upstream` must be started with S3_UPLOAD_PART_MIN_SIZE=1, for rules on a small scale."""
+    layer, loop = kind(upstream), asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     asyncio.run_coroutine_threadsafe(layer.start(), loop).result()
     try:

@@ -30,7 +30,7 @@ def from_url(url: Url) -> str:
             path = path.resolve() if path.name == ".." else path.parent.resolve() / path.name
         return str(path)
     if scheme.lower() not in (*SCHEMES, "gs", "gcs"):
-        return f"{scheme.lower()}://{rest}"
+        return f"{scheme.lower()}://{rest.replace(' ', '%20') if scheme.lower().startswith('http') else rest}"
     if not rest.strip("/"):
         raise InputError(f"{text}: the URL names no bucket")
     return rest.strip("/") if scheme.lower() in SCHEMES else GCS + rest.strip("/")

@@ -20,6 +20,8 @@ class Rules:
     """The store can make a part out of another object, so that its bytes pass through no client."""
     whole_objects: bool = False
     """It can do so only out of a whole object, of any size, which must stay until the upload is completed."""
+    keeps_empty_uploads: bool = True
+    """Creating an upload leaves something in the store, even before it has a part."""
     pinned_part_copy: bool = True
     """The store checks the source's ETag when it copies a part."""
     bulk_delete: bool = True
@@ -37,7 +39,9 @@ STORE_RULES = {
 }
 """For stores that are reached through the S3 API, by the value of the storage option `store`."""
 
-COMPOSE_RULES = Rules(min_part=1, max_part=5 << 40, max_parts=1_000_000, copy_part=5 << 40, whole_objects=True)
+COMPOSE_RULES = Rules(
+    min_part=1, max_part=5 << 40, max_parts=1_000_000, copy_part=5 << 40, whole_objects=True, keeps_empty_uploads=False
+)
 """For gs://, where a tree of compose requests concatenates any number of objects."""
 
 DISK_RULES = Rules(upload_part=64 * MIB, part_copy=False)

@@ -50,7 +50,7 @@ _IGNORED = {
 _KNOWN = {
     *("anon", "key", "secret", "token", "username", "password", "profile", "endpoint_url", "region_name", "use_ssl"),
     *("requester_pays", "client_kwargs", "config_kwargs", "s3_additional_kwargs", "max_concurrency", "store"),
-    *("project", "buckets"),
+    *("project", "gcs_emulator", "buckets"),
 }
 _IDENTITY = {"anon", "key", "secret", "token", "username", "password", "profile"}
 
@@ -79,6 +79,8 @@ class Settings:
     connect_timeout: float = 10
     read_timeout: float = 60
     rules: Rules = field(default_factory=Rules)
+    project: str | None = None
+    gcs_emulator: str | None = None
     max_attempts: int | None = None
     chosen_rules: Rules | None = None
     """None leaves the choice to the endpoint's host."""
@@ -125,6 +127,8 @@ class Settings:
             connect_timeout=config.get("connect_timeout", cls.connect_timeout),
             read_timeout=config.get("read_timeout", cls.read_timeout),
             rules=_rules(options.get("store"), endpoint_url),
+            project=payer if isinstance(payer := options.get("requester_pays"), str) else options.get("project"),
+            gcs_emulator=options.get("gcs_emulator") or _emulator_from_environment(),
             max_attempts=retries.get("total_max_attempts") or retries.get("max_attempts", -1) + 1 or None,
             chosen_rules=_rules(options["store"], None) if "store" in options else None,
             by_bucket={name: _for_bucket(options, own) for name, own in options.get("buckets", {}).items()},
@@ -172,6 +176,11 @@ def check_attributes(parameters: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"ligate cannot set {unknown[0]} on an object; it can set {', '.join(sorted(_ATTRIBUTES))}")
     metadata = {name.lower(): str(text) for name, text in parameters.get("Metadata", {}).items()}
     return {**parameters, "Metadata": metadata} if metadata else dict(parameters)
+
+
+def _emulator_from_environment() -> str | None:
+    host = os.environ.get("STORAGE_EMULATOR_HOST", "").rstrip("/")
+    return (host if "://" in host else f"http://{host}") if host else None
 
 
 def _endpoint_from_environment() -> str | None:

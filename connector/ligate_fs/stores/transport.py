@@ -25,6 +25,8 @@ Headers = Mapping[str, str]
 Destination = Callable[[Headers], memoryview | None] | None
 """Given the headers of a successful response, the memory that its body goes into, if any."""
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+"""These hosts are never reached through a proxy, whose loopback is not this machine's."""
 SLOW_SECONDS = 5.0
 SENT_AT_ONCE = 64 << 10
 """A body of this size fits a socket's buffer, so sending it cannot stall."""

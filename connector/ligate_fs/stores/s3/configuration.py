@@ -13,6 +13,7 @@ from botocore.exceptions import BotoCoreError
 from ligate_fs.errors import InputError
 from ligate_fs.stores.rules import STORE_RULES, Rules
 from ligate_fs.stores.settings import Settings
+from ligate_fs.stores.transport import LOOPBACK
 
 ATTEMPTS = 8
 """With the library's pauses, these take about a minute."""
@@ -73,8 +74,7 @@ def client_arguments(settings: Settings, session: Any, endpoint: str | None, htt
         http_session_cls=http_session,
         signature_version=UNSIGNED if settings.anonymous else "s3v4",
         s3={"addressing_style": settings.addressing_style} if settings.addressing_style else None,
-        # A proxy's loopback is not this machine's.
-        proxies={} if parts.hostname in ("localhost", "127.0.0.1", "::1") else None,
+        proxies={} if parts.hostname in LOOPBACK else None,
         max_pool_connections=settings.connections,
         connect_timeout=settings.connect_timeout,
         read_timeout=settings.read_timeout,
