@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from harness import stores
@@ -55,5 +57,5 @@ def strict_servers():
 
 @pytest.fixture
 def strict(strict_servers, monkeypatch):
-    monkeypatch.setattr("ligate_fs.stores.s3.sender._FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("aiobotocore.endpoint.AioEndpoint._sleep", lambda *_: asyncio.sleep(0))
     return Strict(*strict_servers)

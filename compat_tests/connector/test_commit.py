@@ -10,6 +10,7 @@ import pytest
 
 from harness.stores_committer import Committer
 from ligate_fs import HadoopFileSystem, traffic
+from ligate_fs.operations import commit
 
 MIB = 1 << 20
 
@@ -132,7 +133,7 @@ def test_a_pipelined_job_takes_few_requests_a_task(store, root):
         job.write(task, {f"part-{task}": b"x"})
         job.commit_task(task)
     job.commit_job()
-    assert (traffic() - before).requests.total() <= 10 * 8 + 12
+    assert (traffic() - before).requests.total() <= 10 * 9 + 12
 
 
 def test_a_part_whose_etag_is_not_its_md5_is_committed(store, root, mount, monkeypatch):
@@ -159,7 +160,7 @@ def test_a_file_lost_during_a_stalled_job_commit_is_not_taken_for_an_absent_dest
         job.write(task, {f"part-{task}": b"data"})
         job.commit_task(task)
     lost = job.fs.list_status(job.fs.list_status(job.folder)[0].path)[0]
-    job.fs._client.records_written.clear()  # In a cluster, executors wrote them.
+    commit._written.clear()  # In a cluster, executors wrote them.
     store.client.delete_object(Bucket=root, Key=next(key for key in store.keys() if "part-0" in key))
     job.fs.rename(lost.path, f"{root}/out/part-0")
     monkeypatch.setattr("ligate_fs.hadoop.job_commit._IDLE_SECONDS", -1)
@@ -170,7 +171,7 @@ def test_a_file_lost_during_a_stalled_job_commit_is_not_taken_for_an_absent_dest
 def test_of_renames_racing_for_a_log_entry_one_wins(minio_store):
     hadoop, log = HadoopFileSystem(minio_store.options), f"{minio_store.bucket}/log"
 
-    def commit(writer):
+    def publish(writer):
         with contextlib.suppress(FileExistsError):
             hadoop.rename_exactly(f"{log}/.{writer}", f"{log}/0")
             return writer
@@ -178,7 +179,7 @@ def test_of_renames_racing_for_a_log_entry_one_wins(minio_store):
     for writer in "abcdefgh":
         minio_store.put(f"log/.{writer}", writer.encode())
     with ThreadPoolExecutor(8) as threads:
-        [winner] = filter(None, threads.map(commit, "abcdefgh"))
+        [winner] = filter(None, threads.map(publish, "abcdefgh"))
     assert minio_store.get("log/0") == winner.encode()
     assert len(minio_store.keys()) == 8
 

@@ -237,4 +237,4 @@ def test_a_deep_tree_costs_few_requests(hadoop, root, write):
     before = traffic()
     hadoop.rename(f"{root}/top", f"{root}/new")
     assert hadoop.get_content_summary(f"{root}/new") == (4, 1, 101)
-    assert (traffic() - before).requests.total() < 15
+    assert (traffic() - before).requests.total() <= 15

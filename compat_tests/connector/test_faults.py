@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import random
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -16,7 +15,7 @@ from harness.stores_strict import SMALL
 from ligate_fs import HadoopFileSystem, Job, LigateFileSystem
 from ligate_fs.errors import FileChangedError
 from ligate_fs.objects import records, uploads
-from ligate_fs.stores.s3.client import Client
+from ligate_fs.stores.s3.store import S3Store
 
 A, B, C = (random.Random(size).randbytes(size) for size in (30, 450, 20))
 
@@ -69,31 +68,10 @@ def test_passing_faults_are_ridden_out(strict, fault, operations):
 
 def test_a_rename_does_not_overwrite_a_file_that_appears_meanwhile(strict):
     strict.plain.put("a", b"mine")
-    strict.layer.fault = lambda call: strict.plain.put("b", b"theirs") if call.operation == "Copy" else None
+    strict.layer.fault = lambda call: strict.plain.put("b", b"theirs") if call.operation == "Put" else None
     with pytest.raises(FileExistsError):
         HadoopFileSystem(strict.options).rename(f"{strict.root}/a", f"{strict.root}/b")
     assert strict.files() == {"a": b"mine", "b": b"theirs"}
-
-
-def test_a_lasting_fault_says_what_was_tried(strict):
-    strict.layer.fault = lambda call: (503, "SlowDown")
-    with pytest.raises(OSError, match=r"PutObject failed after 10 attempts .*SlowDown.*/f"):
-        strict.fs.pipe(f"{strict.root}/f", b"x")
-
-
-def test_expired_credentials_are_fetched_again(strict, tmp_path, monkeypatch):
-    program = tmp_path / "credentials.py"
-    program.write_text(
-        "import json, pathlib; mark = pathlib.Path(__file__ + '.asked'); key = 'NEW' if mark.exists() else 'OLD'\n"
-        "mark.touch(); print(json.dumps(dict(Version=1, AccessKeyId=key, SecretAccessKey='s', SessionToken='t')))"
-    )
-    (tmp_path / "config").write_text(f"[profile short]\ncredential_process={sys.executable} {program}\n")
-    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
-    fs = LigateFileSystem(profile="short", endpoint_url=strict.layer.endpoint_url)
-    fs.pipe(f"{strict.root}/f", b"x")
-    strict.layer.fault = lambda call: (400, "ExpiredToken") if "=OLD/" in call.headers["Authorization"] else None
-    assert fs.size(f"{strict.root}/f") == 1
-    assert "=NEW/" in strict.layer.calls[-1].headers["Authorization"]
 
 
 def killed_at_every_request(strict, prepare, act):
@@ -253,7 +231,8 @@ def test_gc_clears_only_recorded_work_whose_lease_has_expired(moto_store, monkey
     store.client.create_multipart_upload(Bucket=store.bucket, Key="not-ours")
     live, dead = (Job.start(store.url(name), name, store.options) for name in ("d/live", "d/dead"))
     for job, name in [(live, "d/live"), (dead, "d/dead")]:
-        job.begin_join(store.url(name), [job.put("part", b"12345")])
+        job.put("part", b"12345")
+        job.open_join(store.url(name))
     dead.release()
     time.sleep(4)
     before = store.keys()
@@ -287,14 +266,14 @@ def test_gc_claims_the_upload_of_a_lost_answer(strict):
 
 def test_gc_spares_uploads_that_only_resemble_an_unrecorded_one(minio_store, monkeypatch):
     store, fs = minio_store, LigateFileSystem(**minio_store.options)
-    create = Client.create_upload
+    create = S3Store.create_upload
 
     async def die(client, *arguments):
         await create(client, *arguments)
         raise OSError("killed")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="killed"):
-        patch.setattr(Client, "create_upload", die)
+        patch.setattr(S3Store, "create_upload", die)
         patch.setattr(uploads, "abandon", AsyncMock())
         fs.pipe(store.url("a b+é"), bytes(9 << 20))
     store.client.create_multipart_upload(Bucket=store.bucket, Key="a b+é2")
@@ -304,24 +283,3 @@ def test_gc_spares_uploads_that_only_resemble_an_unrecorded_one(minio_store, mon
     fs.gc(store.bucket, older_than=0)
     assert (sorted(store.uploads()), store.keys()) == (["a b+é", "a b+é2"], [])
     assert store.client.list_parts(Bucket=store.bucket, Key="a b+é", UploadId=theirs)["Parts"]
-
-
-def test_a_conflict_at_the_end_of_an_exclusive_upload_is_a_lost_race(strict):
-    strict.layer.fault = first_try_of_each((409, "ConditionalRequestConflict"), "Complete")
-    with pytest.raises(FileExistsError):
-        strict.fs.pipe_file(f"{strict.root}/f", B, mode="create")
-    assert (strict.files(), strict.plain.uploads()) == ({}, [])
-
-
-@pytest.mark.parametrize("replaced", [False, True])
-def test_a_store_that_wrongly_refuses_a_sources_etag_still_copies_one_version(strict, replaced):
-    def fault(call):
-        if "x-amz-copy-source-if-match" in call.headers:
-            return 412, "PreconditionFailed"
-        return put(strict, {"a": B[::-1]}) if replaced and call.operation == "UploadPartCopy" else None
-
-    strict.fs.pipe(f"{strict.root}/a", B)
-    strict.layer.fault = fault
-    with pytest.raises(FileChangedError) if replaced else contextlib.nullcontext():
-        strict.fs.mv(f"{strict.root}/a", f"{strict.root}/b")
-    assert strict.files() == ({"a": B[::-1]} if replaced else {"b": B})

@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from ligate.cli import ligate
 from ligate_fs import LigateFileSystem, traffic, write_bytes
+from ligate_fs.objects import manifests
 
 FLAT = [f"flat/{number}" for number in range(40)]
 DEEP = [f"deep/{number // 8}/{number % 8}/f" for number in range(40)]
@@ -74,7 +75,7 @@ def test_levels_are_the_same_whether_or_not_a_tree_fits_a_page(minio_store, fill
 )
 def test_a_replaced_manifest_does_not_come_back(minio_store, filled, write):
     filled.merge(minio_store.url("m"), [minio_store.url(DEEP[0])], strategy="manifest")
-    filled._client.manifests_seen.clear()  # as in another process
+    manifests.seen.clear()  # as in another process
     write(filled, minio_store.url(""))
     minio_store.client.delete_object(Bucket=minio_store.bucket, Key="m")
     assert not filled.exists(minio_store.url("m"))

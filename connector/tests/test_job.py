@@ -138,10 +138,10 @@ def test_an_expected_join_is_used_or_cleared(moto_store):
     assert (moto_store.keys(), moto_store.uploads()) == (["out"], [])
 
 
-def test_starting_a_job_and_reading_a_small_file_take_one_request_each(moto_store):
+def test_starting_a_job_takes_two_requests_and_reading_a_small_file_one(moto_store):
     moto_store.put("small", b"abc")
     before = traffic()
     job = Job.start(moto_store.url("out"), "key", moto_store.options)
     assert open_source(moto_store.url("small"), moto_store.options).read(1, 9) == b"bc"
-    assert (traffic() - before).requests == {"PutObject": 1, "GetObject": 1}
+    assert (traffic() - before).requests == {"DeleteObject": 1, "PutObject": 1, "GetObject": 1}
     job.finish()

@@ -24,7 +24,7 @@ StatusFields = tuple[str, bool, int, int, str]
 
 
 def _fields(status: FileStatus) -> StatusFields:
-    path = "/" + status.path.partition("/")[2]
+    path = "/" + status.path.removeprefix("gs://").partition("/")[2]
     return path, status.is_directory, status.length, status.modification_time, status.etag
 
 
@@ -41,7 +41,7 @@ class Listing(Remote):
 
 class Mount(Remote):
     def __init__(self, settings: BucketSettings) -> None:
-        self._bucket = settings.bucket
+        self._root = settings.root
         self._block_size = settings.block_size
         self._appending: WeakValueDictionary[str, Writer] = WeakValueDictionary()
         self._fs = HadoopFileSystem(
@@ -53,7 +53,7 @@ class Mount(Remote):
         )
 
     def _path(self, path: str) -> str:
-        return f"{self._bucket}/{path.lstrip('/')}".rstrip("/")
+        return f"{self._root}/{path.lstrip('/')}".rstrip("/")
 
     @operation
     def get_file_status(self, path: str) -> StatusFields:

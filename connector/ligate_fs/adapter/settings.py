@@ -27,6 +27,8 @@ _OLDER_S3A_NAMES = {
     "server-side-encryption.key": "encryption.key",
 }
 NAMES = _AS_IN_S3A | {
+    "cloud",
+    "project",
     "profile",
     "anonymous",
     "attempts.maximum",
@@ -46,7 +48,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, repr=False)
 class BucketSettings:
-    bucket: str
+    root: str
+    """The bucket, as `HadoopFileSystem` takes it."""
     storage_options: dict[str, Any]
     concat_strategy: str
     block_size: int
@@ -77,7 +80,9 @@ def bucket_settings(url: str, conf: Mapping[str, str]) -> BucketSettings:
         check_name(name)
     values |= ours
     return BucketSettings(
-        bucket,
+        f"gs://{bucket}"
+        if parts.scheme == "gs" or _choice(values, "cloud", {"s3": "s3", "gs": "gs"}) == "gs"
+        else bucket,
         _storage_options(values),
         _choice(values, "concat.strategy", {"copy": "copy", "manifest": "manifest"}) or "copy",
         _size(values.get("block.size", "128m")),
@@ -131,6 +136,7 @@ def _storage_options(values: Mapping[str, str]) -> dict[str, Any]:
         secret=values.get("secret.key"),
         token=values.get("session.token"),
         profile=values.get("profile"),
+        project=values.get("project"),
         anon=_choice(values, "anonymous", _BOOLEAN),
         requester_pays=_choice(values, "requester.pays.enabled", _BOOLEAN),
         client_kwargs=_given(region_name=values.get("endpoint.region")),

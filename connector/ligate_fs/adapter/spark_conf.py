@@ -28,8 +28,10 @@ def spark_conf(settings: Mapping[str, str] | None = None, *, schemes: Iterable[s
 
 
 def gatk_java_options(buckets: Iterable[str], settings: Mapping[str, str] | None = None) -> list[str]:
-    """JVM options under which unmodified GATK finds each of these buckets at hdfs://BUCKET/."""
-    properties = _settings({"hdfs.buckets": ",".join(buckets), **(settings or {})})
+    """JVM options under which unmodified GATK finds each of these buckets, named or as URLs, at hdfs://BUCKET/."""
+    names = {bucket.rpartition("://")[2].rstrip("/"): bucket.startswith("gs://") for bucket in buckets}
+    clouds = {f"bucket.{name}.cloud": "gs" for name, is_google in names.items() if is_google}
+    properties = _settings({"hdfs.buckets": ",".join(names), **clouds, **(settings or {})})
     return [f"-javaagent:{JAR}", *(f"-D{name}={value}" for name, value in properties.items())]
 
 

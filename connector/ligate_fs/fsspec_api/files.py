@@ -1,10 +1,8 @@
-"""The file objects of the fsspec face."""
+"""The file objects of the fsspec API."""
 
 import atexit
-import dis
 import os
 import sys
-import traceback
 import warnings
 import weakref
 from typing import Any
@@ -13,28 +11,39 @@ from fsspec.asyn import AbstractAsyncStreamedFile
 from fsspec.compression import compr
 from fsspec.spec import AbstractBufferedFile
 
+from ligate_fs.fsspec_api.failed_blocks import leaving_a_failed_block
 from ligate_fs.objects.sources import Source
 from ligate_fs.objects.streams import OutputStream, ReadAhead
 from ligate_fs.objects.writers import ObjectWriter
-
-_WRAPPERS = {"ligate_fs", "fsspec", "pandas", "pyarrow", "isal", "lz4", "backports", *sys.stdlib_module_names}
 
 
 class ReadFile(AbstractBufferedFile):
     """Reads one version of a file. It reads ahead by itself, unless the caller picks one of fsspec's caches."""
 
-    def __init__(self, fs: Any, path: str, source: Source, cache_type: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, fs: Any, path: str, source: Source, cache_type: str | None = None, size: int | None = None, **kwargs: Any
+    ) -> None:
         self.source = source
         self._reader = ReadAhead(source) if cache_type is None else None
-        super().__init__(fs, path, "rb", cache_type=cache_type or "none", size=source.size, **kwargs)
+        super().__init__(
+            fs,
+            path,
+            "rb",
+            cache_type=cache_type or "none",
+            size=source.size if size is None else min(size, source.size),
+            **kwargs,
+        )
+
+    def url(self, **kwargs: Any) -> str:
+        return str(self.fs.url(self.path, **kwargs))
 
     def _fetch_range(self, start: int, end: int) -> bytes:
-        return (self._reader or self.source).read(start, end)
+        return (self._reader or self.source).read(start, min(end, self.size))
 
     def readuntil(self, char: bytes = b"\n", blocks: int | None = None) -> bytes:
         if self._reader is None or self.closed or len(char) != 1:
             return bytes(super().readuntil(char, blocks))
-        line = self._reader.read_through(self.tell(), char)
+        line = self._reader.read_through(self.tell(), char)[: max(self.size - self.tell(), 0)]
         self.loc += len(line)
         return line
 
@@ -44,7 +53,7 @@ class ReadFile(AbstractBufferedFile):
         super().close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ReadFile, (self.fs, self.path, self.source), {"loc": self.loc}
+        return ReadFile, (self.fs, self.path, self.source, None, self.size), {"loc": self.loc}
 
 
 class WriteFile(AbstractBufferedFile):
@@ -80,7 +89,7 @@ class WriteFile(AbstractBufferedFile):
         self._stream.abort()
 
     def close(self) -> None:
-        if not self.closed and sys.exception() is not self._earlier_error and _leaving_a_failed_block():
+        if not self.closed and sys.exception() is not self._earlier_error and leaving_a_failed_block():
             self.discard()
         super().close()
 
@@ -96,23 +105,6 @@ def _discard_unclosed() -> None:
             file.discard()
             warnings.warn(f"{file.full_name} was never closed, so it was not written", stacklevel=1)
         file.autocommit = False
-
-
-def _leaving_a_failed_block() -> bool:
-    """Whether a failed `with` statement is closing the file, by way of nothing but wrappers.
-
-    Only the stack can tell: `fsspec.open`, text mode and compressors all drop the error and just call `close`.
-    A `close` in the program's own code is meant, and publishes.
-    """
-    error = sys.exception()
-    if error is None or isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
-        return False
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        if frame.f_code.co_code[frame.f_lasti] == dis.opmap["WITH_EXCEPT_START"]:
-            return True
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in _WRAPPERS:
-            return False
-    return False
 
 
 def compressing(file: WriteFile, compression: str | None) -> Any:

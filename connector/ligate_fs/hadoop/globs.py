@@ -3,16 +3,13 @@
 import fnmatch
 import glob
 import re
-from typing import TYPE_CHECKING
 
 from ligate_fs import paths
 from ligate_fs.errors import InputError
 from ligate_fs.loop import each
 from ligate_fs.objects.entries import Entry, lookup
 from ligate_fs.objects.listings import children
-
-if TYPE_CHECKING:
-    from ligate_fs.stores.s3.client import Client
+from ligate_fs.stores.store import Store
 
 _TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]\\])+\]|.", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
@@ -56,7 +53,7 @@ def _as_fnmatch(token: str) -> str:
     return plain if _is_wild(token) else glob.escape(plain)
 
 
-async def _match(client: "Client", tokens: list[str]) -> list[Entry]:
+async def _match(store: Store, tokens: list[str]) -> list[Entry]:
     names: list[list[str]] = [[]]
     for token in tokens:
         names.append([]) if token == "/" else names[-1].append(token)
@@ -66,7 +63,7 @@ async def _match(client: "Client", tokens: list[str]) -> list[Entry]:
         directories = [entry.path for entry in found if entry.is_directory]
         if any(map(_is_wild, name)):
             wanted = "".join(map(_as_fnmatch, name))
-            listings = await each(lambda directory: children(client, directory), directories)
+            listings = await each(lambda directory: children(store, directory), directories)
             found = [
                 entry
                 for listing in listings
@@ -77,17 +74,15 @@ async def _match(client: "Client", tokens: list[str]) -> list[Entry]:
             literal = "".join(token[-1] for token in name)
             found = [Entry(f"{directory}/{literal}") for directory in directories]
             if depth == len(names):
-                found = list(filter(None, await each(lambda entry: lookup(client, entry.path), found)))
+                found = list(filter(None, await each(lambda entry: lookup(store, entry.path), found)))
     return found
 
 
-async def search(client: "Client", pattern: str) -> list[Entry] | None:
+async def search(store: Store, pattern: str) -> list[Entry] | None:
     """The matches by path. As in Hadoop, None means that a pattern with no wildcard names nothing."""
     alternatives = _expand_braces(pattern)
     found = {
-        entry.path: entry
-        for group in await each(lambda tokens: _match(client, tokens), alternatives)
-        for entry in group
+        entry.path: entry for group in await each(lambda tokens: _match(store, tokens), alternatives) for entry in group
     }
     if not found and len(alternatives) == 1 and not any(map(_is_wild, alternatives[0])):
         return None

@@ -7,27 +7,22 @@ are answered from one listing, and its renames run side by side. The last rename
 import asyncio
 import errno
 import time
-from typing import TYPE_CHECKING
 
 from ligate_fs import paths
 from ligate_fs.errors import StoreError
 from ligate_fs.objects.entries import Entry, files_of
 from ligate_fs.objects.listings import children, is_hidden
-from ligate_fs.operations import commit as attempts
-from ligate_fs.operations import moving
-from ligate_fs.stores.store import Stored
-
-if TYPE_CHECKING:
-    from ligate_fs.stores.s3.client import Client
+from ligate_fs.operations import commit, moving
+from ligate_fs.stores.store import Store, Stored
 
 _IDLE_SECONDS = 5
 _RENAMES_AT_ONCE = 48
 
 
 class JobCommit:
-    def __init__(self, client: "Client", folder: str, output: str, objects: list[Stored]) -> None:
+    def __init__(self, store: Store, folder: str, output: str, objects: list[Stored]) -> None:
         self.folder, self.output = folder, output
-        self._client = client
+        self._store = store
         self._listings: dict[str, dict[str, Entry]] = {folder: {}}
         self._objects: dict[str, list[Stored]] = {}
         for stored in objects:
@@ -64,7 +59,7 @@ class JobCommit:
         directory = paths.parent(path)
         if directory not in self._listings:
             above = await self.status(directory)
-            found = await children(self._client, directory) if above and above.is_directory else None
+            found = await children(self._store, directory) if above and above.is_directory else None
             self._listings.setdefault(directory, {entry.path: entry for entry in found or []})
             self._used = time.monotonic()
         return self._listings[directory].get(path)
@@ -76,9 +71,7 @@ class JobCommit:
 
     async def rename(self, source: str, destination: str) -> bool:
         """Start the rename if it is one of the commit's own, and say whether it was."""
-        if not (
-            self._is_committed(source) and self.knows(destination) and attempts.follows_commit(source, destination)
-        ):
+        if not (self._is_committed(source) and self.knows(destination) and commit.follows_commit(source, destination)):
             return False
         entry, above = await self.status(source), await self.status(paths.parent(destination))
         if not entry or entry.kind not in ("pending", "directory") or not (above and above.is_directory):
@@ -106,15 +99,15 @@ class JobCommit:
     async def _move(self, entry: Entry, destination: str, objects: list[Stored]) -> list[str]:
         async with self._slots:
             if entry.is_directory:
-                return await moving.advance(self._client, entry.path, destination, objects)
-            return await attempts.move(self._client, entry, destination)
+                return await moving.advance(self._store, moving.Tree(entry.path, destination, objects))
+            return await commit.move(self._store, entry, destination)
 
     async def end(self) -> None:
         """Wait for the renames under way. From then on this knows nothing, and the store is asked again."""
         self._unmoved.clear()
         moves, self._moves = self._moves, []
         outcomes = await asyncio.gather(*moves, return_exceptions=True)
-        await self._client.delete([key for outcome in outcomes if isinstance(outcome, list) for key in outcome])
+        await self._store.delete([key for outcome in outcomes if isinstance(outcome, list) for key in outcome])
         for outcome in outcomes:
             # The call that hears of this may be asking about another path, and would take it for that one's absence.
             if isinstance(outcome, FileNotFoundError):

@@ -6,18 +6,14 @@ All of it is used on the event loop. Any call that strays from those sequences f
 import asyncio
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from ligate_fs import paths
 from ligate_fs.hadoop.job_commit import JobCommit
-from ligate_fs.objects.entries import Entry, lookup
+from ligate_fs.loop import each
+from ligate_fs.objects.entries import Entry, files_of, probe_many
 from ligate_fs.objects.listings import children
-from ligate_fs.operations import commit as attempts
-from ligate_fs.operations import concat, joining, moving, namespace
-from ligate_fs.stores.store import list_objects
-
-if TYPE_CHECKING:
-    from ligate_fs.stores.s3.client import Client
+from ligate_fs.operations import commit, concat, moving, namespace
+from ligate_fs.stores.store import Store, list_objects
 
 _REMEMBERED = 100_000
 
@@ -35,6 +31,8 @@ class Shortcuts:
         """By attempt folder, the files that this process closed there. An attempt has one process."""
         self._seen: dict[str, Entry] = {}
         """Uncommitted files that the caller has been shown, by their final paths."""
+        self._stagings: dict[str, str] = {}
+        """By output, the folder whose partitions Spark is about to put in the place of the output's own."""
         self._vacant: set[str] = set()
         """Task folders that were just found absent. The committer asks that right before it renames an attempt."""
 
@@ -46,73 +44,73 @@ class Shortcuts:
 
     def note_closed(self, entry: Entry) -> None:
         if self._pipelined:
-            self._closed.setdefault(attempts.task_folder(entry.path), {})[entry.path] = entry._replace(
+            self._closed.setdefault(commit.task_folder(entry.path), {})[entry.path] = entry._replace(
                 mtime=time.time() // 1
             )
 
     def note_seen(self, entry: Entry) -> None:
-        if entry.kind == "pending" and (final := attempts.final_path(entry.path)):
+        if entry.kind == "pending" and (final := commit.final_path(entry.path)):
             if len(self._seen) >= _REMEMBERED:
                 self._seen.clear()
             self._seen[final] = entry
 
     def is_new(self, path: str) -> bool:
-        return self._pipelined and path not in self._closed.get(attempts.task_folder(path), ())
+        return self._pipelined and path not in self._closed.get(commit.task_folder(path), ())
 
-    async def settle(self, client: "Client", touched: Sequence[str] | None) -> None:
+    async def flush(self, store: Store, touched: Sequence[str] | None) -> None:
         """Finish what was put off at, above or below these paths; with None, everywhere."""
 
         def is_touched(directory: str) -> bool:
             return touched is None or any(_overlap(path, directory) for path in touched)
 
-        for commit in [commit for commit in self._commits.values() if is_touched(commit.output)]:
-            self._commits.pop(commit.folder, None)
-            await commit.end()
+        for job in [job for job in self._commits.values() if is_touched(job.output)]:
+            self._commits.pop(job.folder, None)
+            await job.end()
         for path in [path for path in list(self._deferred) if is_touched(paths.parent(path))]:
             if path in self._deferred:
-                task = self._deferred[path] or asyncio.create_task(concat.fulfil_in_place(client, path))
+                task = self._deferred[path] or asyncio.create_task(concat.fulfil_in_place(store, path))
                 self._deferred[path] = task
                 try:
                     await task
                 finally:
                     self._deferred.pop(path, None)
 
-    async def status(self, client: "Client", path: str) -> Entry | None:
-        for commit in self._commits.values():
-            if commit.knows(path):
-                return await commit.status(path)
-        folder = attempts.task_folder(path)
+    async def status(self, store: Store, path: str) -> Entry | None:
+        for job in self._commits.values():
+            if job.knows(path):
+                return await job.status(path)
+        folder = commit.task_folder(path)
         if (files := self._closed.get(folder)) and (path == folder or path in files):
             return files.get(path, Entry(path))
         # Neither a deferred file's own status nor that of a folder above it depends on the work being done.
         if not any(paths.is_within(deferred, path) for deferred in list(self._deferred)):
-            await self.settle(client, [path])
+            await self.flush(store, [path])
         self._vacant.discard(path)
-        entry = await namespace.status(client, path)
-        if self._pipelined and entry is None and path == folder and not attempts.attempt_of(path + "/file"):
+        entry = await namespace.status(store, path)
+        if self._pipelined and entry is None and path == folder and not commit.attempt_of(path + "/file"):
             self._vacant.add(path)
         return entry
 
-    async def listing(self, client: "Client", path: str) -> list[Entry] | None:
-        for commit in self._commits.values():
-            if commit.knows(path) and (known := commit.listing(path)) is not None:
+    async def listing(self, store: Store, path: str) -> list[Entry] | None:
+        for job in self._commits.values():
+            if job.knows(path) and (known := job.listing(path)) is not None:
                 return known
-        await self.settle(client, [path])
-        output = attempts.output_of_job(path) if self._pipelined else None
-        if output and (objects := await list_objects(client, path + "/")):
-            self._commits[path] = JobCommit(client, path, output, objects)
+        await self.flush(store, [path])
+        output = commit.output_of_job(path) if self._pipelined else None
+        if output and (objects := await list_objects(store, path + "/")):
+            self._commits[path] = JobCommit(store, path, output, objects)
             return self._commits[path].listing(path)
-        found = await children(client, path)
+        found = await children(store, path)
         # Another process put this off, and the listing would show sources that should be gone.
         if deferred := [entry.path for entry in found or [] if entry.kind == "deferred"]:
             self.note_deferred(deferred[0])
-            return await self.listing(client, path)
+            return await self.listing(store, path)
         return found
 
-    async def rename(self, client: "Client", source: str, destination: str) -> bool:
+    async def rename(self, store: Store, source: str, destination: str) -> bool:
         """Take the rename over if it belongs to a commit. Otherwise prepare for it, and return false."""
-        for commit in list(self._commits.values()):
-            if commit.knows(source) and await commit.rename(source, destination):
+        for job in list(self._commits.values()):
+            if job.knows(source) and await job.rename(source, destination):
                 return True
         self._forget(source)
         if (
@@ -121,35 +119,37 @@ class Shortcuts:
             and not _overlap(destination, paths.parent(source))
         ):
             del self._deferred[source]
-        await self.settle(client, [source, destination])
+        await self.flush(store, [source, destination])
         if destination not in self._vacant:
             return False
         self._vacant.remove(destination)
-        is_attempt = attempts.is_task_folder(source) and attempts.follows_commit(source, destination)
-        return is_attempt and await moving.commit_tree(client, source, destination, is_vacant=True)
+        is_attempt = commit.is_task_folder(source) and commit.follows_commit(source, destination)
+        return is_attempt and await moving.commit_tree(store, source, destination, is_vacant=True)
 
-    async def before_delete(self, client: "Client", path: str, recursive: bool) -> None:
+    async def before_delete(self, store: Store, path: str, recursive: bool) -> None:
         self._forget(path)
         for deferred, task in list(self._deferred.items()):
             if recursive and task is None and paths.is_within(paths.parent(deferred), path):
                 del self._deferred[deferred]
-        await self.settle(client, [path])
-        if pending := self._seen.pop(path, None):
-            await _rescue(client, pending, path)
+        await self.flush(store, [path])
+        await each(lambda entry: commit.rescue(store, entry), await self._replacing(store, path))
+
+    async def _replacing(self, store: Store, path: str) -> list[Entry]:
+        """The uncommitted files that are to take the place of what is being deleted."""
+        if seen := self._seen.pop(path, None):
+            self._forget(seen.path)
+            return [seen]
+        if output := commit.output_of_staging(path):
+            self._stagings.pop(output, None)
+        elif paths.name(path) == "_temporary" and (output := commit.output_of_staging(paths.parent(path))):
+            self._stagings[output] = paths.parent(path)
+        for output, staging in list(self._stagings.items()):
+            if path.startswith(output + "/") and not paths.is_within(path, staging):
+                staged = files_of(await list_objects(store, f"{staging}{path[len(output) :]}/")).values()
+                finals = {output + entry.path[len(staging) :]: entry for entry in staged if entry.kind == "pending"}
+                return [finals[final] for final, old in (await probe_many(store, finals)).items() if old]
+        return []
 
     def _forget(self, path: str) -> None:
         for folder in [folder for folder in self._closed if _overlap(folder, path)]:
             del self._closed[folder]
-
-
-async def _rescue(client: "Client", pending: Entry, path: str) -> None:
-    """A commit that is run again deletes the file that it had published, and then renames the attempt's once more.
-
-    That upload is spent, so the bytes are first copied back to the attempt's path.
-    """
-    published = await lookup(client, path)
-    if not (published and published.kind == "object" and await client.head(pending.key)):
-        return
-    if (await attempts.load(client, pending))["token"] == await joining.token_of(client, published):
-        await joining.copy_file(client, published, pending.path)
-        await client.delete([pending.key])

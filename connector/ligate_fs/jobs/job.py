@@ -1,5 +1,6 @@
-"""A job: hidden staging beside an output, under a lease, which ends in a join or is resumed by a later run."""
+"""A job: hidden staging beside an output, under a lease. It ends with the output, or is resumed by a later run."""
 
+import errno
 import os
 import secrets
 import socket
@@ -13,18 +14,21 @@ from typing import Any
 import psutil
 
 from ligate_fs import paths
-from ligate_fs.errors import FileChangedError, InputError
+from ligate_fs.errors import FileChangedError, InputError, path_error
 from ligate_fs.jobs.join import JobUploads, Join, OpenJoin, begin_join
 from ligate_fs.loop import run, submit
 from ligate_fs.objects import records
 from ligate_fs.objects.entries import check_writable
-from ligate_fs.objects.pieces import Piece, read_object
+from ligate_fs.objects.pieces import read_object
 from ligate_fs.objects.streams import OutputStream
+from ligate_fs.objects.uploads import tidy
 from ligate_fs.objects.writers import ObjectWriter
 from ligate_fs.operations import cleanup
 from ligate_fs.stores import local
+from ligate_fs.stores.routing import open_store
+from ligate_fs.stores.rules import Rules
 from ligate_fs.stores.settings import Settings, StorageOptions
-from ligate_fs.stores.store import ABSENT, Store, client_for, list_objects, store_for
+from ligate_fs.stores.store import ABSENT, Piece, Store, list_objects
 
 _held: dict[tuple[int, str], tuple[records.Lease, JobUploads]] = {}
 """The jobs whose leases this process renews, by its id and the job's staging."""
@@ -32,7 +36,7 @@ _held: dict[tuple[int, str], tuple[records.Lease, JobUploads]] = {}
 
 @dataclass(frozen=True)
 class Job:
-    """Picklable: any process can stage files and run join tasks. The one that started it ends it."""
+    """Picklable: any process can stage files and run the tasks of a `Join`. The one that started it ends it."""
 
     staging: str
     lease_path: str
@@ -45,9 +49,10 @@ class Job:
         """A job with the same output and `key` whose owner is gone is resumed, with all that it had staged."""
         output = paths.from_url(output_url)
         settings = Settings.parse(storage_options)
-        if not paths.is_local(output):
-            check_writable(output)
         try:
+            if not paths.is_local(output):
+                check_writable(output)
+                run(_check_deletes(open_store(settings), output))
             return replace(run(cls._start(output, key, settings)), storage_options=storage_options)
         except OSError as error:
             if paths.HIDDEN in str(error.filename):
@@ -56,7 +61,7 @@ class Job:
 
     @classmethod
     async def _start(cls, output: str, key: str | None, settings: Settings) -> "Job":
-        store = store_for(output, settings)
+        store = open_store(settings)
         name = records.digest(paths.name(output), secrets.token_hex() if key is None else key)
         path = paths.hidden_beside(output, f"leases/job-{name}")
         owner = [_machine(), os.getpid(), psutil.Process().create_time()]
@@ -65,7 +70,7 @@ class Job:
             job = cls(staging or paths.hidden_beside(output, f"jobs/{secrets.token_hex(8)}"), path, settings)
             lease = records.Lease(store, path, "job", {"path": output, "staging": job.staging, "owner": owner})
             await lease.take(expect)
-            _held[os.getpid(), job.staging] = lease, JobUploads(job.staging, settings)
+            _held[os.getpid(), job.staging] = lease, JobUploads(store, job.staging)
             return replace(job, resumed=bool(staging))
 
         if key is None:
@@ -87,11 +92,16 @@ class Job:
     @property
     def _uploads(self) -> JobUploads:
         held = _held.get((os.getpid(), self.staging))
-        return held[1] if held else JobUploads(self.staging, self.settings)
+        return held[1] if held else JobUploads(self._store, self.staging)
 
     @property
     def _store(self) -> Store:
-        return store_for(self.staging, self.settings)
+        return open_store(self.settings)
+
+    @property
+    def rules(self) -> Rules:
+        """The limits of the store that the job stages in."""
+        return self._store.rules(self.staging)
 
     def _path(self, name: str) -> str:
         if {"", ".", ".."} & set(name.split("/")):
@@ -119,7 +129,7 @@ class Job:
         try:
             if paths.is_local(path):
                 return local.read_range(*Piece.whole(local.describe(path)))
-            return run(read_object(client_for(self.settings), path))
+            return run(read_object(self._store, path))
         except FileNotFoundError:
             return None
 
@@ -134,26 +144,26 @@ class Job:
         run(self._store.delete([self._path(name) for name in names]))
 
     def expect_join(self, output_url: paths.Url) -> None:
-        """Returns at once, and starts the upload that a join by copy will need, so that `begin_join` need not wait."""
+        """Returns at once, and starts the upload that a large output will need, so that `begin_join` need not wait."""
         if (os.getpid(), self.staging) in _held:
             self._uploads.expect(paths.from_url(output_url))
 
     def begin_join(self, output_url: paths.Url, pieces: Sequence[Piece | bytes], strategy: str = "copy") -> Join:
         """Plan the output from these pieces and bytes. A local output is always a plain file."""
-        return begin_join(self.staging, self._uploads, paths.from_url(output_url), pieces, strategy, self.settings)
+        return begin_join(self._uploads, paths.from_url(output_url), pieces, strategy)
 
     def open_join(self, output_url: paths.Url) -> OpenJoin | None:
-        """A join by copy with no plan yet. None on disk, and in a store whose parts must all have one size."""
+        """A concatenation by copy with no plan yet. None on disk, and in a store whose parts must all have one size."""
         path = paths.from_url(output_url)
-        if paths.is_local(path) or self.settings.rules.equal_parts:
+        if paths.is_local(path) or self._store.rules(path).equal_parts:
             return None
         check_writable(path)
-        return OpenJoin(self._uploads, path, [], self.settings)
+        return OpenJoin(self._uploads, path, [])
 
     async def _let_go(self) -> tuple[records.Lease, JobUploads] | None:
         if held := _held.pop((os.getpid(), self.staging), None):
             await held[0].stop()
-            await held[1].settle()
+            await held[1].wait()
         return held
 
     def finish(self) -> None:
@@ -175,9 +185,16 @@ class Job:
                 else:
                     await cleanup.clear_staging(self._store, self.staging, self.lease_path)
 
-        # This runs after a failure, which a second one must not hide.
-        with suppress(OSError):
-            run(cleanup.briefly(release()))
+        run(tidy(release()))
+
+
+async def _check_deletes(store: Store, output: str) -> None:
+    """A job ends by deleting its staging. Deleting an absent key shows whether it may, and leaves nothing."""
+    try:
+        await store.delete([paths.hidden_beside(output, "leases/none")])
+    except PermissionError as error:
+        cause = f"a job must be able to write, list and delete in the output's folder: {error.strerror}"
+        raise path_error(errno.EACCES, paths.to_url(output), cause) from None
 
 
 def _machine() -> str:
@@ -202,7 +219,7 @@ def _may_be_alive(owner: list[Any]) -> bool:
 def _create(path: str, settings: Settings, replaces_manifest: bool = False) -> OutputStream:
     if paths.is_local(path):
         return OutputStream(local.LocalWriter(path))
-    return OutputStream(ObjectWriter(client_for(settings), path, replaces_manifest=replaces_manifest))
+    return OutputStream(ObjectWriter(open_store(settings), path, replaces_manifest=replaces_manifest))
 
 
 def write_bytes(url: paths.Url, data: Any, storage_options: StorageOptions = None) -> None:

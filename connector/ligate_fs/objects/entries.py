@@ -1,30 +1,32 @@
 """Keys seen as files and directories.
 
-A file is a plain object, or a *stand-in*: a small record under a key of its own, whose name carries the file's
-size so that a listing needs no further request. A plain object always wins over a stand-in, and a newer stand-in
-over an older one. The suffix sorts just before "/", so one listing finds a path's object, stand-ins and children.
+A file is a plain object, or a *marker object*: a small record under a key of its own, whose name carries the file's
+size so that a listing needs no further request. A plain object supersedes any marker, and a newer marker an older one.
+The suffix sorts just before "/", so one listing finds a path's object, markers and children.
+
+A directory exists while any key lies below it. An empty object with the name of such a directory is taken to stand for
+it, as the tools that write those objects intend.
 """
 
 import errno
 import os
 import re
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING, Literal, NamedTuple, cast
+from pathlib import Path
+from typing import Literal, NamedTuple, cast
 
 from ligate_fs import paths
 from ligate_fs.errors import InputError, NoSuchBucketError, StoreError, path_error
 from ligate_fs.loop import each
-from ligate_fs.stores.store import Stored
-
-if TYPE_CHECKING:
-    from ligate_fs.stores.s3.client import Client
+from ligate_fs.objects.records import digest
+from ligate_fs.stores.store import Attributes, Store, Stored
 
 Kind = Literal["object", "directory", "manifest", "deferred", "pending"]
 
 MARK = paths.MARK
-_STAND_IN = re.compile(r"(.*[^/])\.~ligate\.(manifest|deferred|pending)\.([0-9a-f]{14})\.([0-9]{1,19})", re.DOTALL)
+_MARKER = re.compile(r"(.*[^/])\.~ligate\.(manifest|deferred|pending)\.([0-9a-f]{14})\.([0-9]{1,19})", re.DOTALL)
 _PROBE_KEYS, PAGE = 20, 1000
 _FOLDERS_SINGLY = 32
 
@@ -36,10 +38,11 @@ class Entry(NamedTuple):
     mtime: float = 0.0
     kind: Kind = "directory"
     key: str = ""
-    """Where the object or the stand-in is stored."""
-    shadowed: tuple["Entry", ...] = ()
-    """Stand-ins for the same path that lost. Only a listing finds them."""
-    headers: Mapping[str, str] | None = None
+    """Where the object or the marker is stored. A directory has one only if an empty object bears its name."""
+    superseded: tuple["Entry", ...] = ()
+    """Markers for the same path that lost. Only a listing finds them."""
+    attributes: Attributes | None = None
+    storage_class: str = ""
     hides_folder: bool = False
     """A listing showed keys below this file's name too."""
 
@@ -48,50 +51,66 @@ class Entry(NamedTuple):
         return self.kind == "directory"
 
     @property
-    def stand_ins(self) -> tuple["Entry", ...]:
-        return self.shadowed if self.kind in ("object", "directory") else (*self.shadowed, self)
+    def markers(self) -> tuple["Entry", ...]:
+        return self.superseded if self.kind in ("object", "directory") else (*self.superseded, self)
 
     @property
     def stamp(self) -> str:
         return self.key.rsplit(".", 2)[1]
 
+    @property
+    def identity(self) -> str:
+        """Tells this object from a later one of the same name."""
+        return digest(self.key, self.etag, self.mtime)
+
 
 def entry_of(stored: Stored) -> Entry:
-    path, size, etag, mtime, headers = stored
-    if MARK in path and (match := _STAND_IN.fullmatch(path)):
+    path, size, etag, mtime = stored[:4]
+    if MARK in path and not paths.is_local(path) and (match := _MARKER.fullmatch(path)):
         return Entry(match[1], int(match[4]), etag, mtime, cast(Kind, match[2]), path)
-    return Entry(path, size, etag, mtime, "object", path, (), headers)
+    return Entry(path, size, etag, mtime, "object", path, (), stored.attributes, getattr(stored, "storage_class", ""))
 
 
-def stand_in_key(path: str, kind: Kind, size: int, old: Entry | None) -> str:
-    """A key that wins over every stand-in of `old`."""
-    generation = max((int(entry.stamp[:6], 16) for entry in old.stand_ins), default=0) + 1 if old else 1
+def marker_key(path: str, kind: Kind, size: int, old: Entry | None) -> str:
+    """A key that wins over every marker of `old`."""
+    generation = max((int(entry.stamp[:6], 16) for entry in old.markers), default=0) + 1 if old else 1
     return f"{path}{MARK}{kind}.{generation:06x}{secrets.token_hex(4)}.{size}"
 
 
 def check_writable(path: str) -> None:
+    if paths.is_read_only(path):
+        raise InputError(f"{path}: such a URL can only be read; write to a local, s3:// or gs:// path")
     if paths.is_bucket(path):
         raise path_error(errno.EISDIR, paths.to_url(path), "a bucket is not a file")
-    if MARK in path and _STAND_IN.fullmatch(path):
+    if MARK in path and _MARKER.fullmatch(path):
         raise InputError(f"{paths.to_url(path)}: names of this form are kept for ligate's own records")
 
 
 def files_of(objects: Iterable[Stored]) -> dict[str, Entry]:
-    """The files that these objects amount to. Directory markers are left out."""
+    """The files that these objects amount to. Keys that end with "/" are left out."""
     files: dict[str, Entry] = {}
     for stored in objects:
         if stored.path[-1] != "/":
             entry = entry_of(stored)
-            if (rival := files.setdefault(entry.path, entry)) is not entry:
-                loser, winner = sorted([rival, entry], key=lambda one: "~" if one.kind == "object" else one.stamp)
-                files[entry.path] = winner._replace(shadowed=(*rival.shadowed, loser._replace(shadowed=())))
+            if (other := files.setdefault(entry.path, entry)) is not entry:
+                loser, winner = sorted([other, entry], key=lambda one: "~" if one.kind == "object" else one.stamp)
+                files[entry.path] = winner._replace(superseded=(*other.superseded, loser._replace(superseded=())))
     return files
+
+
+def names_a_folder(entry: Entry, folders: Container[str]) -> bool:
+    return entry.size == 0 and entry.kind == "object" and entry.path in folders
 
 
 def by_path(objects: Iterable[Stored], directories: Iterable[str]) -> dict[str, Entry]:
     found = files_of(objects)
     for path in directories:
-        found[path] = found[path]._replace(hides_folder=True) if path in found else Entry(path)
+        if (file := found.get(path)) is None:
+            found[path] = Entry(path)
+        elif names_a_folder(file, [path]):
+            found[path] = file._replace(kind="directory")
+        else:
+            found[path] = file._replace(hides_folder=True)
     return found
 
 
@@ -105,14 +124,28 @@ def folders_of(objects: Iterable[Stored], root: str) -> set[str]:
     return folders
 
 
-async def probe(client: "Client", path: str) -> Entry | None:
-    """What is at this path, with its shadowed stand-ins. It takes one listing, or two among many similar names."""
+def in_bucket(path: str) -> bool:
+    """Whether the path is in an object store. The disk and web servers have no markers."""
+    return not (paths.is_local(path) or paths.is_read_only(path))
+
+
+def name_in(cloud: str, path: str) -> str:
+    """What callers whose plain names mean this cloud, "" or `paths.GCS`, call the path. Elsewhere it is a URL."""
+    return path.removeprefix(cloud) if path.startswith(paths.GCS) == bool(cloud) else paths.to_url(path)
+
+
+async def probe(store: Store, path: str) -> Entry | None:
+    """What is at this path, with its superseded markers. It takes one listing, or two among many similar names."""
+    if paths.is_local(path) and Path(path).is_dir():
+        return Entry(path)
+    if not in_bucket(path):
+        return entry_of(stored) if (stored := await store.head(path)) else None
     if paths.is_bucket(path):
-        return Entry(path) if await _has_bucket(client, path) else None
+        return Entry(path) if await _has_bucket(store, path) else None
     objects: list[Stored] = []
     try:
         for after in (None, path + MARK):
-            async with aclosing(client.pages(path, shallow=True, after=after, limit=_PROBE_KEYS)) as pages:
+            async with aclosing(store.pages(path, shallow=True, after=after, limit=_PROBE_KEYS)) as pages:
                 async for page in pages:
                     objects += [stored for stored in page.objects if stored not in objects]
                     last = max(
@@ -125,44 +158,49 @@ async def probe(client: "Client", path: str) -> Entry | None:
     except PermissionError:
         # A policy may allow listing only below this path, or no listing at all.
         with suppress(PermissionError):
-            if stored := await client.head(path):
+            if stored := await store.head(path):
                 return entry_of(stored)
-        return Entry(path) if await has_children(client, path) else None
+        return Entry(path) if await has_children(store, path) else None
     return None
 
 
-async def _has_bucket(client: "Client", bucket: str) -> bool:
+async def _has_bucket(store: Store, bucket: str) -> bool:
     try:
-        await has_children(client, bucket)
+        await has_children(store, bucket)
     except NoSuchBucketError:
         return False
     return True
 
 
-async def has_children(client: "Client", path: str) -> bool:
+async def has_children(store: Store, path: str) -> bool:
     """Whether any key lies under the path, its own marker included."""
-    async with aclosing(client.pages(path + "/", shallow=True, limit=2)) as pages:
+    async with aclosing(store.pages(path + "/", shallow=True, limit=2)) as pages:
         async for page in pages:
             if page.objects or page.directories:
                 return True
     return False
 
 
-async def lookup(client: "Client", path: str) -> Entry | None:
-    """Like `probe`, but cheaper for a plain object, whose headers it brings and whose shadowed stand-ins it misses."""
-    if not paths.is_bucket(path):
-        try:
-            if stored := await client.head(path):
-                return entry_of(stored)
-        except (PermissionError, StoreError) as error:
-            if isinstance(error, StoreError) and error.status != 400:
-                raise
-            # A HEAD has no body to say why. The listing either explains, or shows that this is no plain object.
-            entry = await probe(client, path)
-            if entry and entry.kind == "object":
-                raise
-            return entry
-    return await probe(client, path)
+async def lookup(store: Store, path: str) -> Entry | None:
+    """Like `probe`, but cheaper for a plain object, whose attributes it brings and whose markers it misses."""
+    if not in_bucket(path) or paths.is_bucket(path):
+        return await probe(store, path)
+    try:
+        stored = await store.head(path)
+    except (PermissionError, StoreError) as error:
+        if isinstance(error, StoreError) and error.status != 400:
+            raise
+        # A HEAD has no body to say why. The listing either explains, or shows that this is no plain object.
+        entry = await probe(store, path)
+        if entry and entry.kind == "object":
+            raise
+        return entry
+    if stored is None:
+        return await probe(store, path)
+    with suppress(PermissionError):
+        if stored.size == 0 and await has_children(store, path):
+            return entry_of(stored)._replace(kind="directory")
+    return entry_of(stored)
 
 
 def require_file(path: str, entry: Entry | None) -> Entry:
@@ -173,7 +211,7 @@ def require_file(path: str, entry: Entry | None) -> Entry:
     return entry
 
 
-async def probe_many(client: "Client", wanted: Iterable[str]) -> dict[str, Entry | None]:
+async def probe_many(store: Store, wanted: Iterable[str]) -> dict[str, Entry | None]:
     """Like `probe` for each path, but neighbours share a listing for as long as that is the cheaper way."""
     missing = sorted(set(wanted))
     found: dict[str, Entry | None] = {}
@@ -184,7 +222,7 @@ async def probe_many(client: "Client", wanted: Iterable[str]) -> dict[str, Entry
         reached, pages_left = "", len(group) // 20 + 1
         prefix = os.path.commonprefix([group[0], group[-1]])  # noqa: RUF071
         after = group[0][:-1] if len(group[0]) > len(prefix) + 1 else None
-        async with aclosing(client.pages(prefix, shallow=shallow, after=after, limit=PAGE)) as pages:
+        async with aclosing(store.pages(prefix, shallow=shallow, after=after, limit=PAGE)) as pages:
             async for page in pages:
                 objects += page.objects
                 directories.update(page.directories)
@@ -198,7 +236,7 @@ async def probe_many(client: "Client", wanted: Iterable[str]) -> dict[str, Entry
     def grouped(key: Callable[[str], str]) -> list[list[str]]:
         groups: dict[str, list[str]] = {}
         for path in missing:
-            if path not in found and not paths.is_bucket(path):
+            if path not in found and in_bucket(path) and not paths.is_bucket(path):
                 groups.setdefault(key(path), []).append(path)
         return list(groups.values())
 
@@ -208,4 +246,4 @@ async def probe_many(client: "Client", wanted: Iterable[str]) -> dict[str, Entry
         await each(lambda group: scan(group, shallow=False), trees)
         await each(lambda group: scan(group, shallow=True), [group for group in grouped(paths.parent) if group[2:]])
     rest = [path for path in missing if path not in found]
-    return found | dict(zip(rest, await each(lambda path: probe(client, path), rest)))
+    return found | dict(zip(rest, await each(lambda path: probe(store, path), rest)))

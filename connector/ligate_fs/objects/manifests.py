@@ -3,19 +3,19 @@
 import errno
 from collections.abc import Awaitable, Collection, Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ligate_fs import paths
 from ligate_fs.errors import InputError, StoreError, changed, path_error
 from ligate_fs.loop import each, together
 from ligate_fs.objects import records
-from ligate_fs.objects.entries import Entry, Kind, probe, probe_many, stand_in_key
-from ligate_fs.objects.pieces import Piece
-
-if TYPE_CHECKING:
-    from ligate_fs.stores.s3.client import Client
+from ligate_fs.objects.entries import Entry, Kind, in_bucket, marker_key, probe, probe_many
+from ligate_fs.stores.store import Piece, Store
 
 MAX_BYTES = 256 << 20
+
+seen: set[str] = set()
+"""Paths that this process has known as manifests. It only prompts tidying, and answers no question."""
 
 
 class Manifest(NamedTuple):
@@ -50,24 +50,25 @@ def _is_piece(item: Any) -> bool:
     if not isinstance(item, list) or [type(value) for value in item] != [str, str, int, int]:
         return False
     path, etag, start, length = item
-    in_a_bucket = path.find("/") > 0 and not any("\ud800" <= letter <= "\udfff" for letter in path if letter > "~")
-    return in_a_bucket and bool(etag) and etag.isascii() and etag.isprintable() and start >= 0 and length > 0
+    is_text = not any("\ud800" <= letter <= "\udfff" for letter in path if letter > "~")
+    is_key = "/" in path and in_bucket(path) and is_text
+    return is_key and bool(etag) and etag.isascii() and etag.isprintable() and start >= 0 and length > 0
 
 
-async def load(client: "Client", entry: Entry) -> Manifest:
-    client.manifests_seen.add(entry.path)
-    data, _ = await client.get(entry.key, MAX_BYTES + 1)
+async def load(store: Store, entry: Entry) -> Manifest:
+    seen.add(entry.path)
+    data, _ = await store.get(entry.key, end=MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise InputError(f"{paths.to_url(entry.key)}: a manifest may hold at most {MAX_BYTES >> 20} MiB")
     return parse(data, entry)
 
 
-async def pieces_of(client: "Client", entry: Entry) -> list[Piece]:
+async def pieces_of(store: Store, entry: Entry) -> list[Piece]:
     if entry.kind == "object":
         return [Piece(paths.to_url(entry.path), entry.etag, 0, entry.size)] if entry.size else []
     if entry.kind == "pending":
         raise uncommitted(entry.path, "read")
-    return (await load(client, entry)).pieces
+    return (await load(store, entry)).pieces
 
 
 def uncommitted(path: str, action: str) -> StoreError:
@@ -75,72 +76,74 @@ def uncommitted(path: str, action: str) -> StoreError:
     return StoreError(errno.EBUSY, cause, paths.to_url(path))
 
 
-async def publish(client: "Client", path: str, manifest: Manifest, old: Entry | None, kind: Kind = "manifest") -> None:
+async def publish(store: Store, path: str, manifest: Manifest, old: Entry | None, kind: Kind = "manifest") -> None:
     """Make `path` this manifest in place of `old`. Readers see the old file until its plain object goes."""
     pieces = [[piece.path, piece.version, piece.start, piece.length] for piece in manifest.pieces if piece.length]
     body = records.encode("manifest", {**manifest._asdict(), "path": path, "pieces": pieces})
     if len(body[0]) > MAX_BYTES:
-        raise InputError(f"{paths.to_url(path)}: {len(pieces):,} pieces are too many for a manifest; join by copy")
-    key = stand_in_key(path, kind, sum(piece.length for piece in manifest.pieces), old)
-    await client.put(key, body)
-    client.manifests_seen.add(path)
+        raise InputError(
+            f"{paths.to_url(path)}: {len(pieces):,} pieces are too many for a manifest; concatenate by copy"
+        )
+    key = marker_key(path, kind, sum(piece.length for piece in manifest.pieces), old)
+    await store.put(key, body)
+    seen.add(path)
     # Sources are about to be removed, so another writer's change must not be lost, nor this one. No condition can span
     # two keys; of two racing writers, at least the later one sees the other here, and withdraws.
-    if manifest.token and not _versions(await probe(client, path), key) <= _versions(old, key):
-        await client.delete([key])
+    if manifest.token and not _versions(await probe(store, path), key) <= _versions(old, key):
+        await store.delete([key])
         raise changed(paths.to_url(path))
     if old:
         if old.kind == "object":
-            await client.delete([path])
-        await discard(client, old.stand_ins, spare=manifest.owned)
+            await store.delete([path])
+        await discard(store, old.markers, spare=manifest.owned)
 
 
 def _versions(entry: Entry | None, but: str) -> set[tuple[str, str]]:
-    return {(one.key, one.etag) for one in (entry, *entry.shadowed) if one.key != but} if entry else set()
+    return {(one.key, one.etag) for one in (entry, *entry.superseded) if one.key != but} if entry else set()
 
 
-async def owned_by(client: "Client", stand_ins: Iterable[Entry]) -> list[str]:
+async def owned_by(store: Store, markers: Iterable[Entry]) -> list[str]:
     """A manifest that is damaged or already gone owns nothing, so that it can always be removed."""
 
     async def owned(entry: Entry) -> list[str]:
         try:
-            return (await load(client, entry)).owned
+            return (await load(store, entry)).owned
         except (FileNotFoundError, InputError):
             return []
 
-    return [path for group in await each(owned, [e for e in stand_ins if e.kind == "manifest"]) for path in group]
+    return [path for group in await each(owned, [e for e in markers if e.kind == "manifest"]) for path in group]
 
 
-async def discard(client: "Client", stand_ins: Sequence[Entry], spare: Collection[str] = ()) -> None:
+async def discard(store: Store, markers: Sequence[Entry], spare: Collection[str] = ()) -> None:
     """Remove manifests that have been replaced. Their pieces go first, since nothing else records them."""
-    freed = set(await owned_by(client, stand_ins)).difference(spare)
-    await client.delete(sorted(freed))
-    await client.delete([entry.key for entry in stand_ins])
+    freed = set(await owned_by(store, markers)).difference(spare)
+    await store.delete(sorted(freed))
+    await store.delete([entry.key for entry in markers])
 
 
-async def replacing(client: "Client", path: str, write: Awaitable[str]) -> str:
-    """Carry out a plain write, and then remove the manifests that it beat. They are looked for meanwhile."""
-    etag, old = await together(write, _look(client, [path]))
-    await discard(client, [entry for found in old for entry in found.stand_ins if entry.kind != "pending"])
-    client.manifests_seen.discard(path)
+async def replacing(store: Store, path: str, write: Awaitable[str]) -> str:
+    """Carry out a plain write, and then remove the manifests that it superseded. They are looked for meanwhile."""
+    etag, old = await together(write, _look(store, [path]))
+    await discard(store, [entry for found in old for entry in found.markers if entry.kind != "pending"])
+    seen.discard(path)
     return str(etag)
 
 
-async def discard_beaten(client: "Client", written: Collection[str]) -> None:
+async def discard_superseded(store: Store, written: Collection[str]) -> None:
     """The same for many files, after they were written, in a few listings."""
-    found = [entry for entry in await _look(client, written) if entry.kind == "object"]
-    await discard(client, [old for entry in found for old in entry.shadowed if old.kind != "pending"])
+    found = [entry for entry in await _look(store, written) if entry.kind == "object"]
+    await discard(store, [old for entry in found for old in entry.superseded if old.kind != "pending"])
 
 
-async def _look(client: "Client", wanted: Collection[str]) -> list[Entry]:
+async def _look(store: Store, wanted: Collection[str]) -> list[Entry]:
     with suppress(PermissionError):
-        return [entry for entry in (await probe_many(client, wanted)).values() if entry]
+        return [entry for entry in (await probe_many(store, wanted)).values() if entry]
     return []
 
 
-async def check_pieces(client: "Client", pieces: Sequence[Piece]) -> None:
+async def check_pieces(store: Store, pieces: Sequence[Piece]) -> None:
     """A manifest copies nothing, so nothing else would notice a piece that is missing, changed or short."""
-    found = await probe_many(client, [piece.path for piece in pieces])
+    found = await probe_many(store, [piece.path for piece in pieces])
     for piece in pieces:
         entry = found[piece.path]
         if entry is None or entry.kind != "object":

@@ -1,48 +1,19 @@
-"""Pinned ranges of objects or local files, and reading them."""
+"""Reading pinned ranges of objects or local files into memory."""
 
 import asyncio
 import errno
 import io
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from ligate_fs import paths
-from ligate_fs.errors import FileChangedError, StoreError, changed
+from ligate_fs.errors import FileChangedError, changed
 from ligate_fs.loop import cancel, each
-from ligate_fs.stores import local
-from ligate_fs.stores.settings import Settings
-from ligate_fs.stores.store import Stored, client_for, describe
-
-if TYPE_CHECKING:
-    from ligate_fs.stores.s3.client import Client
+from ligate_fs.stores.store import Piece, Store, Stored
 
 READ_CHUNK = 16 << 20
 """Longer reads are cut into requests of this size, since one connection to S3 carries under 100 MB/s."""
 _SMALL = 256 << 10
-
-
-class Piece(NamedTuple):
-    """`length` bytes from `start` of one version of an object or local file."""
-
-    url: str
-    version: str
-    start: int
-    length: int
-
-    @classmethod
-    def whole(cls, stored: Stored) -> "Piece":
-        return cls(paths.to_url(stored.path), stored.etag, 0, stored.size)
-
-    @property
-    def path(self) -> str:
-        return self.url[5:] if self.url.startswith("s3://") else paths.from_url(self.url)
-
-    def cut(self, start: int, length: int) -> "Piece":
-        """A range of this piece, counted from its own start."""
-        return Piece(self.url, self.version, self.start + start, length)
-
-    def split(self, size: int) -> list["Piece"]:
-        return [self.cut(at, min(size, self.length - at)) for at in range(0, self.length, size)]
 
 
 class Loose(NamedTuple):
@@ -61,27 +32,18 @@ class Loose(NamedTuple):
         return [self]
 
 
-def in_store(piece: Piece | Loose) -> bool:
-    return isinstance(piece, Piece) and not paths.is_local(piece.path)
-
-
-def read_nearby(piece: Piece | Loose) -> bytes:
-    """The bytes of a piece that is not in a store."""
-    return piece.data if isinstance(piece, Loose) else local.read_range(piece.path, *piece[1:])
-
-
 def _allocate(size: int) -> io.BytesIO:
     """Memory that can be filled in place and then becomes a `bytes` with no copy."""
     return io.BytesIO(bytes(size))
 
 
-async def read_pieces(settings: Settings, pieces: Sequence[Piece | Loose]) -> bytes:
+async def read_pieces(store: Store, pieces: Sequence[Piece | Loose]) -> bytes:
     buffer = _allocate(sum(piece.length for piece in pieces))
-    await fill(settings, pieces, buffer.getbuffer())
+    await fill(store, pieces, buffer.getbuffer())
     return buffer.getvalue()
 
 
-async def fill(settings: Settings, pieces: Sequence[Piece | Loose], memory: memoryview) -> None:
+async def fill(store: Store, pieces: Sequence[Piece | Loose], memory: memoryview) -> None:
     """Read the pieces into the memory, and release that view of it."""
     places, at = [], 0
     for chunk in (chunk for piece in pieces for chunk in piece.split(READ_CHUNK)):
@@ -90,14 +52,11 @@ async def fill(settings: Settings, pieces: Sequence[Piece | Loose], memory: memo
 
     async def fetch(place: tuple[Piece | Loose, memoryview]) -> None:
         chunk, view = place
-        if isinstance(chunk, Loose) or not in_store(chunk):
-            view[:] = await asyncio.to_thread(read_nearby, chunk)
-            return
-        try:
-            byte_range = f"{chunk.start}-{chunk.start + chunk.length - 1}"
-            await client_for(settings).get_range(chunk.path, byte_range, chunk.version, lambda _: view)
-        except StoreError as error:
-            raise changed(chunk.url) if error.code == "InvalidRange" else error from None
+        if isinstance(chunk, Loose):
+            view[:] = chunk.data
+        else:
+            end = chunk.start + chunk.length
+            await store.get(chunk.path, start=chunk.start, end=end, etag=chunk.version, into=lambda _: view)
 
     try:
         await each(fetch, places)
@@ -108,44 +67,38 @@ async def fill(settings: Settings, pieces: Sequence[Piece | Loose], memory: memo
         memory.release()
 
 
-async def read_object(client: "Client", path: str, start: int = 0, end: int | None = None) -> bytes:
+async def read_object(store: Store, path: str, start: int = 0, end: int | None = None) -> bytes:
     """Read without asking for the size first. The first answer's headers pin the version and start the rest."""
     first_end = start + READ_CHUNK if end is None else min(end, start + READ_CHUNK)
     large: _LargeRead | None = None
 
-    def destination(headers: Mapping[str, str]) -> memoryview | None:
+    def into(stored: Stored) -> memoryview | None:
         nonlocal large
-        if large is None and "content-range" in headers and int(headers.get("content-length", READ_CHUNK)) > _SMALL:
-            large = _LargeRead(client.settings, describe(path, headers), start, end)
-        return large.first(headers) if large else None
+        if large is None and min(first_end, stored.size) - start > _SMALL:
+            large = _LargeRead(store, stored, start, end)
+        return large.first(stored) if large else None
 
     try:
-        response = await client.get_range(path, f"{start}-{first_end - 1}", None, destination)
-        if large:
-            return await large.result()
-    except StoreError as error:
-        if error.code == "InvalidRange" and not large:
-            return b""
-        raise
+        data, _ = await store.get(path, start=start, end=first_end, into=into)
+        return await large.result() if large else data
     finally:
         if large:
             await cancel([large.rest])
-    return response.body if "content-range" in response.headers else response.body[start:end]
 
 
 class _LargeRead:
     """Memory for a whole read, of which the first chunk is already on its way."""
 
-    def __init__(self, settings: Settings, stored: Stored, start: int, end: int | None) -> None:
+    def __init__(self, store: Store, stored: Stored, start: int, end: int | None) -> None:
         self._piece = Piece.whole(stored).cut(start, min(end or stored.size, stored.size) - start)
         self._buffer = _allocate(self._piece.length)
         self._first = self._buffer.getbuffer()[:READ_CHUNK]
         others = self._piece.split(READ_CHUNK)[1:]
-        self.rest = asyncio.create_task(fill(settings, others, self._buffer.getbuffer()[READ_CHUNK:]))
+        self.rest = asyncio.create_task(fill(store, others, self._buffer.getbuffer()[READ_CHUNK:]))
 
-    def first(self, headers: Mapping[str, str]) -> memoryview:
+    def first(self, stored: Stored) -> memoryview:
         """A repeat of the first request may meet a newer version."""
-        if headers["etag"].strip('"') != self._piece.version:
+        if stored.etag != self._piece.version:
             raise changed(self._piece.url)
         return self._first
 
@@ -158,4 +111,5 @@ class _LargeRead:
 def broken_manifest(path: str, error: OSError) -> FileChangedError:
     """Not a FileNotFoundError, which callers would take to mean that the manifest itself is absent."""
     fate = "removed" if isinstance(error, FileNotFoundError) else "changed"
-    return FileChangedError(errno.ESTALE, f"its source {error.filename} was {fate} after the join", paths.to_url(path))
+    cause = f"its source {error.filename} was {fate} after the manifest was written"
+    return FileChangedError(errno.ESTALE, cause, paths.to_url(path))

@@ -5,20 +5,18 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from itertools import accumulate
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from ligate_fs import paths
 from ligate_fs.errors import FileChangedError, path_error
 from ligate_fs.loop import each, run, submit
 from ligate_fs.objects import manifests
-from ligate_fs.objects.entries import Entry, probe, probe_many, require_file
-from ligate_fs.objects.pieces import Piece, broken_manifest, fill, read_pieces
+from ligate_fs.objects.entries import Entry, in_bucket, probe, probe_many, require_file
+from ligate_fs.objects.pieces import broken_manifest, fill, read_pieces
 from ligate_fs.stores import local
+from ligate_fs.stores.routing import open_store
 from ligate_fs.stores.settings import Settings, StorageOptions
-from ligate_fs.stores.store import client_for
-
-if TYPE_CHECKING:
-    from ligate_fs.stores.s3.client import Client
+from ligate_fs.stores.store import Piece, Store
 
 _BEGINNING = 64 << 10
 _OPENED_SINGLY = 8
@@ -31,8 +29,10 @@ class Source:
     """May offer memory for a read of this size, which then returns that memory in place of new bytes."""
 
     def __init__(self, url: str, version: str, mtime: float, pieces: Sequence[Piece], settings: Settings) -> None:
-        self.url, self.version, self.mtime = url, version, mtime
-        self._pieces, self._settings = pieces, settings
+        self.path, self.version, self.mtime = paths.from_url(url), version, mtime
+        self.url = paths.shown(url)
+        """Safe to print. Only `path` and the pieces keep the signature of a presigned URL."""
+        self._pieces, self._store = pieces, open_store(settings)
         self._starts = [0, *accumulate(piece.length for piece in pieces)]
         self.size = self._starts[-1]
         self.beginning = b""
@@ -45,7 +45,7 @@ class Source:
         return f"Source({self.url!r}, size={self.size})"
 
     def pieces(self, start: int = 0, end: int | None = None) -> list[Piece]:
-        """Where the bytes of this range lie, for a join. Like a slice, the range stops at the end of the file."""
+        """Where the bytes of this range lie. Like a slice, the range stops at the end of the file."""
         if start < 0:
             raise path_error(errno.EINVAL, self.url, f"cannot read from offset {start}")
         start, end = int(start), self.size if end is None else min(int(end), self.size)
@@ -63,17 +63,16 @@ class Source:
         pieces = self.pieces(start, end)
         try:
             if memory := self.allocate and self.allocate(sum(piece.length for piece in pieces)):
-                await fill(self._settings, pieces, memory[:])
+                await fill(self._store, pieces, memory[:])
                 return cast(bytes, memory)
-            return await read_pieces(self._settings, pieces)
+            return await read_pieces(self._store, pieces)
         except (FileNotFoundError, FileChangedError) as error:
-            path = paths.from_url(self.url)
-            if error.filename == paths.to_url(path):
+            if not in_bucket(self.path) or error.filename == paths.to_url(self.path):
                 raise
-            raise broken_manifest(path, error) from None
+            raise broken_manifest(self.path, error) from None
 
     def read(self, start: int, end: int) -> bytes:
-        if paths.is_local(self.url):
+        if paths.is_local(self.path):
             return b"".join(local.read_range(*piece) for piece in self.pieces(start, end))
         return run(self.fetch(start, end))
 
@@ -81,23 +80,25 @@ class Source:
         return submit(self.fetch(start, end))
 
 
-async def source_of(client: "Client", entry: Entry, url: str | None = None) -> Source:
-    pieces = await manifests.pieces_of(client, entry)
-    return Source(url or paths.to_url(entry.path), entry.etag, entry.mtime, pieces, client.settings)
+async def source_of(store: Store, entry: Entry, url: str | None = None) -> Source:
+    pieces = await manifests.pieces_of(store, entry)
+    return Source(url or paths.to_url(entry.path), entry.etag, entry.mtime, pieces, store.settings)
 
 
-async def pin(client: "Client", path: str, url: str | None = None) -> Source:
-    """Open a file in a store. For a plain object, the one request also brings the first bytes: all of a small file."""
+async def pin(store: Store, path: str, url: str | None = None) -> Source:
+    """Open a remote file. For a plain object, the one request also brings the first bytes: all of a small file."""
     if paths.is_bucket(path):
         raise path_error(errno.EISDIR, paths.to_url(path))
     try:
-        data, stored = await client.get(path, _BEGINNING)
+        data, stored = await store.get(path, end=_BEGINNING)
     except (FileNotFoundError, PermissionError) as error:
-        entry = await probe(client, path)
+        if not in_bucket(path):
+            raise
+        entry = await probe(store, path)
         if isinstance(error, PermissionError) and entry and entry.kind == "object":
             raise
-        return await source_of(client, require_file(path, entry), url)
-    source = Source(url or paths.to_url(path), stored.etag, stored.mtime, [Piece.whole(stored)], client.settings)
+        return await source_of(store, require_file(path, entry), url)
+    source = Source(url or paths.to_url(path), stored.etag, stored.mtime, [Piece.whole(stored)], store.settings)
     source.beginning = data
     return source
 
@@ -112,13 +113,13 @@ def open_sources(urls: Sequence[paths.Url], storage_options: StorageOptions = No
     named = {paths.from_url(url): str(url) for url in urls}
     sources = {path: _local_source(path) for path in named if paths.is_local(path)}
     if remote := [path for path in named if path not in sources]:
-        client = client_for(Settings.parse(storage_options))
+        store = open_store(Settings.parse(storage_options))
 
         async def pin_all() -> list[Source]:
             if len(remote) <= _OPENED_SINGLY:
-                return await each(lambda path: pin(client, path, named[path]), remote)
-            found = await probe_many(client, remote)
-            return await each(lambda path: source_of(client, require_file(path, found[path]), named[path]), remote)
+                return await each(lambda path: pin(store, path, named[path]), remote)
+            found = await probe_many(store, remote)
+            return await each(lambda path: source_of(store, require_file(path, found[path]), named[path]), remote)
 
         sources.update(zip(remote, run(pin_all())))
     return [sources[paths.from_url(url)] for url in urls]

@@ -11,12 +11,13 @@ from typing import Any, Self
 from ligate_fs import paths
 from ligate_fs.errors import path_error
 from ligate_fs.loop import each, run, submit
-from ligate_fs.objects.pieces import READ_CHUNK, Piece
+from ligate_fs.objects.pieces import READ_CHUNK
 from ligate_fs.objects.sources import Source
 from ligate_fs.objects.writers import ObjectWriter
 from ligate_fs.stores.local import LocalWriter
+from ligate_fs.stores.store import Piece
 
-_FIRST_BLOCK, _FURTHEST_AHEAD = 256 << 10, 96 << 20
+_FIRST_BLOCK, _LONG_HEADER, _FURTHEST_AHEAD = 256 << 10, 1 << 20, 96 << 20
 _GAP_WORTH_READING, _LARGEST_GROUP = 128 << 10, 8 << 20
 
 
@@ -89,7 +90,7 @@ class ReadAhead:
     """Serves ranges of a source. It fetches little after a jump, and more and further ahead while reads follow on.
 
     What is fetched ahead may be wasted, so it stays in proportion to what has been read, and reaches far only for a
-    reader that has had to wait.
+    reader that has had to wait or that seems to want the whole file.
     """
 
     def __init__(self, source: Source) -> None:
@@ -135,7 +136,10 @@ class ReadAhead:
             self._limit = min(2 * self._limit, _FURTHEST_AHEAD)
         if not self._ahead:
             self._request(start, end)
-        goal = min(start + min(8 * (start - self._run_start), self._limit), self._source.size)
+        # Whoever has read on from the first byte, and past any header, most likely wants the whole file.
+        wants_all = self._run_start == 0 and start >= _LONG_HEADER
+        window = _FURTHEST_AHEAD if wants_all else min(8 * (start - self._run_start), self._limit)
+        goal = min(start + window, self._source.size)
         while (reached := self._ahead[-1][0]) < goal:
             self._request(reached, reached)
         self._start, self._block = start, b""

@@ -3,22 +3,16 @@
 import asyncio
 import errno
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from ligate_fs import paths
 from ligate_fs.errors import path_error
 from ligate_fs.loop import cancel
 from ligate_fs.objects import manifests, uploads
 from ligate_fs.objects.entries import check_writable
-from ligate_fs.objects.pieces import Piece, read_pieces
 from ligate_fs.objects.records import Lease
-from ligate_fs.operations.planner import plan_join
-from ligate_fs.stores.store import Buffer
-
-if TYPE_CHECKING:
-    from ligate_fs.stores.s3.client import Client
+from ligate_fs.stores.store import Attributes, Buffer, Store
 
 _MOST_IN_FLIGHT = 256 << 20
 
@@ -28,23 +22,24 @@ class ObjectWriter:
 
     def __init__(
         self,
-        client: "Client",
+        store: Store,
         path: str,
         *,
         expect: str | None = None,
-        headers: Mapping[str, str] | None = None,
+        attributes: Attributes | None = None,
         replaces_manifest: bool = False,
     ) -> None:
         check_writable(path)
         self.path = path
         self.size = 0
-        self._client, self._expect, self._headers = client, expect, headers
+        self._store, self._expect, self._attributes = store, expect, attributes
+        self._rules = store.rules(path)
         self._replaces_manifest = replaces_manifest
         self._waiting: deque[memoryview] = deque()
         self._waiting_size = 0
-        self._in_flight_limit = uploads.FETCH_MEMORY
+        self._in_flight_limit = uploads.MEMORY
         self._upload: tuple[uploads.Upload, Lease] | None = None
-        self._etags: list[str] = []
+        self._receipts: list[str] = []
         self._sending: dict[asyncio.Task[None], int] = {}
 
     def add(self, data: bytes | memoryview) -> bool:
@@ -59,22 +54,14 @@ class ObjectWriter:
 
     def _part_size(self) -> int:
         """Doubles after each tenth of the parts allowed, so that 10,000 parts hold 8 TB where sizes may differ."""
-        rules = self._client.rules
+        rules = self._rules
         roomy = self._in_flight_limit > _MOST_IN_FLIGHT // 2
-        doublings = 0 if rules.equal_parts else max(len(self._etags) * 10 // rules.max_parts, roomy)
+        doublings = 0 if rules.equal_parts else max(len(self._receipts) * 10 // rules.max_parts, roomy)
         return min(max(rules.upload_part, rules.min_part) << doublings, rules.max_part)
 
-    async def start_from(self, pieces: Sequence[Piece]) -> None:
-        """Begin with existing bytes, as an append does. The store copies all that it can."""
-        rules = self._client.rules
-        # One byte more stands for what is to come, so the last part is the one that it has to share.
-        *whole, shared = plan_join([piece.length for piece in pieces] + [1], rules)
-        tasks = uploads.tasks_of(whole, pieces)
-        if tasks:
-            self._etags = await (await self._begun()).run_all(self._client, tasks)
-            self.size = sum(task.size for task in tasks)
-        tail = [pieces[span.source].cut(span.start, span.length) for span in shared.spans[:-1]]
-        self.add(await read_pieces(self._client.settings, tail))
+    def start_after(self, receipts: Sequence[str], size: int) -> None:
+        """The caller has made the first parts of `upload()` itself."""
+        self._receipts, self.size = list(receipts), size
 
     async def drain(self) -> None:
         while self._waiting_size > self._part_size():
@@ -92,22 +79,22 @@ class ObjectWriter:
         return [b"".join(taken)] if len(taken) > 256 else taken
 
     async def _begin(self) -> tuple[uploads.Upload, Lease]:
-        return await uploads.begin(self._client, self.path, self._headers)
+        return await uploads.begin(self._store, self.path, self._attributes)
 
-    async def _begun(self) -> uploads.Upload:
+    async def upload(self) -> uploads.Upload:
         self._upload = self._upload or await self._begin()
         return self._upload[0]
 
     async def _send(self, body: list[Buffer]) -> None:
-        upload, size = await self._begun(), sum(map(len, body))
-        if len(self._etags) == self._client.rules.max_parts:
+        upload, size = await self.upload(), sum(map(len, body))
+        if len(self._receipts) == self._rules.max_parts:
             raise path_error(errno.EFBIG, paths.to_url(self.path), "the stream is too long for this store's parts")
         await self._wait_until(self._in_flight_limit - size)
-        self._etags.append("")
-        number = len(self._etags)
+        self._receipts.append("")
+        number = len(self._receipts)
 
         async def send() -> None:
-            self._etags[number - 1] = await upload.put_part(self._client, number, body)
+            self._receipts[number - 1] = await upload.put_part(self._store, number, body)
 
         self._sending[asyncio.create_task(send())] = size
 
@@ -120,7 +107,7 @@ class ObjectWriter:
 
     async def _send_rest(self) -> tuple[uploads.Upload, Lease]:
         await self.drain()
-        if self._waiting_size or not self._etags:
+        if self._waiting_size or not self._receipts:
             await self._send(self._take(self._waiting_size))
         await self._wait_until(-1)
         assert self._upload
@@ -135,16 +122,16 @@ class ObjectWriter:
             raise
 
     async def _publish(self) -> str:
-        client = self._client
+        store = self._store
         await self.drain()
         if self._upload is None:
             body = self._take(self._waiting_size)
-            write = client.put(self.path, body, expect=self._expect, headers=self._headers)
-            if self._replaces_manifest or self.path in client.manifests_seen:
-                return await manifests.replacing(client, self.path, write)
+            write = store.put(self.path, body, expect=self._expect, attributes=self._attributes)
+            if self._replaces_manifest or self.path in manifests.seen:
+                return await manifests.replacing(store, self.path, write)
             return await write
         upload, lease = await self._send_rest()
-        etag = await manifests.replacing(client, self.path, upload.complete(client, self._etags, self._expect))
+        etag = await manifests.replacing(store, self.path, upload.complete(store, self._receipts, self._expect))
         self._upload = None
         with suppress(PermissionError):
             await lease.drop()
@@ -156,4 +143,4 @@ class ObjectWriter:
         self._waiting.clear()
         if self._upload:
             upload, self._upload = self._upload, None
-            await uploads.abandon(self._client, *upload)
+            await uploads.abandon(self._store, *upload)

@@ -1,31 +1,18 @@
-"""Clearing away unfinished work."""
+"""Staging areas: what a manifest owns in one, and clearing away the rest."""
 
-import asyncio
 import re
-from collections.abc import Awaitable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 from ligate_fs import paths
-from ligate_fs.errors import InputError
 from ligate_fs.loop import each
-from ligate_fs.objects import manifests, records
+from ligate_fs.objects import manifests, records, uploads
 from ligate_fs.objects.entries import probe_many
 from ligate_fs.stores import local
 from ligate_fs.stores.store import Store, Stored, list_objects
 
-if TYPE_CHECKING:
-    from ligate_fs.stores.s3.client import Client
-
-_UPLOAD_LEASE = f"/{paths.HIDDEN}/leases/upload-"
-_ANNOUNCED_SECONDS = 5
-
-
-async def briefly(work: Awaitable[None]) -> None:
-    """Cleaning up after a failure must not hang on a store that has gone away. TimeoutError is an OSError."""
-    async with asyncio.timeout(10):
-        await work
+_ONE_DELETE = 1000
 
 
 def staging_of(lease_path: str, record: records.Record) -> str:
@@ -36,41 +23,11 @@ def staging_of(lease_path: str, record: records.Record) -> str:
     return paths.parent(paths.parent(lease_path)) + tail[0]
 
 
-def is_upload_lease(path: str) -> bool:
-    return _UPLOAD_LEASE in path
-
-
-async def abort_recorded(store: Store, leases: Sequence[str]) -> None:
-    async def abort(path: str) -> None:
-        try:
-            found = await records.read(store, path, "upload")
-        except InputError:
-            return
-        if found and found[0]["upload"]:
-            await store.abort_upload(found[0]["path"], found[0]["upload"])
-        elif found and not paths.is_local(path):
-            await _abort_announced(cast("Client", store), found[0]["path"], found[1].mtime)
-
-    await each(abort, leases)
-
-
-async def _abort_announced(client: "Client", path: str, announced: float) -> None:
-    """Abort an upload whose maker never learned or recorded its id.
-
-    A store tells only an upload's key, time and parts. So it must be the one with no parts that began just then.
-    """
-    with suppress(PermissionError):
-        begun = [one for one, time in await client.uploads_to(path) if -1 <= time - announced <= _ANNOUNCED_SECONDS]
-        empty = [upload for upload in begun if await client.upload_is_empty(path, upload)]
-        if len(empty) == 1:
-            await client.abort_upload(path, empty[0])
-
-
 async def abort_uploads(store: Store, staging: str) -> int:
     """Abort and forget the uploads of a job, and return how many other objects it has staged."""
     objects = await list_objects(store, staging + "/")
-    leases = [stored.path for stored in objects if is_upload_lease(stored.path[len(staging) :])]
-    await abort_recorded(store, leases)
+    leases = [stored.path for stored in objects if uploads.is_lease(stored.path[len(staging) :])]
+    await uploads.abort_recorded(store, leases)
     await store.delete(leases)
     return len(objects) - len(leases)
 
@@ -98,10 +55,9 @@ async def kept_in(store: Store, staging: str, objects: Sequence[Stored] | None =
     outputs = [f"{directory}/{paths.name(stored.path)}" for stored in claims if stored.path.startswith(prefix)]
     if not outputs:
         return set()
-    client = cast("Client", store)
-    found = await probe_many(client, outputs)
+    found = await probe_many(store, outputs)
     live = [entry for entry in found.values() if entry and entry.kind == "manifest"]
-    owned = await each(lambda entry: manifests.load(client, entry), live)
+    owned = await each(lambda entry: manifests.load(store, entry), live)
     return {path for manifest in owned for path in manifest.owned if paths.is_within(path, staging)}
 
 
@@ -113,9 +69,12 @@ async def clear_staging(store: Store, staging: str, lease_path: str | None, comp
     objects = await list_objects(store, staging + "/")
     kept = await kept_in(store, staging, objects)
     doomed = [stored.path for stored in objects if stored.path not in kept]
-    await abort_recorded(
-        store, [path for path in doomed if is_upload_lease(path[len(staging) :]) and path not in completed]
+    await uploads.abort_recorded(
+        store, [path for path in doomed if uploads.is_lease(path[len(staging) :]) and path not in completed]
     )
+    if lease_path and len(doomed) < _ONE_DELETE and not paths.is_local(staging) and store.rules(staging).bulk_delete:
+        await store.delete([*doomed, lease_path])
+        return
     await store.delete(doomed)
     if paths.is_local(staging):
         local.remove_empty_folders(staging)

@@ -1,7 +1,7 @@
 """Commit without rename.
 
 A file that a task writes under Hadoop's attempt path is a multipart upload to its final key, left incomplete. A small
-stand-in at the attempt path holds the upload's id. Renames move the stand-in, and the rename that reaches the final
+marker at the attempt path holds the upload's id. Renames move the marker, and the rename that reaches the final
 key completes the upload. Each attempt has its own upload, so no client ever sees one that was not committed.
 """
 
@@ -9,24 +9,25 @@ import asyncio
 import errno
 import hashlib
 import re
+import secrets
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from ligate_fs import paths
-from ligate_fs.errors import InputError, StoreError
+from ligate_fs.errors import InputError, NoSuchUploadError, StoreError
 from ligate_fs.loop import each
 from ligate_fs.objects import records, uploads
-from ligate_fs.objects.entries import MARK, Entry, stand_in_key
+from ligate_fs.objects.entries import MARK, Entry, lookup, marker_key, require_file
 from ligate_fs.objects.writers import ObjectWriter
-from ligate_fs.stores.store import ABSENT
-
-if TYPE_CHECKING:
-    from ligate_fs.stores.s3.client import Client
+from ligate_fs.operations.copying import copy_file, token_of
+from ligate_fs.stores.store import ABSENT, Store, with_token
 
 _TASK = re.compile(r"(.+)/_temporary/\d+/(?:_temporary/(attempt_[^/]+)|task_[^/]+)(/.+)?", re.DOTALL)
 _SPARK_STAGING = re.compile(r"(.+)/\.spark-staging-[^/]+(/.+)?", re.DOTALL)
 _JOB = re.compile(r"(.+)/_temporary/\d+", re.DOTALL)
 _REMEMBERED = 100_000
+
+_written: dict[tuple[str, str], records.Record] = {}
+"""Markers by key and ETag, so that the process that wrote one need not fetch it."""
 
 
 def final_path(path: str) -> str | None:
@@ -61,6 +62,12 @@ def output_of_job(path: str) -> str | None:
     return job[1] if job else None
 
 
+def output_of_staging(path: str) -> str | None:
+    """The output folder, if this is the folder in which Spark gathers a dynamic partition overwrite."""
+    staged = _SPARK_STAGING.fullmatch(path)
+    return staged[1] if staged and not staged[2] else None
+
+
 def follows_commit(source: str, destination: str) -> bool:
     """Whether this rename is a step on the way that was inferred for the source."""
     final = final_path(source)
@@ -79,13 +86,13 @@ def check_move(source: str, destination: str) -> None:
 class AttemptWriter(ObjectWriter):
     """Ends by recording its upload in place of completing it."""
 
-    def __init__(self, client: "Client", path: str, old: Entry | None, on_close: Callable[[Entry], None]) -> None:
-        super().__init__(client, path)
+    def __init__(self, store: Store, path: str, old: Entry | None, on_close: Callable[[Entry], None]) -> None:
+        super().__init__(store, path)
         self._old, self._on_close = old, on_close
         self._final = final_path(path) or path
 
     async def _begin(self) -> tuple[uploads.Upload, records.Lease]:
-        return await uploads.begin(self._client, self._final, beside=self.path, seconds=records.UNRENEWED_SECONDS)
+        return await uploads.begin(self._store, self._final, beside=self.path, seconds=records.UNRENEWED_SECONDS)
 
     async def _record(self, key: str, upload: uploads.Upload, etags: list[str], leases: list[str]) -> Entry:
         record = {
@@ -97,50 +104,52 @@ class AttemptWriter(ObjectWriter):
             "leftovers": leases,
             "seconds": records.UNRENEWED_SECONDS,
         }
-        return await _store(self._client, key, record)
+        return await _write_marker(self._store, key, record)
 
     async def _send_as_one_part(self, key: str) -> Entry:
-        """The stand-in goes first and serves as the lease. It can: a part's ETag is nearly always its MD5."""
-        client, body = self._client, b"".join(self._take(self._waiting_size))
+        """The marker is also the lease, so it goes before the part. It can: a part's ETag is nearly always its MD5."""
+        store, body = self._store, b"".join(self._take(self._waiting_size))
         digest = await asyncio.to_thread(hashlib.md5, body, usedforsecurity=False)
-        upload = await uploads.create(client, self._final)
+        upload = uploads.Upload(self._final, "", secrets.token_hex(12))
         try:
+            await self._record(key, upload, [], [])
+            upload = upload._replace(id=(await store.create_upload(upload.path, with_token({}, upload.token)))[0])
             entry = await self._record(key, upload, [digest.hexdigest()], [])
-            etag = await upload.put_part(client, 1, [body])
+            etag = await upload.put_part(store, 1, [body])
             return entry if etag == digest.hexdigest() else await self._record(key, upload, [etag], [])
         except BaseException:
-            await uploads.abandon(client, upload, records.Lease(client, key, "pending", {}))
+            await uploads.abandon(store, upload, records.Lease(store, key, "pending", {}))
             raise
 
     async def _publish(self) -> str:
         await self.drain()
-        key = stand_in_key(self.path, "pending", self.size, self._old)
+        key = marker_key(self.path, "pending", self.size, self._old)
         if self._upload is None:
             entry = await self._send_as_one_part(key)
         else:
             upload, lease = await self._send_rest()
             await lease.stop()
-            entry = await self._record(key, upload, self._etags, [lease.path])
+            entry = await self._record(key, upload, self._receipts, [lease.path])
             self._upload = None
         if self._old:
-            replaced = [entry for entry in self._old.stand_ins if entry.kind == "pending"]
-            await self._client.delete(sorted({self._old.key, *await abandon(self._client, replaced, self.path)}))
+            replaced = [entry for entry in self._old.markers if entry.kind == "pending"]
+            await self._store.delete(sorted({self._old.key, *await abandon(self._store, replaced, self.path)}))
         self._on_close(entry)
         return entry.etag
 
 
-async def _store(client: "Client", key: str, record: records.Record) -> Entry:
-    etag = await client.put(key, records.encode("pending", record))
-    if len(client.records_written) >= _REMEMBERED:
-        client.records_written.clear()
-    client.records_written[key, etag] = record
+async def _write_marker(store: Store, key: str, record: records.Record) -> Entry:
+    etag = await store.put(key, records.encode("pending", record))
+    if len(_written) >= _REMEMBERED:
+        _written.clear()
+    _written[key, etag] = record
     return Entry(key.rpartition(MARK)[0], int(key.rpartition(".")[2]), etag, kind="pending", key=key)
 
 
-async def load(client: "Client", entry: Entry) -> records.Record:
-    if record := client.records_written.pop((entry.key, entry.etag), None):
+async def load(store: Store, entry: Entry) -> records.Record:
+    if record := _written.pop((entry.key, entry.etag), None):
         return record
-    record = records.decode((await client.get(entry.key))[0], entry.key, "pending")
+    record = records.decode((await store.get(entry.key))[0], entry.key, "pending")
     if record["path"] != final_path(entry.path) or not all(
         isinstance(text, str) for text in record["etags"] + record["leftovers"]
     ):
@@ -149,39 +158,63 @@ async def load(client: "Client", entry: Entry) -> records.Record:
 
 
 def _leases(entry: Entry, record: records.Record) -> list[str]:
-    """The upload's own lease lies in the attempt's folder, until the stand-in first leaves that."""
+    """The upload's own lease lies in the attempt's folder, until the marker first leaves that."""
     prefix = uploads.lease_prefix(entry.path)
     return [path for path in record["leftovers"] if path.startswith(prefix)]
 
 
-async def move(client: "Client", entry: Entry, destination: str) -> list[str]:
+async def _complete(store: Store, entry: Entry, record: records.Record, expect: str | None) -> None:
+    try:
+        if record["upload"]:
+            await store.complete_upload(record["path"], record["upload"], record["etags"], record["token"], expect)
+            return
+    except NoSuchUploadError:
+        pass
+    cause = "its upload was aborted before the commit, or another writer deleted its destination"
+    raise StoreError(errno.EIO, cause, paths.to_url(entry.path))
+
+
+async def rescue(store: Store, entry: Entry) -> None:
+    """Make an uncommitted file an ordinary object, because the object at its final key is about to be deleted.
+
+    A committer deletes what it replaces, and on AWS that defeats every upload that is open on the key. A commit that
+    is run again also deletes the file that it had published, whose upload is spent.
+    """
+    final = final_path(entry.path) or ""
+    doomed = await lookup(store, final)
+    if not (doomed and doomed.kind == "object" and await store.head(entry.key)):
+        return
+    record = await load(store, entry)
+    if record["token"] != await token_of(store, doomed):
+        await _complete(store, entry, record, None)
+        doomed = require_file(final, await lookup(store, final))
+    await copy_file(store, doomed, entry.path)
+    await store.delete([*_leases(entry, record), entry.key])
+
+
+async def move(store: Store, entry: Entry, destination: str) -> list[str]:
     """Take the file one step on. Doing so twice is harmless. Returns the keys that the caller must then delete."""
     check_move(entry.path, destination)
-    record = await load(client, entry)
+    record = await load(store, entry)
     if destination == record["path"]:
-        try:
-            await client.complete_upload(destination, record["upload"], record["etags"], record["token"], ABSENT)
-        except StoreError as error:
-            if error.code != "NoSuchUpload":
-                raise
-            raise StoreError(errno.EIO, "its upload was aborted before the commit", paths.to_url(entry.path)) from None
+        await _complete(store, entry, record, ABSENT)
     else:
-        await _store(client, destination + entry.key[len(entry.path) :], {**record, "leftovers": [entry.key]})
+        await _write_marker(store, destination + entry.key[len(entry.path) :], {**record, "leftovers": [entry.key]})
     return [*_leases(entry, record), entry.key]
 
 
-async def abandon(client: "Client", entries: Sequence[Entry], doomed_tree: str) -> list[str]:
+async def abandon(store: Store, entries: Sequence[Entry], doomed_tree: str) -> list[str]:
     """Abort the uploads of files that are being deleted, and return their keys with those of their leases."""
 
     async def abort(entry: Entry) -> list[str]:
         try:
-            record = await load(client, entry)
+            record = await load(store, entry)
         except (FileNotFoundError, InputError):
             return [entry.key]
-        # After an interrupted rename the old stand-in still needs the upload.
+        # After an interrupted rename the old marker still needs the upload.
         earlier = [key for key in record["leftovers"] if MARK in key and not paths.is_within(key, doomed_tree)]
-        if not any(await each(client.head, earlier)):
-            await client.abort_upload(record["path"], record["upload"])
+        if not any(await each(store.head, earlier)):
+            await uploads.abort(store, record, entry.mtime)
         return [*_leases(entry, record), entry.key]
 
     return [key for keys in await each(abort, entries) for key in keys]

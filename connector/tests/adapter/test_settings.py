@@ -18,7 +18,7 @@ def ours(**values):
 
 def test_no_settings_leave_everything_to_the_aws_chain():
     found = bucket_settings("ligate://b", {"fs.s3a.endpoint": "elsewhere"})
-    assert (found.bucket, found.storage_options, found.concat_strategy, found.block_size) == (
+    assert (found.root, found.storage_options, found.concat_strategy, found.block_size) == (
         "b",
         {},
         "copy",
@@ -32,7 +32,7 @@ def test_settings_as_people_type_them():
     )
     found = bucket_settings("hdfs://b:8020", conf | ours(access_key="k", secret_key="s", session_token=" "))
     assert found.storage_options == {"endpoint_url": "http://store:9000", "key": "k", "secret": "s"}
-    assert (found.bucket, found.concat_strategy, found.block_size) == ("b", "manifest", 64 << 20)
+    assert (found.root, found.concat_strategy, found.block_size) == ("b", "manifest", 64 << 20)
     assert "'s'" not in repr(found)
 
 

@@ -16,7 +16,7 @@ import click
     show_default=True,
     help="Lines for spark-defaults.conf, arguments for spark-submit, or JSON.",
 )
-@click.option("--scheme", "schemes", multiple=True, metavar="NAME", help="Also serve NAME:// URLs, such as s3a.")
+@click.option("--scheme", "schemes", multiple=True, metavar="NAME", help="Also serve NAME:// URLs, such as s3a or gs.")
 @click.option(
     "--gatk",
     "buckets",
@@ -38,8 +38,7 @@ def spark_conf(
     if jar:
         click.echo(spark.JAR)
     elif buckets:
-        names = [bucket.rpartition("://")[2].rstrip("/") for bucket in buckets]
-        click.echo(shlex.join(spark.gatk_java_options(names, settings)))
+        click.echo(shlex.join(spark.gatk_java_options(buckets, settings)))
     elif style == "json":
         click.echo(json.dumps(conf, indent=2))
     elif style == "args":

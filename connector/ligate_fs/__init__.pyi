@@ -1,0 +1,17 @@
+from .adapter.spark_conf import spark_conf as spark_conf
+from .counters import Traffic as Traffic
+from .counters import traffic as traffic
+from .fsspec_api.filesystem import LigateFileSystem as LigateFileSystem
+from .fsspec_api.filesystem import register as register
+from .fsspec_api.filesystem import resolve as resolve
+from .hadoop.filesystem import HadoopFileSystem as HadoopFileSystem
+from .jobs.job import Job as Job
+from .jobs.job import write_bytes as write_bytes
+from .jobs.join import Join as Join
+from .objects.sources import Source as Source
+from .objects.sources import open_source as open_source
+from .objects.sources import open_sources as open_sources
+from .operations.batches import find_sources as find_sources
+from .operations.batches import list_sources as list_sources
+from .operations.batches import remove_files as remove_files
+from .stores.store import Piece as Piece
