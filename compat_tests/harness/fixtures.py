@@ -9,7 +9,12 @@ import pytest
 from harness import stores
 from ligate_fs.stores.embedded import embedded_store
 
+pytest_plugins = ["harness.stores_fixtures"]
+
 os.environ.update(
+    STORAGE_EMULATOR_HOST="http://127.0.0.1:9",
+    GCE_METADATA_HOST="127.0.0.1:9",
+    GCE_METADATA_IP="127.0.0.1:9",
     AWS_ACCESS_KEY_ID="ligate-test",
     AWS_SECRET_ACCESS_KEY="ligate-test",
     AWS_EC2_METADATA_DISABLED="true",
