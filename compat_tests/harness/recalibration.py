@@ -9,7 +9,7 @@ from ligate.bqsr.counting import count_batch
 from ligate.bqsr.known_sites import open_known_sites
 from ligate.bqsr.options import BqsrOptions
 from ligate.bqsr.table import RecalibrationTable
-from ligate.reference.fasta import open_reference
+from ligate_sink.reading.reference import open_reference
 
 VCF_HEADER = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
 DEFAULTS = BqsrOptions()

@@ -12,7 +12,7 @@ from harness.reads import all_reads, bam_from_sam, load_bam, local_work, split_r
 from ligate.duplicates.marking import find_duplicates
 from ligate.duplicates.options import DuplicateOptions
 from ligate.reads.inputs import open_reads
-from ligate.reference.fasta import open_reference
+from ligate_sink.reading.reference import open_reference
 
 CASES = "na12878 libraries mito unmapped-mates solexa supplementary optical optical-casava same-5prime"
 NO_CLOUD = {

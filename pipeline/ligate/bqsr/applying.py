@@ -19,10 +19,12 @@ from ligate.bqsr.options import MAX_QUALITY, BqsrOptions
 from ligate.bqsr.table import GroupTable, RecalibrationTable
 from ligate.reads.batch import ReadBatch
 from ligate.reads.tags import rewrite_tags
-from ligate.reference import contig_names
+from ligate.reads.validity import well_formed
 from ligate_fs.errors import InputError
+from ligate_sink.formats import contig_names
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.bam.header import BamHeader
-from ligate_sink.formats.bam.layout import Bytes, load_u8, load_u32
+from ligate_sink.formats.bam.layout import load_u8, load_u32
 from ligate_sink.jit.kernels import kernel
 
 _INDEL_QUALITY_TAGS = (b"BI", b"BD")
@@ -36,7 +38,7 @@ class Recalibrator:
     """Picklable. Reads with no qualities or no read group pass unchanged."""
 
     def __init__(self, table: RecalibrationTable, header: BamHeader, options: BqsrOptions) -> None:
-        self._options, self._trained_with = options, table.options
+        self._options, self._trained_with, self._header = options, table.options, header
         self._table_name, self._table_keys = table.name, list(table.groups)
         self._keys = group_keys(header)
         slots = {key: slot for slot, key in enumerate(dict.fromkeys(self._keys))}
@@ -86,9 +88,12 @@ class Recalibrator:
         return batch
 
     def _check(self, batch: ReadBatch) -> None:
-        if batch.length.max() > self._trained_with.maximum_cycle:
+        """Malformed reads, which GATK would drop, are no cause for a refusal."""
+        if batch.length.max() > self._trained_with.maximum_cycle or self._refused.any():
+            batch = batch.take(well_formed(batch, self._header))
+        if batch.length.max(initial=0) > self._trained_with.maximum_cycle:
             raise too_long(batch, int(batch.length.argmax()), self._trained_with.maximum_cycle)
-        if self._refused.any() and (strays := (batch.group >= 0) & self._refused[batch.group.clip(0)]).any():
+        if self._refused.any() and (strays := self._refused[batch.group]).any():
             raise InputError(
                 f"Read group {self._keys[batch.group[strays.argmax()]]} (its PU, or else its ID) is not in "
                 f"{self._table_name}, which has {contig_names.some(self._table_keys)}. Use the table made from these "

@@ -24,10 +24,11 @@ from ligate.reads.clipping import adaptor_boundary
 from ligate.reads.flags import DUPLICATE, QC_FAILED, REVERSE, SECONDARY, UNMAPPED
 from ligate.reads.validity import well_formed
 from ligate.reference.checks import check_reads
-from ligate.reference.fasta import Reference
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.bam.header import BamHeader
-from ligate_sink.formats.bam.layout import Bytes, load_u8
+from ligate_sink.formats.bam.layout import load_u8
 from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.reading.reference import Reference
 
 if TYPE_CHECKING:
     from ligate.bqsr.known_sites import KnownSites

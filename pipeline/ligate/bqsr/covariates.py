@@ -15,8 +15,9 @@ from ligate.bqsr.options import MAX_QUALITY, BqsrOptions
 from ligate.reads.batch import ReadBatch, gather_ranges
 from ligate.reads.flags import PAIRED, REVERSE, SECOND_OF_PAIR
 from ligate_fs.errors import InputError
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.bam.header import BamHeader
-from ligate_sink.formats.bam.layout import Bytes, load_u8, load_u32, tag_end
+from ligate_sink.formats.bam.layout import load_u8, load_u32, tag_end
 from ligate_sink.jit.kernels import kernel, leaf
 
 QUALITIES = MAX_QUALITY + 1
@@ -55,7 +56,9 @@ class Cells(NamedTuple):
 
 def group_keys(header: BamHeader) -> list[str]:
     """What each read group is called in a table. Groups that share a platform unit are pooled."""
-    return [group.get("PU") or group["ID"] for group in header.read_groups]
+    keys = (group.get("PU", "").strip() or group["ID"].strip() or "-" for group in header.read_groups)
+    # A table is UTF-8 text in padded columns, which keeps neither other bytes nor blanks around a name.
+    return [key.encode(errors="surrogateescape").decode(errors="replace") for key in keys]
 
 
 def context_names(size: int) -> list[str]:

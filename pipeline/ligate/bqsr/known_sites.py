@@ -4,45 +4,48 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import re
+import logging
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 
 import ligate_fs
-from ligate.bqsr.site_blocks import SiteBlocks, Spans, scan_sites
+from ligate.bqsr.site_blocks import Ranges, SiteBlocks, scan_sites
 from ligate.bqsr.site_records import is_bed, parse_sites
-from ligate.intervals.spans import CONTIG_SHIFT
-from ligate.reference import contig_names
 from ligate.reference.checks import check_alleles
-from ligate.reference.fasta import Reference
 from ligate.runtime import streams
+from ligate.runtime.work import Work
 from ligate_fs.errors import InputError
-from ligate_fs.paths import Url
 from ligate_fs.stores.settings import StorageOptions
-from ligate_sink.formats import bgzf
+from ligate_sink.formats import contig_names
+from ligate_sink.formats.arrays import Offsets, run_starts
 from ligate_sink.formats.bam.header import BamHeader
-from ligate_sink.formats.indexes import Index, find_index
+from ligate_sink.formats.indexes.model import Index
+from ligate_sink.formats.loci import locus_of
+from ligate_sink.formats.vcf.header import VcfHeader
+from ligate_sink.formats.vcf.records import VcfRecord
 from ligate_sink.reading import text
+from ligate_sink.reading.blocks import require_eof_marker
+from ligate_sink.reading.indexes import UnfitIndexError, find_index
+from ligate_sink.reading.reference import Reference
+from ligate_sink.reading.sources import InMemory, Prefetched, Source, opened
 
-if TYPE_CHECKING:
-    from ligate.runtime.work import Work
+log = logging.getLogger(__name__)
 
 _SMALL_FILE = 1 << 20  # The driver reads this much in one request, and needs no index.
 _TILE_BYTES = 512 << 10
-_SMALLEST_TILE = 1 << 16
 _SAMPLED_RECORDS = 50
 _PEEK = 1 << 16
-_CONTIG_FIELD = re.compile(r"[<,]\s*(ID|length)=([^,>]*)")
+_REQUESTS_AT_ONCE = 16
 
 
 @dataclasses.dataclass(frozen=True)
 class _IndexedFile:
     """Tasks carry no index, for dbSNP's is several megabytes: each process loads it once."""
 
-    url: str
-    version: Any
-    tile_bases: int  # It is read a tile at a time: many bases of a sparse file, few of a dense one.
-    source: bgzf.Source = dataclasses.field(compare=False)
+    pieces: tuple[ligate_fs.Piece, ...]  # They tell one version of a file from all others.
+    source: Source = dataclasses.field(compare=False)
     storage_options: StorageOptions = dataclasses.field(compare=False, repr=False)
 
 
@@ -54,69 +57,79 @@ class KnownSites:
     indexed: Sequence[_IndexedFile] = ()
     scanned: Sequence[SiteBlocks] = ()
 
-    def overlapping(self, contig: int, start: int, end: int) -> Iterator[Spans]:
+    def overlapping(self, contig: int, start: int, end: int) -> Iterator[Ranges]:
         """Starts and ends, on the contig, of every site that overlaps this span. Some may repeat, or lie outside."""
-        origin = contig << CONTIG_SHIFT
+        origin = locus_of(contig, 0)
         for blocks in self.scanned:
-            for starts, ends in blocks.overlapping(origin + start, origin + end):
-                yield starts - origin, ends - origin
+            for loci, ends in blocks.overlapping(origin + start, origin + end):
+                yield loci - origin, ends - origin
         for file in self.indexed:
-            for tile in range(start // file.tile_bases, (end - 1) // file.tile_bases + 1):
-                yield from _load_tile(file, self.contigs[contig], tile)
+            yield from _indexed_sites(file, self.contigs[contig], start, end)
 
 
 def open_known_sites(
-    files: Sequence[Url | ligate_fs.Source], header: BamHeader, work: "Work", reference: Reference | None = None
+    files: Sequence[streams.File], header: BamHeader, work: Work, reference: Reference | None = None
 ) -> KnownSites:
     """Refuses files made for another genome, as far as their names, lengths and REF bases show it."""
     numbers = {name: number for number, name in enumerate(header.contigs)}
+    options, lengths = work.job.storage_options, dict(zip(header.contigs, header.lengths))
+    sources = {source.url: source for source in (opened(file, options) for file in files)}.values()
+    candidates = [_IndexedFile(tuple(source.pieces()), source, options) for source in sources]
     indexed, scanned = [], []
-    sources = [streams.opened(file, work.job.storage_options) for file in files]
-    for url, stored in {source.url: source for source in sources}.items():
-        small = stored.size <= _SMALL_FILE
-        source: bgzf.Source = streams.InMemory(stored.url, stored.read(0, stored.size)) if small else stored
-        kind = text.compression(source)
-        if kind == "bgzf":
-            bgzf.require_end_block(source)
-        if not is_bed(url):
-            first_records = _check_header(source, dict(zip(header.contigs, header.lengths)))
-            if reference is not None:
-                check_alleles(reference, url, _alleles(first_records))
-                check_alleles(reference, url, _alleles(_middle_records(source, kind)))
-        tile_bases = max(_SMALLEST_TILE, sum(header.lengths) * _TILE_BYTES // max(1, source.size))
-        file = _IndexedFile(source.url, stored.version, tile_bases, source, work.job.storage_options)
-        index = _load_index(file) if kind == "bgzf" and not small else None
-        if index is None:
-            blocks, names = scan_sites(source, numbers, work)
-            scanned += blocks
-        else:
-            names = list(index.names)
-            indexed.append(file)
-        _check_names(url, names, header.contigs)
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+        checked = threads.map(functools.partial(_checked, lengths, reference), sources)
+        indexes = threads.map(lambda file: _load_index(file) if file.source.size > _SMALL_FILE else None, candidates)
+        for source, index, file in zip(checked, indexes, candidates):
+            if index is None:
+                blocks, names = scan_sites(source, numbers, work)
+                scanned.append(blocks)
+            else:
+                names = list(index.names)
+                indexed.append(file)
+            _check_names(source.url, names, lengths)
     return KnownSites(header.contigs, indexed, scanned)
 
 
-def _check_header(source: bgzf.Source, lengths: Mapping[str, int]) -> list[str]:
+def _checked(lengths: Mapping[str, int], reference: Reference | None, stored: Source) -> Source:
+    """The file, in memory if it is small."""
+    size, middle = stored.size, stored.size // 2
+    if size <= _SMALL_FILE:
+        stored = source = InMemory(stored.url, stored.read(0, size))
+    else:
+        source = Prefetched(stored, [(0, 4 * _PEEK), (middle, middle + 6 * _PEEK), (size - _PEEK, size)])
+    kind = text.compression(source)
+    if kind == "bgzf":
+        require_eof_marker(source)
+    if not is_bed(source.url):
+        first_records = _check_header(source, lengths)
+        if reference is not None:
+            check_alleles(reference, source.url, _alleles(first_records, source.url))
+            check_alleles(reference, source.url, _alleles(_middle_records(source, kind), source.url))
+    return stored
+
+
+def _check_header(source: Source, lengths: Mapping[str, int]) -> list[str]:
     """Returns the first records."""
     if source.url.lower().endswith(".bcf"):
         raise InputError(f"{source.url}: known sites must be VCF or BED. Convert it with `bcftools view -Oz`")
     lines = (line for line in streams.lines(source, _PEEK) if line.strip())
-    for line in lines:
+    head = []
+    for line in itertools.takewhile(lambda line: line.startswith("#"), lines):
+        head.append(line)
         if line.upper().startswith("#CHROM"):
-            return list(itertools.islice(lines, _SAMPLED_RECORDS))
-        if not line.startswith("#"):
             break
-        fields = dict(_CONTIG_FIELD.findall(line)) if line.startswith("##contig=") else {}
-        name, length = fields.get("ID", ""), fields.get("length", "")
-        if name in lengths and length.isdecimal() and int(length[:18]) not in (0, lengths[name]):
+    else:
+        raise InputError(f"{source.url} is not a VCF: it has no #CHROM line. A BED file's name must end in .bed")
+    for name, length in VcfHeader("\n".join([*head, ""])).lengths.items():
+        if length not in (0, lengths.get(name, length)):
             raise InputError(
                 f"{source.url} was made for another reference than the reads: "
-                f"{name} has {int(length[:18]):,} bases there and {lengths[name]:,} in the reads"
+                f"{name} has {length:,} bases there and {lengths[name]:,} in the reads"
             )
-    raise InputError(f"{source.url} is not a VCF: it has no #CHROM line. A BED file's name must end in .bed")
+    return list(itertools.islice(lines, _SAMPLED_RECORDS))
 
 
-def _middle_records(source: bgzf.Source, kind: str) -> list[str]:
+def _middle_records(source: Source, kind: str) -> list[str]:
     """Builds of one genome may start alike, so the first records alone prove little."""
     middle = source.size // 2
     if kind == "gzip" or middle < _PEEK:
@@ -125,47 +138,64 @@ def _middle_records(source: bgzf.Source, kind: str) -> list[str]:
     return lines.decode(errors="replace").split("\n")[:_SAMPLED_RECORDS]
 
 
-def _alleles(records: list[str]) -> list[tuple[str, int, str]]:
-    rows = (record.split("\t", 4) for record in records)
-    return [(row[0], int(row[1][:18]) - 1, row[3]) for row in rows if len(row) == 5 and row[1].isdecimal() and row[3]]
+def _alleles(lines: list[str], url: str) -> list[tuple[str, int, str]]:
+    alleles = []
+    for line in lines:
+        with contextlib.suppress(InputError):  # A faulty line is refused when its sites are read.
+            record = VcfRecord.parse(line, url)
+            alleles.append((record.contig, record.position - 1, record.ref))
+    return alleles
 
 
-def _check_names(url: str, names: Sequence[str], contigs: Sequence[str]) -> None:
-    if not names or not contigs:
+def _check_names(url: str, names: Sequence[str], lengths: Mapping[str, int]) -> None:
+    """A few contigs that are named otherwise, such as chrMT for chrM, go unmasked, as in GATK."""
+    if not names or not lengths:
         return
-    without_sites = set(contigs).difference(names)
-    misnamed = [name for name, twin in contig_names.other_spellings(names, contigs).items() if twin in without_sites]
-    if misnamed or len(without_sites) == len(set(contigs)):
+    shared = lengths.keys() & names
+    twins = {name: twin for name, twin in contig_names.other_spellings(names, lengths).items() if twin not in shared}
+    if not shared or sum(lengths[twin] for twin in twins.values()) > sum(lengths[name] for name in shared):
         problem = f"The known sites in {url} are on contigs that the reads do not have."
-        raise contig_names.mismatch(problem, "known sites", misnamed or names, "reads", contigs)
+        raise contig_names.mismatch(problem, "known sites", list(twins) or names, "reads", list(lengths))
+    if twins:
+        ours, theirs = contig_names.some(list(twins.values())), contig_names.some(list(twins))
+        log.warning("The sites on %s in %s are not used: the reads call that %s", theirs, url, ours)
 
 
 @functools.lru_cache(maxsize=16)
 def _load_index(file: _IndexedFile) -> Index | None:
-    """None unless there is an index that ends exactly where the file does: one made for another file is ignored."""
-    with contextlib.suppress(InputError, PermissionError):
+    """None unless the file is BGZF and has an index that fits it."""
+    try:
         index = find_index(file.source, file.storage_options)
-        if index is not None and index.names and index.unplaced_offset is not None:
-            after = bgzf.read_inflated(file.source, index.unplaced_offset, read_size=_PEEK)
-            last = index.chunks(index.names[-1], max(0, len(index.linear(index.names[-1])) - 1) << index.window_shift)
-            if not any(piece.tobytes().strip() for piece in after) and all(_on_contig(file, index.names[-1], last)):
-                return index
-    return None
+    except (UnfitIndexError, PermissionError):
+        return None
+    return index if index and index.names else None
 
 
-def _on_contig(file: _IndexedFile, name: str, chunks: bgzf.Offsets) -> Iterator[bool]:
-    return (parse_sites(lines, file.url, {}).names == (name,) for lines in text.chunk_text(file.source, chunks))
+@functools.lru_cache(maxsize=16)
+def _tile_edges(file: _IndexedFile) -> tuple[Index, list[int]]:
+    """The file is read by tiles of about equal size, so that small contigs share one. Edges are virtual offsets."""
+    if (index := _load_index(file)) is None:
+        raise InputError(f"The index of {file.source.url} changed during the run")
+    starts = np.sort(index.bins[:, 1])
+    return index, [*starts[run_starts((starts >> 16) // _TILE_BYTES)].tolist(), int(index.bins[:, 2].max())]
+
+
+def _indexed_sites(file: _IndexedFile, name: str, start: int, end: int) -> Iterator[Ranges]:
+    index, edges = _tile_edges(file)
+    chunks = index.chunks(name, start, end)
+    tiles = zip(np.searchsorted(edges, chunks[:, 0], "right") - 1, np.searchsorted(edges, chunks[:, 1]))
+    origin = locus_of(index.names.index(name), 0) if len(chunks) else 0
+    for tile in {tile for first, stop in tiles for tile in range(first, stop)}:
+        loci, ends, max_end = _load_tile(file, edges[tile], edges[tile + 1])
+        near = slice(np.searchsorted(max_end, origin + start, "right"), np.searchsorted(loci, origin + end))
+        yield loci[near] - origin, ends[near] - origin
 
 
 @functools.lru_cache(maxsize=24)
-def _load_tile(file: _IndexedFile, name: str, tile: int) -> list[Spans]:
-    index = _load_index(file)
-    if index is None:
-        raise InputError(f"The index of {file.url} changed during the run")
-    spans = []
-    for lines in text.region_text(file.source, index, name, tile * file.tile_bases, (tile + 1) * file.tile_bases):
-        sites = parse_sites(lines, file.url, {name: 0})
-        if set(sites.names) - {name}:
-            raise InputError(f"{file.url} does not match its index, which puts {name} elsewhere: index it again")
-        spans.append((sites.starts, sites.ends))
-    return spans
+def _load_tile(file: _IndexedFile, begin: int, end: int) -> tuple[Offsets, Offsets, Offsets]:
+    """Loci here number the contigs as the index does."""
+    numbers = {name: number for number, name in enumerate(_tile_edges(file)[0].names)}
+    sites = parse_sites(b"".join(text.chunk_text(file.source, np.array([[begin, end]]))), file.source.url, numbers)
+    if not numbers.keys() >= set(sites.names) or (np.diff(sites.loci) < 0).any():
+        raise InputError(f"{file.source.url} does not match its index: index it again")
+    return sites.loci, sites.end_loci, np.maximum.accumulate(sites.end_loci)

@@ -2,115 +2,160 @@
 
 import dataclasses
 import functools
-import io
-import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
-from uuid import uuid4
+import secrets
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from isal import isal_zlib
 
-import ligate_fs
 from ligate.bqsr.options import KNOWN_SITES_STAGE
-from ligate.bqsr.site_records import parse_sites
-from ligate.runtime.streams import InMemory
-from ligate_sink.formats.bgzf import Source
+from ligate.bqsr.site_records import is_bed, parse_sites
+from ligate.intervals.bed import parse_bed
+from ligate.runtime import streams
+from ligate.runtime.work import Work
+from ligate_fs import Job, Piece
+from ligate_fs.errors import InputError
+from ligate_sink.formats.arrays import Offsets
 from ligate_sink.reading import text
-
-if TYPE_CHECKING:
-    from ligate.runtime.work import Work
+from ligate_sink.reading.sources import InMemory, Source
 
 SPLIT_BYTES = 64 << 20
 _CARRIED_IN_TASKS = 64 << 10
-_BLOCK_SITES = 1 << 18
+_BLOCK_SITES = 1 << 17
+_BLOCKS_SORTED_AT_ONCE = 32
+_MOST_BLOCKS_A_LOCUS = 3
 
-Spans = tuple[NDArray[np.int64], NDArray[np.int64]]
+Ranges = tuple[Offsets, Offsets]
+
+
+class _Block(NamedTuple):
+    """Sorted sites, from the locus `first` to the locus `end`."""
+
+    first: int
+    end: int
+    packed: bytes | Piece
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class SiteBlocks:
-    """The sites of one byte range of a file. Blocks overlap only if the file is not sorted."""
+    job: Job
+    blocks: list[_Block]
 
-    stored: "bytes | Source"
-    directory: NDArray[np.int64]  # Rows of (first position, last end, first byte, end byte).
-    key: str
+    @functools.cached_property
+    def _bounds(self) -> Offsets:
+        return np.array([block[:2] for block in self.blocks], np.int64).reshape(-1, 2).T
 
-    def overlapping(self, start: int, end: int) -> Iterator[Spans]:
-        for _, _, first, last in self.directory[(self.directory[:, 0] < end) & (self.directory[:, 1] > start)].tolist():
-            starts, ends, reach = _load(_Block(self, first, last))
-            near = slice(np.searchsorted(reach, start, "right"), np.searchsorted(starts, end))
-            yield starts[near], ends[near]
+    def overlapping(self, low: int, high: int) -> Iterator[Ranges]:
+        """The sites that overlap a range of loci, and some neighbours."""
+        for number in np.flatnonzero((self._bounds[0] < high) & (self._bounds[1] > low)).tolist():
+            loci, ends, max_end = _load(self.job, self.blocks[number].packed)
+            near = slice(np.searchsorted(max_end, low, "right"), np.searchsorted(loci, high))
+            yield loci[near], ends[near]
+
+    def _are_interleaved(self) -> bool:
+        firsts, ends = np.sort(self._bounds)
+        depths = np.arange(1, len(firsts) + 1) - np.searchsorted(ends, firsts, "right")
+        return bool(depths.sum() > _MOST_BLOCKS_A_LOCUS * len(firsts))
 
 
-def scan_sites(source: Source, contig_numbers: Mapping[str, int], work: "Work") -> tuple[list[SiteBlocks], list[str]]:
+def scan_sites(source: Source, contig_numbers: Mapping[str, int], work: Work) -> tuple[SiteBlocks, list[str]]:
     """The blocks, and the contigs that the file has records on. A file in memory is scanned right here."""
     kind = text.compression(source)
     step = source.size + 1 if kind == "gzip" else SPLIT_BYTES
     splits = [(start, min(start + step, source.size)) for start in range(0, source.size, step)]
     task = functools.partial(_scan_split, source, kind, contig_numbers, work.job)
     results = list(map(task, splits) if isinstance(source, InMemory) else work.map(KNOWN_SITES_STAGE, task, splits))
-    return [blocks for blocks, _ in results], list(dict.fromkeys(name for _, names in results for name in names))
+    found = SiteBlocks(work.job, [block for blocks, _ in results for block in blocks])
+    if found._are_interleaved():
+        found = SiteBlocks(work.job, _sorted_across_tasks(found.blocks, work))
+    return found, list(dict.fromkeys(name for _, names in results for name in names))
 
 
 def _scan_split(
-    source: Source, kind: str, contig_numbers: Mapping[str, int], job: "ligate_fs.Job", split: tuple[int, int]
-) -> tuple[SiteBlocks, list[str]]:
+    source: Source, kind: str, contig_numbers: Mapping[str, int], job: Job, split: tuple[int, int]
+) -> tuple[list[_Block], list[str]]:
     names: dict[str, None] = {}
 
-    def spans() -> Iterator[Spans]:
+    def ranges() -> Iterator[Ranges]:
         for lines in text.all_text(source) if kind == "gzip" else text.split_text(source, *split, kind == "bgzf"):
             sites = parse_sites(lines, source.url, contig_numbers)
             names.update(dict.fromkeys(sites.names))
-            yield sites.starts, sites.ends
+            yield sites.loci, sites.end_loci
 
-    packed, directory = io.BytesIO(), []
-    for starts, ends in _sorted_blocks(spans()):
-        first = packed.tell()
-        columns = np.stack([np.diff(starts, prepend=0), ends - starts]).astype("<i8")
-        # With the bytes of equal weight together, the high ones are runs of zeros.
-        packed.write(zlib.compress(columns.view(np.uint8).reshape(-1, 8).T.tobytes(), 1))
-        directory.append((starts[0], ends.max(), first, packed.tell()))
-    key = uuid4().hex
-    stored: bytes | Source = packed.getvalue()
-    if packed.tell() > _CARRIED_IN_TASKS:
-        stored = ligate_fs.open_source(job.put(f"known-sites/{key}", packed.getvalue()).url, job.storage_options)
-    return SiteBlocks(stored, np.array(directory, np.int64).reshape(-1, 4), key), list(names)
+    try:
+        return _store(job, ranges()), list(names)
+    except InputError:
+        if is_bed(source.url):  # Only a reading from the start can say on which line the fault is.
+            deque(parse_bed(streams.lines(source), source.url, contig_numbers), 0)
+        raise
 
 
-def _sorted_blocks(pieces: Iterable[Spans]) -> Iterator[Spans]:
-    held = np.empty((2, 0), np.int64)
+def _sorted_across_tasks(blocks: Sequence[_Block], work: Work) -> list[_Block]:
+    """For a file in no order, of which every task's blocks cover the whole genome."""
+    splitters = np.sort([block.first for block in blocks])[_BLOCKS_SORTED_AT_ONCE // 2 :: _BLOCKS_SORTED_AT_ONCE // 2]
+    groups = [blocks[at : at + _BLOCKS_SORTED_AT_ONCE] for at in range(0, len(blocks), _BLOCKS_SORTED_AT_ONCE)]
+    scatter, gather = functools.partial(_scatter, work.job, splitters), functools.partial(_gather, work.job)
+    gathered = work.shuffle(f"sort {KNOWN_SITES_STAGE}", scatter, groups, gather, len(splitters) + 1)
+    return [block for some in gathered for block in some]
+
+
+def _scatter(job: Job, splitters: Offsets, blocks: Sequence[_Block]) -> Iterator[tuple[int, bytes]]:
+    for block in blocks:
+        loci, ends, _ = _load(job, block.packed)
+        cuts = np.searchsorted(loci, splitters)
+        for partition, (own_loci, own_ends) in enumerate(zip(np.split(loci, cuts), np.split(ends, cuts))):
+            if len(own_loci):
+                yield partition, _pack(own_loci, own_ends)
+
+
+def _gather(job: Job, _: int, chunks: Iterable[bytes]) -> list[_Block]:
+    return _store(job, map(_unpack, chunks))
+
+
+def _store(job: Job, pieces: Iterable[Ranges]) -> list[_Block]:
+    bounds, packed = [], []
+    for loci, ends in _sorted_blocks(pieces):
+        bounds.append((int(loci[0]), int(ends.max())))
+        packed.append(_pack(loci, ends))
+    carried = sum(map(len, packed)) <= _CARRIED_IN_TASKS
+    stored = packed if carried else streams.stage_together(job, f"known-sites/{secrets.token_hex(8)}", packed)
+    return [_Block(*own, data) for own, data in zip(bounds, stored)]
+
+
+def _sorted_blocks(pieces: Iterable[Ranges]) -> Iterator[Ranges]:
+    def blocks(held: list[Ranges]) -> Iterator[Ranges]:
+        loci, ends = (np.concatenate(column) for column in zip(*held))
+        order = np.argsort(loci, kind="stable")
+        for at in range(0, len(order), _BLOCK_SITES):
+            yield loci[order[at : at + _BLOCK_SITES]], ends[order[at : at + _BLOCK_SITES]]
+
+    held, count = [], 0
     for piece in pieces:
-        held = np.concatenate([held, np.stack(piece)], axis=1)
-        while held.shape[1] >= _BLOCK_SITES:
-            yield _sorted(held[:, :_BLOCK_SITES])
-            held = held[:, _BLOCK_SITES:]
-    if held.shape[1]:
-        yield _sorted(held)
+        held.append(piece)
+        if (count := count + len(piece[0])) >= _BLOCKS_SORTED_AT_ONCE * _BLOCK_SITES:
+            yield from blocks(held)
+            held, count = [], 0
+    if count:
+        yield from blocks(held)
 
 
-def _sorted(spans: NDArray[np.int64]) -> Spans:
-    order = np.argsort(spans[0], kind="stable")
-    return spans[0, order], spans[1, order]
+def _pack(loci: Offsets, ends: Offsets) -> bytes:
+    """With the bytes of equal weight together, the high ones are runs of zeros."""
+    columns = np.stack([np.diff(loci, prepend=0), ends - loci]).astype("<i8")
+    return isal_zlib.compress(columns.view(np.uint8).reshape(-1, 8).T.tobytes(), 1)
 
 
-class _Block:
-    """Equal across the copies of a SiteBlocks that tasks bring."""
-
-    def __init__(self, blocks: SiteBlocks, first: int, last: int) -> None:
-        self.blocks, self.first, self.last = blocks, first, last
-
-    def __hash__(self) -> int:
-        return hash((self.blocks.key, self.first))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Block) and (self.blocks.key, self.first) == (other.blocks.key, other.first)
+def _unpack(packed: bytes) -> Ranges:
+    columns = np.frombuffer(isal_zlib.decompress(packed), np.uint8).reshape(8, -1).T.copy()
+    steps, lengths = columns.view("<i8").reshape(2, -1)
+    loci = np.cumsum(steps)
+    return loci, loci + lengths
 
 
-@functools.lru_cache(maxsize=8)
-def _load(block: _Block) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
-    stored = block.blocks.stored
-    packed = stored[block.first : block.last] if isinstance(stored, bytes) else stored.read(block.first, block.last)
-    steps, lengths = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(8, -1).T.copy().view("<i8").reshape(2, -1)
-    starts = np.cumsum(steps)
-    return starts, starts + lengths, np.maximum.accumulate(starts + lengths)
+@functools.lru_cache(maxsize=12)
+def _load(job: Job, packed: bytes | Piece) -> tuple[Offsets, Offsets, Offsets]:
+    data = packed if isinstance(packed, bytes) else streams.staged_source(job, [packed]).read(0, packed.length)
+    loci, ends = _unpack(data)
+    return loci, ends, np.maximum.accumulate(ends)

@@ -1,28 +1,25 @@
 """The spans of known sites in VCF or BED text."""
 
-import codecs
 import re
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ligate.intervals.bed import parse_bed
-from ligate.intervals.spans import OFFSET_MASK, positions
-from ligate_fs.errors import InputError
+from ligate_sink.formats.arrays import Offsets
 from ligate_sink.formats.delimited import text_lines
-from ligate_sink.formats.vcf.lines import scan_lines, tidy
+from ligate_sink.formats.loci import MAX_START, loci_of
+from ligate_sink.formats.vcf.lines import scan_text, without_header
 
-_HEADER = re.compile(rb"(?:#[^\n]*\n)*+")
-_COMMENTS = re.compile(rb"^#[^\n]*\n", re.MULTILINE)
+_Columns = tuple[tuple[str, ...], Offsets, Offsets, Offsets]
 
 
 class Sites(NamedTuple):
-    """Half-open spans as genome positions, and the names of all contigs met, those that the reads lack too."""
+    """Half-open ranges of loci, and the names of all contigs met, those that the reads lack too."""
 
-    starts: NDArray[np.int64]
-    ends: NDArray[np.int64]
+    loci: Offsets
+    end_loci: Offsets
     names: tuple[str, ...]
 
 
@@ -32,25 +29,16 @@ def is_bed(url: str) -> bool:
 
 def parse_sites(text: bytes, url: str, contig_numbers: Mapping[str, int]) -> Sites:
     """`text` is whole lines from anywhere in the file."""
-    text = text.removeprefix(codecs.BOM_UTF8)
     names, contig, start, end = _bed_columns(text, url, contig_numbers) if is_bed(url) else _vcf_columns(text, url)
     contig = np.array([contig_numbers.get(name, -1) for name in names], np.int64)[contig]
-    kept = (contig >= 0) & (start < end) & (start < OFFSET_MASK)
-    contig = contig[kept]
-    return Sites(positions(contig, start[kept]), positions(contig, np.minimum(end[kept], OFFSET_MASK)), names)
-
-
-_Columns = tuple[tuple[str, ...], NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]
+    kept = (contig >= 0) & (start < end) & (start < MAX_START)
+    return Sites(loci_of(contig[kept], start[kept]), loci_of(contig[kept], np.minimum(end[kept], MAX_START)), names)
 
 
 def _vcf_columns(text: bytes, url: str) -> _Columns:
     if b"\r" in text:
         text = b"\n".join([*text.splitlines(), b""])
-    header = _HEADER.match(text)
-    try:
-        records = scan_lines(memoryview(text)[header.end() if header else 0 :], url)
-    except InputError:  # Tidying is slow, so it waits until it is needed. A real fault is raised again.
-        records = scan_lines(_COMMENTS.sub(b"", tidy(text)), url)
+    records = scan_text(without_header(text), url)[1]
     return records.names, records.contig, records.start, records.end
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -20,6 +20,7 @@ from ligate.runtime import streams
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
 from ligate_fs.stores.settings import StorageOptions
+from ligate_sink.reading.sources import opened
 
 _MISMATCH = "M"
 _COVARIATES = "ReadGroupCovariate,QualityScoreCovariate,ContextCovariate,CycleCovariate"
@@ -74,6 +75,14 @@ class GroupTable:
         by_cycle = counts.by_cycle.astype(np.float64)
         return cls(reported, by_quality.sum(axis=1), by_quality, by_context[:, :, :-1], by_cycle)
 
+    def __add__(self, other: "GroupTable") -> "GroupTable":
+        total = self.total + other.total
+        expected = sum(group.total[OBSERVATIONS] * error_rate(group.reported_quality) for group in (self, other))
+        narrow, by_cycle = sorted((self.by_cycle, other.by_cycle), key=np.size)
+        by_cycle = by_cycle + np.pad(narrow, [(0, 0), (0, 0), (0, by_cycle.shape[2] - narrow.shape[2])])
+        sums = self.by_quality + other.by_quality, self.by_context + other.by_context, by_cycle
+        return GroupTable(-10 * math.log10(expected / total[OBSERVATIONS]), total, *sums)
+
     def estimates(self, prior: float = -1) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
         """For each reported quality: its estimate, and what each context and each cycle adds to that."""
         overall = empirical_quality(self.total[:, None], prior if prior > 0 else self.reported_quality)
@@ -98,9 +107,20 @@ class RecalibrationTable:
         return cls(groups, options, counts.seen.difference(groups))
 
     @classmethod
+    def gather(cls, tables: Sequence["RecalibrationTable"]) -> "RecalibrationTable":
+        """The sum of the tables of scattered intervals, as GatherBQSRReports makes it."""
+        groups: dict[str, GroupTable] = {}
+        for table in tables:
+            if table.options != tables[0].options:
+                raise InputError(f"{table.name} and {tables[0].name} were made with different options")
+            groups |= {key: groups[key] + group if key in groups else group for key, group in table.groups.items()}
+        untrained = frozenset().union(*(table.untrained for table in tables)).difference(groups)
+        return cls(groups, tables[0].options, untrained)
+
+    @classmethod
     def load(cls, file: Url | ligate_fs.Source, storage_options: StorageOptions = None) -> "RecalibrationTable":
         """From a file, which may be gzipped."""
-        source = streams.opened(file, storage_options)
+        source = opened(file, storage_options)
         return cls.parse(streams.lines(source), source.url)
 
     @classmethod

@@ -1,11 +1,11 @@
 """What duplicate marking needs to know of each read: small enough to send between workers."""
 
-import io
-import zlib
+import struct
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from isal import isal_zlib
 from numpy.typing import NDArray
 
 from ligate.duplicates.options import DuplicateOptions
@@ -13,6 +13,7 @@ from ligate.reads.batch import ReadBatch
 from ligate.reads.cigar import cigar_element, is_clip
 from ligate.reads.flags import (
     DUPLICATE,
+    FIRST_OF_PAIR,
     MATE_UNMAPPED,
     PAIRED,
     QC_FAILED,
@@ -24,17 +25,20 @@ from ligate.reads.flags import (
 )
 from ligate.reads.names import mix, name_column, name_hashes
 from ligate_sink.formats.bam.layout import load_u8
+from ligate_sink.formats.loci import loci_of
 from ligate_sink.jit.kernels import kernel
 
-# Roles. A follower takes its primary's verdict; a blocker only says that a mate's 5' end lies here.
-BYSTANDER, FRAGMENT, MATE, FOLLOWER, BLOCKER = range(5)
-# Verdicts.
+# Roles. A MATE_END is no read: it only says that the 5' end of a paired read lies here.
+IGNORED, FRAGMENT, MATE, DEPENDENT, MATE_END = range(5)
+# Duplicate types.
 KEPT, LIBRARY_DUPLICATE, OPTICAL_DUPLICATE = range(3)
 
 _END_BIAS = 2**32
 _CONTIG_SHIFT = 34
 _LOWEST_COUNTED_QUALITY = 15
 _HIGHEST_SCORE = 16383
+_COLUMN_TYPES = ("u8", "i8", "i4", "i4", "u2", "i2", "i4", "i4", "u1", "?", "u1")  # All but the name.
+_SHAPE = struct.Struct("<QQ")
 
 
 class Keys(NamedTuple):
@@ -50,7 +54,7 @@ class Keys(NamedTuple):
     shard: NDArray[np.int32]
     role: NDArray[np.uint8]
     on_edge: NDArray[np.bool_]  # Reads of other shards may have the same end.
-    verdict: NDArray[np.uint8]
+    duplicate_type: NDArray[np.uint8]
     name: NDArray[np.bytes_]
 
     @property
@@ -59,8 +63,7 @@ class Keys(NamedTuple):
 
     @classmethod
     def blank(cls, count: int) -> "Keys":
-        types = ("u8", "i8", "i4", "i4", "u2", "i2", "i4", "i4", "u1", "?", "u1", "S1")
-        columns: list[Any] = [np.zeros(count, dtype) for dtype in types]
+        columns: list[Any] = [np.zeros(count, dtype) for dtype in (*_COLUMN_TYPES, "S1")]
         return cls(*columns)
 
     @classmethod
@@ -70,14 +73,16 @@ class Keys(NamedTuple):
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Keys":
-        stream = io.BytesIO(zlib.decompress(packed))
-        return cls(*(np.load(stream) for _ in cls._fields))
+        data = isal_zlib.decompress(packed)
+        count, name_width = _SHAPE.unpack_from(data)
+        columns: list[Any] = []
+        for dtype in (*_COLUMN_TYPES, f"S{name_width}"):
+            columns.append(np.frombuffer(data, dtype, count, _SHAPE.size + sum(column.nbytes for column in columns)))
+        return cls(*map(np.copy, columns))
 
     def pack(self) -> bytes:
-        stream = io.BytesIO()
-        for column in self:
-            np.save(stream, column)
-        return zlib.compress(stream.getbuffer(), 1)
+        shape = _SHAPE.pack(self.count, self.name.itemsize)
+        return isal_zlib.compress(b"".join([shape, *(column.tobytes() for column in self)]), 1)
 
     def take(self, which: NDArray[Any]) -> "Keys":
         rows = np.flatnonzero(which) if which.dtype == np.bool_ else which
@@ -88,17 +93,17 @@ class Keys(NamedTuple):
         """The same rows with the other columns blank, so that they pack to nothing."""
         return Keys.blank(self.count)._replace(**{field: getattr(self, field) for field in fields})
 
-    def places(self) -> NDArray[np.int64]:
+    def loci(self) -> NDArray[np.int64]:
         """Of mapped reads."""
-        return self.end >> _CONTIG_SHIFT << 32 | self.start + np.int64(1)
+        return loci_of(self.end >> _CONTIG_SHIFT, self.start)
 
     def record_ids(self) -> NDArray[np.uint64]:
         return record_ids(self.template, self.end, self.flag)
 
     def segment_ids(self) -> NDArray[np.uint64]:
-        """Equal for a primary read and its followers. An unmapped read follows its mate."""
-        second = self.flag & (PAIRED | SECOND_OF_PAIR) == PAIRED | SECOND_OF_PAIR
-        return mix(self.template, second ^ (self.flag & UNMAPPED != 0))
+        """Equal for a primary read and its dependents. An unmapped read depends on its mate."""
+        first, second = (self.flag & (PAIRED | bit) == PAIRED | bit for bit in (FIRST_OF_PAIR, SECOND_OF_PAIR))
+        return mix(self.template, (first != second) & (second ^ (self.flag & UNMAPPED != 0)))
 
 
 def end_key(contig: int, position: int) -> int:
@@ -130,10 +135,12 @@ def describe(batch: ReadBatch, options: DuplicateOptions) -> Keys:
 
     mate_mapped = flag & (PAIRED | MATE_UNMAPPED) == PAIRED
     role = np.where(mate_mapped & (batch.mate_contig >= 0), np.uint8(MATE), np.uint8(FRAGMENT))
-    role[flag & (SECONDARY | SUPPLEMENTARY) != 0] = FOLLOWER
-    role[end == 0] = BYSTANDER
+    role[flag & (SECONDARY | SUPPLEMENTARY) != 0] = DEPENDENT
+    role[end == 0] = IGNORED
     if not options.do_not_mark_unmapped_mates:
-        role[mate_mapped & (flag & UNMAPPED != 0)] = FOLLOWER
+        role[mate_mapped & (flag & UNMAPPED != 0)] = DEPENDENT
+    if options.mark_primary_only:
+        role[role == DEPENDENT] = IGNORED
     return Keys.blank(batch.count)._replace(
         template=_templates(batch),
         end=end,

@@ -1,7 +1,9 @@
-"""The verdicts of pass one, kept in the job by shard, and how pass two applies them."""
+"""The duplicates that pass one found, kept in the job by shard, and how pass two applies them."""
 
 import dataclasses
-from concurrent.futures import Future, ThreadPoolExecutor
+import itertools
+import secrets
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +15,11 @@ from ligate.reads.batch import ReadBatch
 from ligate.reads.flags import DUPLICATE
 from ligate.reads.shards import Shard
 from ligate.reads.tags import rewrite_tags
-from ligate_fs import Job
-from ligate_fs.errors import LigateError
-from ligate_sink.formats.indexes.model import run_starts
+from ligate.runtime.streams import stage_together, staged_source
+from ligate_fs import Job, Piece
+from ligate_sink.formats.arrays import Offsets, run_starts
 
-MARK_FIELDS = ("template", "end", "flag", "role", "verdict")
+MARK_FIELDS = ("template", "end", "flag", "role", "duplicate_type")
 
 _TAGS = np.frombuffer(b"DTZ--\0DTZLB\0DTZSQ\0", np.uint8).reshape(3, -1)
 _TABLES_KEPT = 8
@@ -26,12 +28,12 @@ _PREFETCHED_BASES = 4000
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Marks:
-    """Picklable, and small: it names the staged files of each of pass one's shards, and holds no read's key."""
+    """Picklable, and small: it says where the marks of each of pass one's shards are staged, and holds no key."""
 
     job: Job
     options: DuplicateOptions
-    starts: NDArray[np.int64]
-    files: list[tuple[str, ...]]
+    starts: Offsets
+    pieces: list[list[Piece]]
 
     def for_shard(self, shard: Shard, tags: bool = True) -> "Marker":
         """A `prepare` for the shard's view. Make it on the worker: it starts fetching what the shard will need.
@@ -50,50 +52,63 @@ class Marker:
         first, last = self._shards_of(
             np.array([max(shard.start - _PREFETCHED_BASES, 0), shard.stop + _PREFETCHED_BASES])
         )
-        names = [name for files in marks.files[first : last + 1][:_TABLES_KEPT] for name in files]
-        threads = ThreadPoolExecutor(2 * _TABLES_KEPT)
-        self._fetching: dict[str, Future[bytes]] = {name: threads.submit(fetch, marks.job, name) for name in names}
-        threads.shutdown(wait=False)
+        near = range(first, min(last + 1, first + _TABLES_KEPT))
+        self._fetching = {number: fetch(marks.job, marks.pieces[number]) for number in near}
 
     def __call__(self, batch: ReadBatch) -> ReadBatch:
-        options = self._marks.options
-        ids, shards = identify(batch), self._shards_of(batch.places())
-        verdicts = np.empty(batch.count, np.uint8)
-        firsts = run_starts(shards).tolist()
-        for low, high in zip(firsts, [*firsts[1:], batch.count]):
-            verdicts[low:high] = self._table(int(shards[low])).get(ids[low:high])
-        batch = set_flags(batch, verdicts)
-        if options.remove_all_duplicates or options.remove_sequencing_duplicates:
-            stays = verdicts == KEPT if options.remove_all_duplicates else verdicts != OPTICAL_DUPLICATE
-            batch, verdicts = batch.take(stays), verdicts[stays]
-        if not self._tags:
-            return batch
-        if options.duplicate_tagging_policy == "DontTag":
-            return rewrite_tags(batch, [b"DT"])
-        tagged = verdicts != KEPT if options.duplicate_tagging_policy == "All" else verdicts == OPTICAL_DUPLICATE
-        return rewrite_tags(batch, [b"DT"], _TAGS[verdicts[tagged]].ravel(), tagged * _TAGS.shape[1])
+        ids, shards = identify(batch), self._shards_of(batch.loci())
+        types = np.empty(batch.count, np.uint8)
+        for low, high in itertools.pairwise([*run_starts(shards).tolist(), batch.count]):
+            types[low:high] = self._table(int(shards[low])).get(ids[low:high])
+        return apply_types(batch, types, self._marks.options, self._tags)
 
-    def _shards_of(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
-        return np.searchsorted(self._marks.starts, places, side="right") - 1
+    def _shards_of(self, loci: Offsets) -> Offsets:
+        return np.searchsorted(self._marks.starts, loci, side="right") - 1
 
     def _table(self, shard: int) -> HashTable:
         if shard not in self._tables:
             if len(self._tables) == _TABLES_KEPT:
                 del self._tables[next(iter(self._tables))]
-            keys = Keys.concatenate(Keys.unpack(self._fetched(name)) for name in self._marks.files[shard])
-            self._tables[shard] = HashTable(keys.record_ids(), keys.verdict)
+            fetched = self._fetching.pop(shard, None) or fetch(self._marks.job, self._marks.pieces[shard])
+            self._tables[shard] = type_table(unpack_all(fetched))
         return self._tables[shard]
 
-    def _fetched(self, name: str) -> bytes:
-        return self._fetching.pop(name).result() if name in self._fetching else fetch(self._marks.job, name)
+
+def type_table(duplicates: Keys) -> HashTable:
+    """Duplicate types by what `identify` gives."""
+    return HashTable(duplicates.record_ids(), duplicates.duplicate_type)
 
 
-def set_flags(batch: ReadBatch, verdicts: NDArray[np.uint8]) -> ReadBatch:
-    return batch._replace(flag=batch.flag & np.uint16(0xFFFF ^ DUPLICATE) | (verdicts != KEPT) * np.uint16(DUPLICATE))
+def apply_types(batch: ReadBatch, types: NDArray[np.uint8], options: DuplicateOptions, tags: bool = True) -> ReadBatch:
+    batch = set_flags(batch, types)
+    if options.remove_all_duplicates or options.remove_sequencing_duplicates:
+        stays = types == KEPT if options.remove_all_duplicates else types != OPTICAL_DUPLICATE
+        batch, types = batch.take(stays), types[stays]
+    if not tags:
+        return batch
+    policy = options.duplicate_tagging_policy
+    tagged = types != KEPT if policy == "All" else (types == OPTICAL_DUPLICATE) & (policy == "OpticalOnly")
+    extra = _TAGS[types[tagged]].ravel(), tagged * _TAGS.shape[1]
+    return rewrite_tags(batch, [b"DT"], *extra, drop_from=tagged if options.keep_dt_tags else None)
 
 
-def fetch(job: Job, name: str) -> bytes:
-    data = job.get(name)
-    if data is None:
-        raise LigateError(f"{job.url(name)} was removed while the job still needed it")
-    return data
+def set_flags(batch: ReadBatch, types: NDArray[np.uint8]) -> ReadBatch:
+    return batch._replace(flag=batch.flag & np.uint16(0xFFFF ^ DUPLICATE) | (types != KEPT) * np.uint16(DUPLICATE))
+
+
+def store(job: Job, contents: Sequence[bytes]) -> list[Piece | None]:
+    """Where each is staged, or None if it is empty."""
+    if not any(contents):
+        return [None] * len(contents)
+    pieces = stage_together(job, f"duplicates/{secrets.token_hex(8)}", contents)
+    return [piece if piece.length else None for piece in pieces]
+
+
+def fetch(job: Job, pieces: Iterable[Piece]) -> Iterable[bytes]:
+    """The requests go out at once."""
+    pending = [staged_source(job, [piece]).read_ahead(0, piece.length) for piece in pieces]
+    return (future.result() for future in pending)
+
+
+def unpack_all(packed: Iterable[bytes]) -> Keys:
+    return Keys.concatenate(map(Keys.unpack, packed))

@@ -34,3 +34,12 @@ class DuplicateOptions(StageOptions):
     do_not_mark_unmapped_mates: bool = option(
         False, "--do-not-mark-unmapped-mates", help="Do not flag the unmapped mate of a duplicate."
     )
+    mark_primary_only: bool = option(
+        False,
+        "--mark-primary-only",
+        help="Flag no secondary, supplementary or unmapped record, as Picard does with sorted input.",
+    )
+    keep_dt_tags: bool = option(False, "--keep-dt-tags", help="Keep the input's DT tags, as Picard's CLEAR_DT=false.")
+    no_optical_duplicates: bool = option(
+        False, "--no-optical-duplicates", help="Take no tile, x and y from names, as Picard's READ_NAME_REGEX=null."
+    )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ligate.duplicates.keys import MATE, Keys
 from ligate.reads.names import mix
-from ligate_sink.formats.indexes.model import run_starts
+from ligate_sink.formats.arrays import run_starts
 
 Rows = NDArray[np.int64]
 
@@ -48,6 +48,6 @@ def _pair_off(keys: Keys, rows: Rows, groups: NDArray[np.uint64]) -> tuple[Rows,
     sizes = np.diff(firsts, append=len(rows))
     crowd = np.flatnonzero(np.repeat(sizes > 2, sizes))
     crowded = keys.take(rows[crowd])
-    rows[crowd] = rows[crowd][np.lexsort((crowded.score, crowded.end, crowded.flag, crowded.places(), groups[crowd]))]
+    rows[crowd] = rows[crowd][np.lexsort((crowded.score, crowded.end, crowded.flag, crowded.loci(), groups[crowd]))]
     seconds = np.flatnonzero((np.arange(len(rows)) - np.repeat(firsts, sizes)) & 1)
     return rows[seconds - 1], rows[seconds]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ligate.runtime import streams
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats.delimited import Row, parse_table, whole_number
+from ligate_sink.reading.sources import opened
 
 _DIRECTIVE = re.compile(r"(track|browser)(\s|$)", re.IGNORECASE)
 _TITLES = re.compile(r".*(start|begin|from).*\t.*(end|stop|to)", re.IGNORECASE)
@@ -21,7 +22,7 @@ class BedRecord(NamedTuple):
 
 
 def read_bed(file: streams.File, storage_options: StorageOptions, contigs: Container[str]) -> Iterator[BedRecord]:
-    source = streams.opened(file, storage_options)
+    source = opened(file, storage_options)
     return parse_bed(streams.lines(source), source.url, contigs)
 
 

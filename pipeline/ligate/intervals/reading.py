@@ -6,21 +6,21 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import numpy as np
-
 from ligate.intervals.bed import are_bed_titles, is_bed_record, read_bed
 from ligate.intervals.spans import Intervals, Span
-from ligate.reference import contig_names
 from ligate.runtime import tables
+from ligate_fs import paths
 from ligate_fs.errors import InputError
 from ligate_fs.stores.settings import StorageOptions
+from ligate_sink.formats import contig_names
 from ligate_sink.formats.delimited import Row, whole_number
+from ligate_sink.formats.regions import FAR, parse_region
+from ligate_sink.formats.spans import NO_CONTIG
+from ligate_sink.formats.vcf.lines import scan_text, without_header
+from ligate_sink.reading.sources import opened
+from ligate_sink.reading.text import all_text
 
-UNPLACED = "unmapped"
 _FILE_KIND = re.compile(r"\.(bed|interval_list|intervals|list|vcf)(\.b?gz)?$", re.IGNORECASE)
-_NUMBER = r"\d{1,3}(?:,\d{3})+|\d+"
-_RANGE = re.compile(rf"\s*({_NUMBER})\s*(?:(\+)|-\s*({_NUMBER}))?", re.ASCII)
-_END = re.compile(r"(?:^|;)END=(\d{1,18})", re.ASCII)
 _LIST_TITLES = ("region", "regions", "interval", "intervals", "locus", "contig", "chrom", "chromosome")
 _UNPLACED_SPAN = (-1, 0, 0)
 
@@ -44,13 +44,12 @@ def read_intervals(
     if not include and not exclude:
         return None
     parser = _Parser(names, lengths, storage_options)
-    sizes = np.array(lengths, np.int64)
-    chosen = [parser.argument(str(text)).padded(padding, sizes) for text in include]
+    genome = Intervals.of_genome(lengths)
+    chosen = [parser.argument(text).padded(padding) for text in map(str, include)]
     combine = {"UNION": operator.or_, "INTERSECTION": operator.and_}[set_rule]
-    everything = ((contig, 0, length) for contig, length in enumerate(lengths))
-    result: Intervals = functools.reduce(combine, chosen) if chosen else Intervals.of(everything)
-    for text in exclude:
-        result -= parser.argument(str(text)).padded(exclusion_padding, sizes)
+    result: Intervals = functools.reduce(combine, chosen) & (genome | Intervals.of([], True)) if chosen else genome
+    for text in map(str, exclude):
+        result -= parser.argument(text).padded(exclusion_padding)
     if not result.bases and not result.unplaced:
         asked = [*(f"-L {text}" for text in include), *(f"-XL {text}" for text in exclude)]
         raise InputError(f"No part of the genome is selected by {contig_names.some(asked)}")
@@ -64,33 +63,27 @@ class _Parser:
         self._storage_options = storage_options
 
     def argument(self, text: str) -> Intervals:
-        kind = None if text in self._index else _FILE_KIND.search(text)
+        kind = None if text in self._index else _FILE_KIND.search(paths.shown(text) if "://" in text else text)
         if kind is None:
             is_path = "/" in text or os.path.isfile(text)  # noqa: PTH113 (Path raises on an overlong name)
             if is_path and text.rpartition(":")[0] not in self._index and text not in self._index:
                 raise InputError(
                     f"{text}: an interval file must end in .bed, .interval_list, .intervals, .list or .vcf"
                 )
-            return _collect([self._region(text.strip(), lambda problem: InputError(f"Interval {text}: {problem}"))])
+            return _collect(
+                [self._region(text.strip(), lambda problem: InputError(f"Interval {text[:80]}: {problem}"))]
+            )
         read = {"bed": self._bed_spans, "vcf": self._vcf_spans}.get(kind[1].lower(), self._list_spans)
         return _collect(read(text))
 
     def _region(self, text: str, error: Error) -> Span:
-        """Contig names may hold colons (HLA-A*01:01), so the whole text is tried as a name first."""
-        name, colon, coordinates = text.rpartition(":")
-        match = _RANGE.fullmatch(coordinates)
-        if text == UNPLACED and text not in self._index:
-            return _UNPLACED_SPAN
-        if text in self._index or not colon:
-            if match and name in self._index:
-                raise error(f"this is both a contig and a part of {name}: give it in a BED file")
-            return self._span(text, 0, None, error)
-        if match is None:
-            raise error(f"expected {name}:START-END, {name}:START+ or {name}:POSITION, not {text[:80]!r}")
-        first, last = (int(number.replace(",", "")[:19]) for number in (match[1], match[3] or match[1]))
-        if last < first:
-            raise error("it ends before it starts")
-        return self._span(name.strip(), first - 1, None if match[2] else last, error)
+        try:
+            name, start, end = parse_region(text, self._index)
+        except InputError as problem:
+            raise error(problem) from None
+        return (
+            _UNPLACED_SPAN if name == NO_CONTIG else self._span(name, start, None if end == FAR > start else end, error)
+        )
 
     def _bed_spans(self, url: str) -> Iterator[Span]:
         for row, name, start, end in read_bed(url, self._storage_options, self._index):
@@ -129,12 +122,11 @@ class _Parser:
             )
 
     def _vcf_spans(self, url: str) -> Iterator[Span]:
-        for row in tables.read_table(url, self._storage_options, lambda _: False):
-            if len(row.cells) < 5:
-                raise row.error("expected a VCF record with tabs between its columns")
-            start = row.integer(1) - 1
-            end = _END.search(row.cells[7]) if len(row.cells) > 7 else None
-            yield self._span(row.cells[0], start, int(end[1]) if end else start + len(row.cells[3]), row.error)
+        source = opened(url, self._storage_options)
+        for buffer in all_text(source):
+            records = scan_text(without_header(buffer), source.url)[1]
+            for contig, start, end in zip(records.contig.tolist(), records.start.tolist(), records.end.tolist()):
+                yield self._span(records.names[contig], start, end, lambda fault: InputError(f"{source.url}: {fault}"))
 
     def _span(self, name: str, start: int, end: int | None, error: Error) -> Span:
         """With no `end` it runs to the contig's."""

@@ -1,94 +1,112 @@
-"""Sets of genome positions. A position is one integer, its contig above its offset, so that one search serves all."""
+"""Sets of genome positions, held as ranges of loci so that one search serves all contigs."""
 
 import functools
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from ligate.reads.batch import ReadBatch
+from ligate_sink.formats.arrays import Offsets
+from ligate_sink.formats.loci import MAX_START, PAST_ALL, UNPLACED, contig_of, loci_of, locus_of, start_of
 
 Span = tuple[int, int, int]
+"""A contig's number, a 0-based start and an exclusive end."""
 CONTIG_SHIFT = 32
-OFFSET_MASK = (1 << CONTIG_SHIFT) - 1
 
 
-def positions(contig: Any, offset: Any) -> NDArray[np.int64]:
-    joined: NDArray[np.int64] = (np.asarray(contig, np.int64) << CONTIG_SHIFT) + offset
-    return joined
-
-
-def merge(starts: NDArray[np.int64], ends: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Sort half-open ranges and join those that overlap or touch."""
-    order = np.argsort(starts, kind="stable")
-    order = order[starts[order] < ends[order]]
-    starts, reach = starts[order], np.maximum.accumulate(ends[order])
-    opens = np.ones(len(starts), np.bool_)
-    opens[1:] = starts[1:] > reach[:-1]
-    return starts[opens], reach[np.roll(opens, -1)]
+class Located(Protocol):
+    def loci(self) -> Offsets: ...
+    def end_loci(self) -> Offsets: ...
 
 
 class Intervals:
-    """Sorted, merged spans. `unplaced` says whether reads with no contig are selected too (-L unmapped)."""
+    """Ranges `loci[i]:end_loci[i]`, sorted and merged. The last is that of the unplaced reads, if they are selected."""
 
-    def __init__(self, starts: NDArray[np.int64], ends: NDArray[np.int64], unplaced: bool = False) -> None:
-        self.starts, self.ends = merge(starts, ends)
-        self.unplaced = unplaced
+    def __init__(self, loci: Offsets, end_loci: Offsets) -> None:
+        order = np.argsort(loci, kind="stable")
+        order = order[loci[order] < end_loci[order]]
+        loci, max_end = loci[order], np.maximum.accumulate(end_loci[order])
+        opens = np.ones(len(loci), np.bool_)
+        opens[1:] = loci[1:] > max_end[:-1]
+        self.loci, self.end_loci = loci[opens], max_end[np.roll(opens, -1)]
 
     @classmethod
     def of(cls, spans: Iterable[Span], unplaced: bool = False) -> "Intervals":
         contig, start, end = np.array(list(spans), np.int64).reshape(-1, 3).T
-        return cls(positions(contig, start), positions(contig, end), unplaced)
+        return cls(np.append(loci_of(contig, start), UNPLACED), np.append(loci_of(contig, end), UNPLACED + unplaced))
+
+    @classmethod
+    def of_genome(cls, lengths: Sequence[int], unplaced: bool = False) -> "Intervals":
+        return cls.of(((contig, 0, length) for contig, length in enumerate(lengths)), unplaced)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "spans"}
+        return {"loci": self.loci, "end_loci": self.end_loci}
 
-    @functools.cached_property
-    def spans(self) -> list[Span]:
-        columns = self.starts >> CONTIG_SHIFT, self.starts & OFFSET_MASK, self.ends & OFFSET_MASK
-        return list(zip(*(column.tolist() for column in columns)))
+    @property
+    def starts(self) -> Offsets:
+        return self.loci - 1
+
+    @property
+    def ends(self) -> Offsets:
+        return self.end_loci - 1
+
+    @property
+    def unplaced(self) -> bool:
+        """Whether reads with no contig are selected, as by `-L unmapped`."""
+        return bool(len(self.loci) and self.loci[-1] == UNPLACED)
 
     @property
     def bases(self) -> int:
-        return int((self.ends - self.starts).sum())
+        return int((self.end_loci - self.loci).sum()) - self.unplaced
+
+    @functools.cached_property
+    def spans(self) -> list[Span]:
+        return self.spans_between(0, UNPLACED)
+
+    def spans_between(self, low: int, high: int) -> list[Span]:
+        """The spans that overlap a range of loci, cut to it."""
+        rows = self._rows(low, min(high, UNPLACED))
+        loci, ends = np.maximum(self.loci[rows], low), np.minimum(self.end_loci[rows], high)
+        return list(zip(contig_of(loci).tolist(), start_of(loci).tolist(), start_of(ends).tolist()))
 
     def within(self, contig: int, start: int, end: int) -> list[Span]:
         """The spans that overlap this one, cut to it."""
-        return [(contig, max(start, left), min(end, right)) for left, right in self.touching(contig, start, end)]
+        return self.spans_between(locus_of(contig, max(start, 0)), locus_of(contig, end))
 
     def touching(self, contig: int, start: int, end: int) -> list[tuple[int, int]]:
         """The starts and ends of the spans that overlap this one, uncut."""
-        origin = int(contig) << CONTIG_SHIFT
-        first = np.searchsorted(self.ends, origin + max(0, int(start)), "right")
-        last = np.searchsorted(self.starts, origin + int(end), "left")
-        found = zip((self.starts[first:last] - origin).tolist(), (self.ends[first:last] - origin).tolist())
-        return list(found) if start < end else []
+        rows = self._rows(locus_of(contig, max(start, 0)), locus_of(contig, end))
+        return list(zip(start_of(self.loci[rows]).tolist(), start_of(self.end_loci[rows]).tolist()))
 
-    def overlaps(self, batch: "ReadBatch") -> NDArray[np.bool_]:
+    def touch(self, loci: Offsets, end_loci: Offsets) -> NDArray[np.bool_]:
+        """Which of these ranges overlap an interval."""
+        return np.searchsorted(self.end_loci, loci, "right") < np.searchsorted(self.loci, end_loci)
+
+    def overlaps(self, reads: Located) -> NDArray[np.bool_]:
         """Which reads are selected. An unmapped read that is placed beside its mate counts as one base there."""
-        starts = positions(batch.contig, batch.start)
-        ends = np.maximum(positions(batch.contig, batch.end), starts + 1)
-        touched = np.searchsorted(self.ends, starts, "right") < np.searchsorted(self.starts, ends, "left")
-        return np.where(batch.contig < 0, self.unplaced, touched)
+        return self.touch(reads.loci(), reads.end_loci())
 
-    def padded(self, padding: int, lengths: NDArray[np.int64]) -> "Intervals":
-        contig = self.starts >> CONTIG_SHIFT
-        starts = np.maximum(self.starts - padding, positions(contig, 0))
-        return Intervals(starts, np.minimum(self.ends + padding, positions(contig, lengths[contig])), self.unplaced)
+    def padded(self, padding: int) -> "Intervals":
+        """No interval leaves its contig's loci, but one may now run past the contig's last base."""
+        contig, padding = contig_of(self.loci), min(padding, MAX_START)
+        last = np.minimum(loci_of(contig, MAX_START), PAST_ALL)
+        return Intervals(
+            np.maximum(self.loci - padding, loci_of(contig, -1)),
+            self.end_loci + np.minimum(last - self.end_loci, padding),
+        )
 
     def __or__(self, other: "Intervals") -> "Intervals":
-        starts, ends = np.append(self.starts, other.starts), np.append(self.ends, other.ends)
-        return Intervals(starts, ends, self.unplaced or other.unplaced)
+        return Intervals(np.append(self.loci, other.loci), np.append(self.end_loci, other.end_loci))
 
     def __sub__(self, other: "Intervals") -> "Intervals":
-        edges = np.unique(np.concatenate([self.starts, self.ends, other.starts, other.ends]))
-        kept = self._holds(edges[:-1]) & ~other._holds(edges[:-1])
-        return Intervals(edges[:-1][kept], edges[1:][kept], self.unplaced and not other.unplaced)
+        edges = np.sort(np.concatenate([self.loci, self.end_loci, other.loci, other.end_loci]))
+        lows, highs = edges[:-1], edges[1:]
+        kept = self.touch(lows, highs) & ~other.touch(lows, highs)
+        return Intervals(lows[kept], highs[kept])
 
     def __and__(self, other: "Intervals") -> "Intervals":
         return self - (self - other)
 
-    def _holds(self, points: NDArray[np.int64]) -> NDArray[np.bool_]:
-        return np.searchsorted(self.starts, points, "right") > np.searchsorted(self.ends, points, "right")
+    def _rows(self, low: int, high: int) -> slice:
+        return slice(self.end_loci.searchsorted(low, "right"), self.loci.searchsorted(high) if low < high else 0)

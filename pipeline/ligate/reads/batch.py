@@ -6,19 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ligate_sink.formats.bam.layout import FLAG_AT, NAME_AT, NAME_LENGTH_AT, Bytes, load_u8, load_u32
+from ligate_sink.formats.arrays import Bytes
+from ligate_sink.formats.bam.layout import FLAG_AT, NAME_AT, NAME_LENGTH_AT, load_u8, load_u32
+from ligate_sink.formats.loci import loci_of
 from ligate_sink.jit.kernels import kernel
 
 NO_GROUP = -1
 UNKNOWN_GROUP = -2
-
-# A place is `contig << 32 | start + 1`, which orders reads as a sorted file does. Reads with no contig come last.
-UNPLACED = 0x7FFFFFFF << 32
-PAST_ALL = UNPLACED + 1
-
-
-def place_of(contig: int, start: int) -> int:
-    return contig << 32 | start + 1 if contig >= 0 else UNPLACED
 
 
 class ReadBatch(NamedTuple):
@@ -37,7 +31,7 @@ class ReadBatch(NamedTuple):
     start: NDArray[np.int32]
     end: NDArray[np.int32]
     mate_contig: NDArray[np.int32]
-    mate_start: NDArray[np.int32]
+    mate_start: NDArray[np.int32]  # -1 if the mate has no contig, since its position then means nothing.
     template_length: NDArray[np.int32]
     length: NDArray[np.int32]
     cigar_count: NDArray[np.int32]
@@ -99,22 +93,27 @@ class ReadBatch(NamedTuple):
         """The raw records end to end, with their flags written back."""
         return self.compact().data
 
-    def places(self) -> NDArray[np.int64]:
-        return np.where(self.contig < 0, UNPLACED, self.contig.astype(np.int64) << 32 | self.start + np.int64(1))
+    def loci(self) -> NDArray[np.int64]:
+        return loci_of(self.contig, self.start)
 
-    def end_places(self) -> NDArray[np.int64]:
-        """The place after each read. One that covers no reference counts as a base long."""
-        ends: NDArray[np.int64] = self.places() + np.maximum(self.end - self.start, 1)
+    def end_loci(self) -> NDArray[np.int64]:
+        """The locus after each read. One that covers no reference counts as a base long."""
+        ends: NDArray[np.int64] = self.loci() + np.maximum(self.end - self.start, 1)
         return ends
 
-    loci = places
-    end_loci = end_places
+    places = loci
 
     def name(self, read: int) -> str:
         """For messages and tests: far too slow to call for every read."""
         at = int(self.record_at[read])
         size = int(self.data[at + NAME_LENGTH_AT]) - 1
         return self.data[at + NAME_AT : at + NAME_AT + size].tobytes().decode(errors="replace")
+
+    def tags(self, read: int) -> bytes:
+        """One read's raw tags. As slow as `name`."""
+        at = int(self.record_at[read])
+        end = at + 4 + int.from_bytes(self.data[at : at + 4].tobytes(), "little")
+        return self.data[self.qual_at[read] + self.length[read] : end].tobytes()
 
 
 def gather_ranges(data: Bytes, starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> Bytes:

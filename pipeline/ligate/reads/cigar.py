@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ligate_sink.formats.bam.layout import Bytes, load_u8, load_u32
+from ligate_sink.formats.arrays import Bytes
+from ligate_sink.formats.bam.layout import load_u8, load_u32
 from ligate_sink.jit.kernels import leaf
 
 MATCH, INSERTION, DELETION, SKIP, SOFT_CLIP, HARD_CLIP, PADDING, EQUAL, MISMATCH = range(9)

@@ -7,6 +7,7 @@ from ligate.reads.batch import NO_GROUP, UNKNOWN_GROUP, ReadBatch
 from ligate.reads.cigar import MISMATCH, SOFT_CLIP, cigar_element, consumes_reference
 from ligate.reads.flags import UNMAPPED
 from ligate_fs.errors import InputError
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.formats.bam.layout import (
     CIGAR_COUNT_AT,
@@ -20,7 +21,6 @@ from ligate_sink.formats.bam.layout import (
     NAME_LENGTH_AT,
     START_AT,
     TEMPLATE_LENGTH_AT,
-    Bytes,
     load_i32,
     load_u8,
     load_u16,
@@ -122,7 +122,7 @@ def _decode(batch: ReadBatch, hashes: NDArray[np.uint64], groups: NDArray[np.int
         batch.start[read] = start
         batch.end[read] = end
         batch.mate_contig[read] = load_i32(data, at + MATE_CONTIG_AT)
-        batch.mate_start[read] = load_i32(data, at + MATE_START_AT)
+        batch.mate_start[read] = load_i32(data, at + MATE_START_AT) if batch.mate_contig[read] >= 0 else -1
         batch.template_length[read] = load_i32(data, at + TEMPLATE_LENGTH_AT)
         batch.length[read] = length
         batch.cigar_count[read] = cigar_count

@@ -2,173 +2,225 @@
 
 import dataclasses
 import functools
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 import ligate_fs
-from ligate.reads import cram_containers, seeking, staging
-from ligate.reads.converting import Converter
-from ligate.reads.cram import CramFile
+from ligate.intervals.spans import Intervals
 from ligate.reads.decoding import Decoder
-from ligate.reads.headers import merge_headers
-from ligate.reads.landmarks import UNKNOWN_REACH, Landmarks
-from ligate.reads.lanes import Lane
+from ligate.reads.files.bam import BamFile, Split
+from ligate.reads.files.cram import CramReads, SortedCram
+from ligate.reads.files.cram_file import CramFile
+from ligate.reads.files.headers import merge_headers
+from ligate.reads.files.sam import SamFile
+from ligate.reads.files.seek_points import UNKNOWN_END
+from ligate.reads.files.sorted_input import SortedInput
+from ligate.reads.files.sorting import sort_reads
+from ligate.reads.files.staging import StagedReads, are_sorted, as_sorted_input, stage_reads
 from ligate.reads.passes import visit_reads
-from ligate.reads.sam import SamFile
-from ligate.reads.shards import SMALLEST_SHARD, Targets, smallest_shard
+from ligate.reads.shards import LARGEST_SHARD, SMALLEST_SHARD, smallest_shard
 from ligate.reads.sorted_reads import SortedReads
-from ligate.reads.sorting import sort_reads
-from ligate.runtime.streams import opened
+from ligate.runtime.streams import File, staged_source
 from ligate.runtime.work import Work
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats import bgzf
-from ligate_sink.formats.bam.header import MAGIC, BamHeader
-from ligate_sink.formats.bgzf import Source
-from ligate_sink.reading import bam_stream as stream
-from ligate_sink.reading.prefetched import Prefetched
+from ligate_sink.formats.arrays import Buffer, as_array
+from ligate_sink.formats.bam import header as bam_header
+from ligate_sink.formats.bam.format import BamFormat
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.cram import containers
+from ligate_sink.reading.blocks import read_inflated, require_eof_marker
+from ligate_sink.reading.indexes import UnfitIndexError
+from ligate_sink.reading.inputs import InputFile
+from ligate_sink.reading.reference import Reference
+from ligate_sink.reading.sources import Prefetched, opened
 
-if TYPE_CHECKING:
-    from ligate.intervals import Intervals
-    from ligate.reference.fasta import Reference
+log = logging.getLogger(__name__)
+
+ReadsFile = BamFile | CramReads | SamFile
 
 _CLOSEST_PROBES = 3 << 20
 _FARTHEST_PROBES = 16 << 20
-
-
-@dataclasses.dataclass(frozen=True)
-class _BamFile:
-    source: Source
-    header: BamHeader
-    first_record: int
-    indexed: Future[Landmarks | None] | None  # The index is fetched while the caller gets on with other things.
+_FILES_AT_ONCE = 8
 
 
 @dataclasses.dataclass(frozen=True)
 class _Staged:
     name: str
-    parts: list[staging.StagedReads]
+    parts: list[StagedReads]
 
 
 @dataclasses.dataclass(frozen=True)
 class Inputs:
     """Files whose headers and ends have been checked, and the header that `open_reads` will give their reads."""
 
-    files: list[_BamFile | CramFile | SamFile | _Staged]
+    files: Sequence[ReadsFile | _Staged]
     header: BamHeader
+    # By a file's name. Indexes are fetched while the caller gets on with other things.
+    indexed: dict[str, Future[SortedInput | None]] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def of_staged(cls, name: str, header: BamHeader, parts: Sequence[staging.StagedReads | None]) -> "Inputs":
+    def of_staged(cls, name: str, header: BamHeader, parts: Sequence[StagedReads | None]) -> "Inputs":
         """Reads that tasks have put into the job with `stage_records`, in any order."""
-        return cls([_Staged(name, [part for part in parts if part])], header.with_sort_order("coordinate"))
+        return cls([_Staged(name, list(filter(None, parts)))], header.with_sort_order("coordinate"))
 
     @property
     def unaligned(self) -> bool:
         return not self.header.contigs
 
+    def files_with(self, reference: Reference | None) -> list[ReadsFile | _Staged]:
+        """CRAM files need the reference, which is opened after them."""
+        return [CramReads(file.file, reference) if isinstance(file, CramReads) else file for file in self.files]
 
-def open_inputs(urls: Url | Sequence[Url | ligate_fs.Source], storage_options: StorageOptions = None) -> Inputs:
-    """It takes a few requests, and refuses files that are missing, truncated or at odds with each other."""
+
+def stage_records(
+    job: ligate_fs.Job, header: BamHeader, records: Iterable[Buffer], total_size: int
+) -> StagedReads | None:
+    """Keep buffers of whole raw BAM records, such as an aligner makes, as one part of about `total_size` bytes."""
+    decoder = Decoder(header, "the aligned reads")
+    arrays = (np.require(as_array(buffer), requirements="W") for buffer in records)
+    return stage_reads(job, map(decoder.decode, arrays), total_size)
+
+
+def open_inputs(
+    urls: Url | Sequence[File], storage_options: StorageOptions = None, indexes: Sequence[File] = ()
+) -> Inputs:
+    """It takes a few requests, and refuses files that are missing, truncated or at odds with each other.
+
+    `indexes`, if given, has one for each file. Otherwise each file's is looked for beside it.
+    """
     given = [urls] if isinstance(urls, str | os.PathLike) else urls
     if not given:
         raise InputError("no reads were given")
-    with ThreadPoolExecutor(8) as threads:
+    if indexes and len(indexes) != len(given):
+        raise InputError(f"give --read-index once for each -I, in the same order: not {len(indexes)} for {len(given)}")
+    threads = ThreadPoolExecutor(_FILES_AT_ONCE)
+    try:
         files = list(threads.map(functools.partial(_open_file, storage_options), given))
-    names, seen = [file.source.url for file in files], set()
-    for url in names:
-        identity = url.partition("://")[2] or os.path.realpath(url)
-        if identity in seen:
-            raise InputError(f"{url} is given twice as an input")
-        seen.add(identity)
-    return Inputs(files, merge_headers([file.header for file in files], names))
+        names, seen = [file.name for file in files], set()
+        for name in names:
+            if (identity := name.partition("://")[2] or os.path.realpath(name)) in seen:
+                raise InputError(f"{name} is given twice as an input")
+            seen.add(identity)
+        indexed = {
+            file.name: threads.submit(_by_index, file, index, storage_options)
+            for file, index in zip(files, indexes or [None] * len(files))
+        }
+    finally:
+        threads.shutdown(wait=False)
+    return Inputs(files, merge_headers([file.header for file in files], names), indexed)
 
 
 def open_reads(
     urls: Url | Sequence[Url] | Inputs,
     work: Work,
-    reference: "Reference | None" = None,
-    intervals: "Intervals | None" = None,
+    reference: Reference | None = None,
+    intervals: Intervals | None = None,
     shard_size: int | None = None,
     *,
     require_groups: bool = False,
     drop_malformed: bool = False,
     padding: int = 0,
+    whole: bool = False,
     random_access: bool = False,
 ) -> SortedReads:
-    """A sorted BAM is read where it lies. Anything else is first converted or sorted into the job's staging.
+    """A sorted BAM, or an indexed CRAM, is read where it lies. Anything else is first put into the job, sorted.
 
-    `reference` serves only to decode CRAM and "=", and `shard_size` is in bytes of BAM. Only reads within `padding`
-    of the `intervals` are loaded. Set `random_access` if views will be asked for overlaps before any pass.
+    `reference` serves only to decode CRAM and "=", and `shard_size` is in bytes of BAM. Set `random_access` if views
+    will be asked for overlaps before any pass. `SortedReads` explains the other options.
     """
     if shard_size is not None and shard_size < 1:
         raise InputError(f"the shard size must be at least 1 byte, not {shard_size}")
     inputs = urls if isinstance(urls, Inputs) else open_inputs(urls, work.job.storage_options)
-    targets = None if intervals is None else Targets.of(intervals.spans, intervals.unplaced)
-    loaded = None if targets is None else targets.padded(padding)
-    converters = {
-        number: Converter(file, Decoder(inputs.header, file.source.url), reference, work)
-        for number, file in enumerate(inputs.files)
-        if isinstance(file, CramFile | SamFile)
-    }
-    lanes = tuple(
-        converters[number](loaded) if number in converters else _open_lane(file, inputs.header, shard_size, work)  # type: ignore[arg-type]
-        for number, file in enumerate(inputs.files)
-    )
-    # An index is too coarse for tiny shards, and probes do not tell how far reads reach.
-    needs_survey = shard_size is not None and shard_size < SMALLEST_SHARD
-    if random_access or intervals is not None:
-        needs_survey |= any(lane.landmarks.reach[-1] == UNKNOWN_REACH for lane in lanes)
-    reads = SortedReads(inputs.header, lanes, work.workers, shard_size)
-    if needs_survey:
+    files = tuple(_sorted(file, inputs, shard_size, work) for file in inputs.files_with(reference))
+    # An index is too coarse for tiny shards, and probes do not tell where reads end.
+    needs_indexing = shard_size is not None and shard_size < SMALLEST_SHARD
+    if random_access or (intervals is not None and not whole):
+        needs_indexing |= any(file.seek_points.max_end[-1] == UNKNOWN_END for file in files)
+    reads = SortedReads(inputs.header, files, work.workers, shard_size)
+    if needs_indexing:
         reads = visit_reads(reads, work, "index the reads").reads
     return dataclasses.replace(
         reads,
-        intervals=targets,
+        intervals=intervals,
         padding=padding,
+        whole=whole,
         require_groups=require_groups,
         drop_malformed=drop_malformed,
         order_checked=False,
         reference=reference,
-        partial={number: converter for number, converter in converters.items() if not converter.done},
     )
 
 
-def _open_file(storage_options: StorageOptions, file: Url | ligate_fs.Source) -> _BamFile | CramFile | SamFile:
+def split_size(file: ReadsFile, workers: int) -> int:
+    """In bytes of BAM, for reading a file in its own order."""
+    size = file.source.size if isinstance(file, BamFile) else file.inflated_size // 4
+    return min(max(size // workers + 1, _CLOSEST_PROBES), LARGEST_SHARD)
+
+
+def _open_file(storage_options: StorageOptions, file: File) -> ReadsFile:
     """The format is told by content, never by name."""
     source = opened(file, storage_options)
     ends = Prefetched(source, [(0, bgzf.MAX_BLOCK), (max(source.size - 64, 0), source.size)])
     head = ends.read(0, 512)
-    if head.startswith(cram_containers.MAGIC):
-        return CramFile.open(source, storage_options)
+    if head.startswith(containers.MAGIC):
+        return CramReads(CramFile.open(source))
     if bgzf.is_bgzf(head):
-        bgzf.require_end_block(ends)
-        if next((bytes(data[:4]) for data in stream.inflated_from(ends, 0) if len(data)), b"") == MAGIC:
-            return _open_bam(source, *stream.read_header(ends), storage_options)
+        require_eof_marker(ends)
+        if (
+            next((data[:4].tobytes() for data in read_inflated(ends, expected_end=0) if len(data)), b"")
+            == bam_header.MAGIC
+        ):
+            bam = InputFile.open(ends)
+            assert isinstance(bam.format, BamFormat)
+            return BamFile(source.url, source, bam.format.header, bam.body)
     return SamFile.open(source)
 
 
-def _open_bam(source: Source, header: BamHeader, first_record: int, storage_options: StorageOptions) -> _BamFile:
-    # Only a sorted file can be indexed, so an index outweighs a header that does not state the order.
-    if header.sort_order in ("queryname", "unsorted"):
-        return _BamFile(source, header, first_record, None)
-    thread = ThreadPoolExecutor(1)
-    indexed = thread.submit(seeking.landmarks_of_index, source, header, first_record, storage_options)
-    thread.shutdown(wait=False)
-    return _BamFile(source, header, first_record, indexed)
+def _by_index(file: ReadsFile, named: File | None, storage_options: StorageOptions) -> SortedInput | None:
+    """Only a sorted BAM can be indexed, so its index outweighs a header that does not state the order."""
+    order = file.header.sort_order
+    if (
+        isinstance(file, SamFile)
+        or order in ("queryname", "unsorted")
+        or (order != "coordinate" and isinstance(file, CramReads))
+    ):
+        return None
+    if named is not None:
+        return file.by_index(opened(named, storage_options), storage_options)
+    try:
+        return file.by_index(None, storage_options)
+    except UnfitIndexError as error:
+        log.warning("%s. It is not used", error)
+    except PermissionError:  # Without the right to list, S3 says 403 for a missing key.
+        pass
+    return None
 
 
-def _open_lane(file: _BamFile | _Staged, header: BamHeader, shard_size: int | None, work: Work) -> Lane:
+def _sorted(file: ReadsFile | _Staged, inputs: Inputs, shard_size: int | None, work: Work) -> SortedInput:
     if isinstance(file, _Staged):
-        joined = staging.joined(work.job, file.parts)
-        lane = staging.sorted_lane(work.job, file.name, file.parts)
-        return lane or sort_reads(file.name, joined, Decoder(header, file.name), 0, work)
-    source, decoder = file.source, Decoder(header, file.source.url)
-    if file.indexed and (landmarks := file.indexed.result()) is not None:
-        return Lane(source.url, source, landmarks, claimed=True)
+        if are_sorted(file.parts):
+            return as_sorted_input(work.job, file.name, file.parts)
+        source = staged_source(work.job, [part.piece for part in file.parts])
+        return sort_reads(BamFile(file.name, source, inputs.header, 0), work)
+    if indexed := inputs.indexed[file.name].result():
+        is_cram = isinstance(indexed, SortedCram) and isinstance(file, CramReads)
+        return dataclasses.replace(indexed, reads=file) if is_cram else indexed  # `file` now has the reference.
+    if not isinstance(file, BamFile):
+        splits = file.splits(split_size(file, work.workers), work)
+        parts = work.map("convert to BAM", functools.partial(_convert, file, work.job), splits)
+        return _sorted(_Staged(file.name, list(filter(None, parts))), inputs, shard_size, work)
     if file.header.sort_order != "coordinate":
-        return sort_reads(source.url, source, decoder, file.first_record, work)
-    spacing = min(max(shard_size or smallest_shard(source.size, work.workers), _CLOSEST_PROBES), _FARTHEST_PROBES)
-    return Lane(source.url, source, seeking.landmarks_by_probing(source, decoder, file.first_record, spacing, work))
+        return sort_reads(file, work)
+    spacing = shard_size or smallest_shard(file.source.size, work.workers)
+    return file.by_probing(min(max(spacing, _CLOSEST_PROBES), _FARTHEST_PROBES), work)
+
+
+def _convert(file: CramReads | SamFile, job: ligate_fs.Job, split: Split) -> StagedReads | None:
+    return stage_reads(job, file.read(split, Decoder(file.header, file.name)), file.inflated_size)

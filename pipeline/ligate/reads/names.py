@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate.reads.batch import ReadBatch
-from ligate_sink.formats.bam.layout import NAME_AT, NAME_LENGTH_AT, Bytes, load_u8, load_u32
+from ligate_sink.formats.arrays import Bytes
+from ligate_sink.formats.bam.layout import NAME_AT, NAME_LENGTH_AT, load_u8, load_u32
 from ligate_sink.jit.kernels import kernel
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)

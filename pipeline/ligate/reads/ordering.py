@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from ligate.reads.batch import ReadBatch
 from ligate.reads.flags import DUPLICATE, REVERSE
-from ligate_sink.formats.bam.layout import LENGTH_AT, NAME_AT, Bytes, load_u8, load_u32
+from ligate_sink.formats.arrays import Bytes
+from ligate_sink.formats.bam.layout import LENGTH_AT, MATE_START_AT, NAME_AT, load_i32, load_u8, load_u32
 from ligate_sink.jit.kernels import kernel, leaf
 
 
@@ -56,7 +57,7 @@ def _sort_runs(batch: ReadBatch, keys: NDArray[np.int64], order: NDArray[np.int6
                     if sign == 0:
                         sign = batch.mate_contig[other] - batch.mate_contig[read]
                     if sign == 0:
-                        sign = batch.mate_start[other] - batch.mate_start[read]
+                        sign = load_i32(data, other_at + MATE_START_AT) - load_i32(data, at + MATE_START_AT)
                     if sign == 0:
                         sign = batch.template_length[other] - batch.template_length[read]
                     if sign == 0:

@@ -1,4 +1,4 @@
-"""One pass over all the reads, which also checks their order and learns where they lie."""
+"""One pass over all the reads, which also checks their order and notes where they lie."""
 
 import dataclasses
 import functools
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from ligate.reads.batch import ReadBatch
-from ligate.reads.landmarks import Survey
+from ligate.reads.files.seek_points import IndexedStretch
 from ligate.reads.shards import Shard
 from ligate.reads.sorted_reads import SortedReads
 from ligate.runtime.work import Work
@@ -26,11 +26,13 @@ def visit_reads(
     reads: SortedReads, work: Work, stage: str, visit: Callable[[ReadBatch], T] | None = None
 ) -> PassResult[T]:
     """Show each read to `visit` once, on the workers, and add up what it returns."""
-    visited, count, dropped, surveys = None, 0, 0, []
-    for part, kept, malformed, survey in work.map(stage, functools.partial(_visit_shard, reads, visit), reads.shards()):
+    visited, count, dropped, stretches = None, 0, 0, []
+    for part, kept, malformed, stretch in work.map(
+        stage, functools.partial(_visit_shard, reads, visit), reads.shards()
+    ):
         visited, count, dropped = total((visited, part)), count + kept, dropped + malformed
-        surveys.append(survey)
-    return PassResult(reads.after_pass(surveys), visited, count, dropped)
+        stretches.append(stretch)
+    return PassResult(reads.after_pass(stretches), visited, count, dropped)
 
 
 def total(values: Iterable[T | None]) -> T | None:
@@ -44,8 +46,8 @@ def total(values: Iterable[T | None]) -> T | None:
 
 def _visit_shard(
     reads: SortedReads, visit: Callable[[ReadBatch], T] | None, shard: Shard
-) -> tuple[T | None, int, int, list[Survey]]:
-    surveyors = reads.surveyors()
+) -> tuple[T | None, int, int, list[IndexedStretch]]:
+    indexers = reads.indexers()
     with reads.open(shard) as view:
-        visited = total(visit(batch) if visit else None for batch in view.owned_as_stored(surveyors))
-    return visited, view.count, view.dropped, [surveyor.finish() for surveyor in surveyors]
+        visited = total(visit(batch) if visit else None for batch in view.owned_as_stored(indexers))
+    return visited, view.count, view.dropped, [indexer.finish() for indexer in indexers]

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate.reads.batch import ReadBatch, gather_ranges
-from ligate_sink.formats.bam.layout import Bytes, load_u16, load_u32, tag_end
+from ligate_sink.formats.arrays import Bytes
+from ligate_sink.formats.bam.layout import load_u16, load_u32, tag_end
 from ligate_sink.jit.kernels import kernel
 
 
@@ -15,16 +16,18 @@ def rewrite_tags(
     drop: Sequence[bytes] = (),
     extra: Bytes | None = None,
     extra_sizes: NDArray[np.int64] | None = None,
+    drop_from: NDArray[np.bool_] | None = None,
 ) -> ReadBatch:
     """Remove the tags named in `drop`, then append to read i the next `extra_sizes[i]` bytes of `extra` (whole tags).
 
-    If that changes nothing, the same batch comes back.
+    `drop_from` limits the removal to some reads. If nothing changes, the same batch comes back.
     """
     names = np.frombuffer(b"".join(drop), "<u2").astype(np.int64)
     dropped = np.empty((0, 3), np.int64)
     if len(names) and (count := _find_tags(batch, names, dropped)):
         dropped = np.empty((count, 3), np.int64)
         _find_tags(batch, names, dropped)
+        dropped = dropped if drop_from is None else dropped[drop_from[dropped[:, 0]]]
     if extra is None or extra_sizes is None:
         extra, extra_sizes = np.empty(0, np.uint8), np.zeros(batch.count, np.int64)
     if not len(dropped) and not len(extra):

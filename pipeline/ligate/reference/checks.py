@@ -7,9 +7,9 @@ import numpy as np
 
 from ligate.reads.cigar import BASE_LETTERS
 from ligate.reads.flags import SECONDARY, UNMAPPED
-from ligate.reference import contig_names
-from ligate.reference.fasta import Reference
 from ligate_fs.errors import InputError
+from ligate_sink.formats import contig_names
+from ligate_sink.reading.reference import Reference
 
 if TYPE_CHECKING:
     from ligate.reads.batch import ReadBatch
@@ -20,6 +20,7 @@ _ABSURD_SHARE = 0.5
 _SAMPLED_READS = 24
 _SAMPLED_CONTIGS = 4
 _FEWEST_READS = 5
+_ENOUGH_ALIKE = 3  # From both ends of the sample and its middle.
 _FEWEST_SITES = 10
 _N = ord("N")
 
@@ -58,7 +59,15 @@ def check_reads(reference: Reference, header: "BamHeader", batch: "ReadBatch") -
 
 def _compare(reference: Reference, name: str, batch: "ReadBatch", reads: list[int]) -> None:
     unlike, compared = [], 0
-    for read in reads:
+    for read in [
+        reads[0],
+        reads[-1],
+        reads[len(reads) // 2],
+        *reads[1 : len(reads) // 2],
+        *reads[len(reads) // 2 + 1 : -1],
+    ]:
+        if compared == _ENOUGH_ALIKE and not unlike:
+            return
         start, length, at = int(batch.start[read]), int(batch.length[read]), batch.seq_at[read]
         packed = batch.data[at : at + (length + 1) // 2]
         letters = BASE_LETTERS[np.stack([packed >> 4, packed & 15], axis=1).ravel()[:length]]

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ligate_fs
-from ligate.reference import contig_names, layout
-from ligate.reference.layout import Contig
-from ligate.reference.text import Text, bgzf_text
-from ligate.runtime.streams import InMemory, opened
+from ligate.reference import layout
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
 from ligate_fs.stores.settings import StorageOptions
-from ligate_sink.formats.bgzf import Source
+from ligate_sink.formats import contig_names
+from ligate_sink.formats.fasta import Contig
+from ligate_sink.reading.fasta_text import Text, bgzf_text
+from ligate_sink.reading.sources import InMemory, Source, opened
 from ligate_sink.reading.text import all_text, compression
 
 if TYPE_CHECKING:

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
+from ligate_sink.reading.blocks import read_blocks, require_eof_marker
+from ligate_sink.reading.sources import Source
 
 _PAGE = 256 << 10
 _PAGES_KEPT = 64
@@ -23,7 +25,7 @@ _pages: OrderedDict[tuple[str, int], Callable[[], bytes]] = OrderedDict()
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Text:
-    source: bgzf.Source
+    source: Source
     size: int
     blocks: NDArray[np.int64] | None = None
     """For BGZF, two rows: where each block starts in the file and in the text, then where both end."""
@@ -79,16 +81,16 @@ class Text:
         return lambda: self.source.read(start, end) if pending.exception() else pending.result()
 
 
-def bgzf_text(source: bgzf.Source, gzi: bytes | None) -> Text:
+def bgzf_text(source: Source, gzi: bytes | None) -> Text:
     """Take the blocks from the .gzi if it fits the file, and else from the file itself."""
-    bgzf.require_end_block(source)
+    require_eof_marker(source)
     blocks = _blocks_from_gzi(source, gzi) if gzi else None
     if blocks is None:
         blocks = _scan_blocks(source, 0, 0)
     return Text(source, int(blocks[1, -1]), blocks)
 
 
-def _blocks_from_gzi(source: bgzf.Source, gzi: bytes) -> NDArray[np.int64] | None:
+def _blocks_from_gzi(source: Source, gzi: bytes) -> NDArray[np.int64] | None:
     if len(gzi) != 8 + 16 * int.from_bytes(gzi[:8], "little"):
         return None
     listed = np.frombuffer(bytes(16) + gzi[8:], "<i8").reshape(-1, 2).T
@@ -102,8 +104,8 @@ def _blocks_from_gzi(source: bgzf.Source, gzi: bytes) -> NDArray[np.int64] | Non
     return np.concatenate([listed[:, :-1], rest], axis=1)
 
 
-def _scan_blocks(source: bgzf.Source, stored: int, inflated: int) -> NDArray[np.int64]:
+def _scan_blocks(source: Source, stored: int, inflated: int) -> NDArray[np.int64]:
     found = [np.array([[stored], [inflated]], np.int64)]
-    for _, blocks in bgzf.read_blocks(source, stored):
+    for _, blocks in read_blocks(source, stored):
         found.append(np.stack([blocks.starts[1:], blocks.offsets[1:] + found[-1][1, -1]]))
     return np.concatenate(found, axis=1)

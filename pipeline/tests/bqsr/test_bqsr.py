@@ -17,8 +17,8 @@ from ligate.bqsr.known_sites import open_known_sites
 from ligate.bqsr.model import empirical_quality, static_map
 from ligate.bqsr.options import BqsrOptions
 from ligate.bqsr.table import RecalibrationTable
-from ligate.reference.fasta import open_reference
 from ligate_fs.errors import InputError
+from ligate_sink.reading.reference import open_reference
 
 GOOD = "good 0 c 1 60 8M * 0 0 ACGTACGA IIIIIIII RG:Z:a"
 

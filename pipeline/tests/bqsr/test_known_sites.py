@@ -10,10 +10,10 @@ from harness.reads import local_work
 from harness.recalibration import VCF_HEADER, random_bases, write_fasta
 from ligate.bqsr import known_sites, site_blocks
 from ligate.bqsr.known_sites import open_known_sites
-from ligate.reference.fasta import open_reference
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
 from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.reading.reference import open_reference
 
 HEADER = BamHeader.from_text("@SQ\tSN:chr1\tLN:9000000\n@SQ\tSN:chr2\tLN:9000000\n@SQ\tSN:chrM\tLN:1000\n")
 
@@ -90,7 +90,7 @@ def test_several_files_an_empty_one_and_a_long_site(tmp_path):
     ("content", "message"),
     [
         (vcf([("1", 0, 1)]), r"(?s)known sites: 1\n.*reads: chr1, chr2, chrM.*differently"),
-        (vcf([("chr1", 0, 1), ("MT", 0, 1)]), r"\(MT and chrM\)"),
+        (vcf([("1", 0, 1), ("chrM", 0, 1)]), r"\(1 and chr1\)"),
         (b"##contig=<ID=chrM,length=1002>\n" + vcf([]), "1,002 bases there and 1,000 in the reads"),
         (b"chr1\t1\t2\n", "is not a VCF"),
         (b"", "is not a VCF"),

@@ -6,7 +6,7 @@ import pysam
 import pytest
 
 from harness.reads import all_reads, bam_from_sam, local_work, split_records, tangled_sam
-from ligate.duplicates import flanks, scanning, settling
+from ligate.duplicates import beyond_intervals, deferred, scanning
 from ligate.duplicates.marking import find_duplicates
 from ligate.duplicates.optical import parse_locations
 from ligate.duplicates.options import DuplicateOptions
@@ -23,7 +23,7 @@ def location(name):
     return tuple((int(field) + 2**15) % 2**16 - 2**15 for field in fields[-3:]) if len(fields) in (5, 7) else (-1,) * 3
 
 
-def slow_verdicts(path):
+def slow_types(path):
     """The rules, a read at a time: {(name, flag without the duplicate bit): "LB" or "SQ"}."""
     with pysam.AlignmentFile(path) as file:
         library = {group["ID"]: group.get("LB") for group in file.header["RG"]}
@@ -53,10 +53,10 @@ def slow_verdicts(path):
             fragments[end(read)].append([read])
     for mates in (mates for mates in by_name.values() if len(mates) == 2):
         pairs[tuple(sorted(map(end, mates), key=lambda key: key[1:]))].append(mates)
-    for key, rivals in fragments.items():
-        lost |= {mates[0].query_name: "LB" for mates in sorted(rivals, key=rank)[key not in blocked :]}
-    for rivals in pairs.values():
-        best, *rest = sorted(rivals, key=rank)
+    for key, members in fragments.items():
+        lost |= {mates[0].query_name: "LB" for mates in sorted(members, key=rank)[key not in blocked :]}
+    for members in pairs.values():
+        best, *rest = sorted(members, key=rank)
         lost |= {mates[0].query_name: "LB" for mates in rest}
         left = [best, *sorted(rest, key=lambda mates: (location(mates[0].query_name), rank(mates)))]
         while left:
@@ -92,15 +92,15 @@ def duplicates(batch):
 @pytest.fixture(scope="module")
 def tangle(tmp_path_factory):
     path = bam_from_sam(tangled_sam(1), tmp_path_factory.mktemp("tangle") / "reads.bam")
-    return path, slow_verdicts(path)
+    return path, slow_types(path)
 
 
 @pytest.mark.parametrize("seed, stretch", [(2, 20), (3, 300), (4, 9000)])
 @pytest.mark.parametrize("rows", [10**6, 150])
-def test_verdicts_equal_the_slow_rules_for_any_shards(seed, stretch, rows, tmp_path, monkeypatch):
-    monkeypatch.setattr(settling, "ROWS_A_PARTITION", rows)
+def test_duplicates_equal_the_slow_rules_for_any_shards(seed, stretch, rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(deferred, "ROWS_A_PARTITION", rows)
     path = bam_from_sam(tangled_sam(seed, stretch=stretch), tmp_path / "reads.bam")
-    expected = slow_verdicts(path)
+    expected = slow_types(path)
     assert set(expected.values()) == {"LB", "SQ"}
     results = [mark(path, size, flags_seen, duplicate_tagging_policy="All") for size in (None, 30_000, 2500)]
     for found, batch, _ in results:
@@ -109,11 +109,11 @@ def test_verdicts_equal_the_slow_rules_for_any_shards(seed, stretch, rows, tmp_p
         assert found.visited == flags_seen(batch)
         assert found.metrics == results[0][0].metrics
         assert split_records(batch) == split_records(results[0][1])
-    assert ("judge mates" in results[-1][2]) == (rows == 150)
+    assert ("select duplicates" in results[-1][2]) == (rows == 150)
 
 
 def test_workers_and_input_order_change_nothing(tangle, tmp_path, monkeypatch):
-    monkeypatch.setattr(settling, "ROWS_A_PARTITION", 400)
+    monkeypatch.setattr(deferred, "ROWS_A_PARTITION", 400)
     expected, batch, _ = mark(tangle[0])
     found, shuffled, _ = mark(bam_from_sam(tangled_sam(1, order="queryname"), tmp_path / "n.bam", False), 9000, None, 2)
     assert split_records(shuffled.take(shuffled.contig >= 0)) == split_records(batch.take(batch.contig >= 0))
@@ -126,10 +126,10 @@ def test_a_shard_too_deep_to_hold_is_read_again(tangle, monkeypatch):
     assert found.visited == flags_seen(batch)
 
 
-def test_an_end_deep_in_another_shard_has_that_shard_judged_again(tmp_path):
+def test_an_end_deep_in_another_shard_has_that_shard_scanned_again(tmp_path):
     filler = "".join(f"f{at} 0 a {at} 60 4M * 0 0 ACGT IIII\n" for at in range(10, 100_000, 10))
-    rivals = "near 0 a 20005 60 4M * 0 0 ACGT 5555\nclipped 0 a 90005 60 70000H4M * 0 0 ACGT IIII"
-    found, batch, stages = mark(bam_from_sam(HEADER + filler + rivals, tmp_path / "r.bam"), 30_000, flags_seen)
+    members = "near 0 a 20005 60 4M * 0 0 ACGT 5555\nclipped 0 a 90005 60 70000H4M * 0 0 ACGT IIII"
+    found, batch, stages = mark(bam_from_sam(HEADER + filler + members, tmp_path / "r.bam"), 30_000, flags_seen)
     assert duplicates(batch) == {("near", 0)}
     assert found.visited == flags_seen(batch)
     assert found.metrics.duplicates == 1
@@ -226,7 +226,7 @@ def marked_on(path, spans, shard_size=None):
 
 @pytest.mark.parametrize("share, shard_size", [(0, None), (2, None), (2, 3000)], ids=["spread", "few", "small shards"])
 def test_intervals_do_not_hide_duplicates_whose_mates_are_far_away(share, shard_size, tmp_path, monkeypatch):
-    monkeypatch.setattr(flanks, "WHOLE_FILE_SHARE", share)
+    monkeypatch.setattr(beyond_intervals, "WHOLE_FILE_SHARE", share)
     path = bam_from_sam(tangled_sam(11, molecules=1500), tmp_path / "reads.bam", index=True)
     ours, whole = marked_on(path, [(0, 10_000, 14_000), (0, 30_000, 30_200), (3, 5000, 6000)], shard_size)
     compared = 0x900 * bool(share)  # The tangle's extra alignments lie anywhere, and have no SA tag.
@@ -245,13 +245,14 @@ def test_a_supplementary_read_on_the_intervals_follows_its_distant_primary(tmp_p
     assert flags_seen(ours) == flags_seen(whole) == {("best", 2048): 1, ("worse", 3072): 1}
 
 
-def test_malformed_reads_are_dropped_before_they_compete(tmp_path):
+def test_malformed_reads_do_not_compete_but_are_written(tmp_path):
     reads = "x 0 a 5 9 1M5N1M * 0 0 AA II RG:Z:g\ny 0 a 5 9 2M * 0 0 AA 55 RG:Z:g\nz 0 a 7 9 2M * 0 0 * * RG:Z:g\n"
     with local_work(tmp_path / "out") as work:
         source = open_reads(bam_from_sam(HEADER + reads, tmp_path / "reads.bam"), work, drop_malformed=True)
         found = find_duplicates(source, DuplicateOptions(), work, flags_seen)
         assert (found.count, found.dropped) == (1, 2)
-        assert found.visited == flags_seen(all_reads(found.reads, found.marks)) == {("y", 0): 1}
+        assert found.visited == {("y", 0): 1}
+        assert set(flags_seen(all_reads(found.reads, found.marks))) == {("x", 0), ("y", 0), ("z", 0)}
 
 
 @pytest.mark.parametrize("tag, words", [("", "read x has no read group"), ("RG:Z:h", "read x is in read group h")])

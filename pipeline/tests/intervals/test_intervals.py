@@ -74,7 +74,7 @@ def test_padding_exclusion_and_intersection():
         ("chr2:1-301", None, "past the end of chr2, which has 300"),
         ("chr2:0-5", None, "count from 1"),
         ("chr2:9-5", None, "ends before it starts"),
-        ("chr2:1e3", None, "expected chr2:START-END"),
+        ("chr2:1e3", None, "expected a contig, chr2:START-END"),
         ("a.txt", "chr1", "must end in .bed"),
         ("a.bed", "", "No part of the genome"),
         ("a.bed", "chr1\t1\t2\nchr1\t1.5\t9", r"a.bed, line 2: expected a whole number in column 2.*'1.5'"),

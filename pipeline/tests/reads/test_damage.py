@@ -25,7 +25,7 @@ def process(path, rng):
         reads = open_reads(path, work, shard_size=rng.choice([None, 800]), drop_malformed=rng.random() < 0.5)
         found = find_duplicates(reads, DuplicateOptions(duplicate_tagging_policy="All"), work, lambda b: b.count)
         batch = all_reads(found.reads, found.marks)
-        assert batch.count == found.count == (found.visited or 0)
+        assert batch.count - found.dropped == found.count == (found.visited or 0)
         return split_records(batch)
 
 

@@ -3,6 +3,7 @@ import pickle
 import random
 import shutil
 import socket
+import threading
 import types
 
 import numpy as np
@@ -21,16 +22,16 @@ from harness.reads import (
     tangled_sam,
 )
 from ligate.intervals import Intervals
-from ligate.reads import cram, htslib, inputs, sam, sorting, views
+from ligate.reads import inputs, sorted_reads
 from ligate.reads.batch import ReadBatch
 from ligate.reads.decoding import Decoder
+from ligate.reads.files import cram, htslib, sam, sorting
 from ligate.reads.inputs import open_inputs, open_reads
-from ligate.reads.shards import Targets
 from ligate.reads.tags import rewrite_tags
-from ligate.reference.fasta import open_reference
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
-from ligate_sink.reading import bam_stream as stream
+from ligate_sink.reading import blocks
+from ligate_sink.reading.reference import open_reference
 
 SAM = tangled_sam(5, molecules=2500, stretch=3000)
 HEAD = [line for line in SAM.splitlines(keepends=True) if line[0] == "@"]
@@ -61,8 +62,8 @@ def uncompressed(path, index=False):
 
 @pytest.fixture(autouse=True)
 def small_buffers(monkeypatch):
-    monkeypatch.setattr(stream, "_FIRST_REQUEST", 5000)
-    monkeypatch.setattr(stream, "_LARGEST_REQUEST", 70_000)
+    monkeypatch.setattr(blocks, "_FIRST_REQUEST", 5000)
+    monkeypatch.setattr(blocks, "_LARGEST_REQUEST", 70_000)
     monkeypatch.setattr(inputs, "_CLOSEST_PROBES", 200_000)
     monkeypatch.setattr(inputs, "SMALLEST_SHARD", 100_000)
 
@@ -83,8 +84,8 @@ def folder(tmp_path_factory):
 def expected(folder):
     """In GATK's order, by Python's sort."""
     batch = load_bam(folder / "bai.bam")[1]
-    places, flag = batch.places().tolist(), batch.flag.tolist()
-    order = sorted(range(batch.count), key=lambda i: (places[i], flag[i] & 16, batch.name(i), flag[i] | 1024))
+    loci, flag = batch.loci().tolist(), batch.flag.tolist()
+    order = sorted(range(batch.count), key=lambda i: (loci[i], flag[i] & 16, batch.name(i), flag[i] | 1024))
     return batch.take(np.array(order))
 
 
@@ -107,9 +108,9 @@ def test_shards_tile_the_reads_and_the_genome(name, shard_size, folder, expected
     "spans", [None, [(0, 100, 150), (0, 16_380, 16_390), (0, 50_000, 52_000), (3, 33_000, 33_001)]]
 )
 def test_overlaps_are_right_anywhere(name, spans, folder, expected, monkeypatch):
-    monkeypatch.setattr(views, "KEPT_BYTES", 200_000)
-    monkeypatch.setattr(views, "_NEAR", 8000)
-    monkeypatch.setattr("ligate.reads.sorted_reads._GAP_WORTH_A_REQUEST", 1000)
+    monkeypatch.setattr(sorted_reads, "KEPT_BYTES", 200_000)
+    monkeypatch.setattr(sorted_reads, "_NEAR", 8000)
+    monkeypatch.setattr(sorted_reads, "_GAP_WORTH_A_REQUEST", 1000)
     rng = random.Random(7)
 
     def touching(contig, start, end):
@@ -227,7 +228,7 @@ def fields(batch):
     """What CRAM keeps exactly."""
     ends = batch.qual_at + batch.length
     bases = (batch.data[start:end].tobytes() for start, end in zip(batch.seq_at, ends))
-    return sorted(zip(map(batch.name, range(batch.count)), batch.places().tolist(), batch.group.tolist(), bases))
+    return sorted(zip(map(batch.name, range(batch.count)), batch.loci().tolist(), batch.group.tolist(), bases))
 
 
 @pytest.mark.parametrize(
@@ -235,31 +236,33 @@ def fields(batch):
     [("bai", "version=3.0", True), ("bai", "version=2.1", False), ("unsorted", "version=3.1", False)],
 )
 def test_cram(name, option, index, folder, expected, tmp_path, monkeypatch):
-    monkeypatch.setattr(cram, "_SMALLEST_SPLIT", 50_000)
-    monkeypatch.setattr(cram, "_LARGEST_SPLIT", 150_000)
+    monkeypatch.setattr(inputs, "LARGEST_SHARD", 200_000)
+    monkeypatch.setattr(cram, "_DECODED_AT_ONCE", 30_000)
     path = write_cram(folder, folder / f"{name}.bam", tmp_path / "reads.cram", option)
     if index:
         pysam.index(str(path))
     batch = read_all(path, reference=open_reference(folder / "ref.fa"))
     assert fields(batch) == fields(expected)
-    assert (np.diff(batch.places()) >= 0).all()
+    assert (np.diff(batch.loci()) >= 0).all()
 
 
-@pytest.mark.parametrize("index", [True, False])
-def test_of_an_indexed_cram_only_the_intervals_are_converted(index, folder, expected, tmp_path, monkeypatch):
-    monkeypatch.setattr(cram, "_GAP_WORTH_A_TASK", 20_000)
-    path = write_cram(folder, folder / "bai.bam", tmp_path / "reads.cram", "seqs_per_slice=200")
-    if index:
-        pysam.index(str(path))
-    first, second = Intervals.of([(0, 20_000, 20_100)]), Intervals.of([(0, 0, 1), (3, 900, 30_000)], unplaced=True)
+@pytest.mark.parametrize("mixed", [0, 1])
+def test_an_indexed_cram_is_read_in_place(mixed, folder, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(cram, "_DECODED_AT_ONCE", 20_000)
+    options = "seqs_per_slice=200", f"multi_seq_per_slice={mixed}"
+    path = write_cram(folder, folder / "bai.bam", tmp_path / "reads.cram", *options)
+    pysam.index(str(path))
+    few, many = Intervals.of([(0, 20_000, 20_100)]), Intervals.of([(0, 0, 1), (3, 900, 30_000)], unplaced=True)
     with local_work(tmp_path / "out") as work:
-        few = open_reads(path, work, open_reference(folder / "ref.fa"), first)
-        more = few.selecting(Targets.of(second.spans, unplaced=True))
-        everything = more.selecting(None)
-        assert fields(all_reads(few)) == fields(expected.take(first.overlaps(expected)))
-        assert fields(all_reads(more)) == fields(expected.take(second.overlaps(expected)))
-        assert fields(all_reads(everything)) == fields(expected)
-        assert (5 * few.size < everything.size) == (more.size < everything.size) == index
+        reads = open_reads(path, work, open_reference(folder / "ref.fa"), shard_size=1 << 20)
+        everything = all_reads(reads, cuts=[(0, 77), (0, 20_050), (1, 0), (3, 31_000)])
+        assert fields(everything) == fields(expected)
+        assert list(map(everything.name, range(9000))) == list(map(expected.name, range(9000)))
+        assert fields(all_reads(reads.selecting(many))) == fields(expected.take(many.overlaps(expected)))
+        before = ligate_fs.traffic()
+        assert fields(all_reads(reads.selecting(few))) == fields(expected.take(few.overlaps(expected)))
+        assert (ligate_fs.traffic() - before).bytes_read < expected.compact().data.size / 3
+        assert not work.job.names("reads/")
 
 
 def test_an_indexed_cram_may_have_no_reads_on_the_intervals(folder, tmp_path):
@@ -368,7 +371,8 @@ def test_tags_are_removed_and_added_and_a_long_cigar_is_followed():
 
 def test_a_full_temporary_folder_is_not_blamed_on_the_input(tmp_path, monkeypatch):
     (tmp_path / "reads.sam").write_text(SAM)
-    monkeypatch.setattr(htslib, "_VIEW", "raise SystemExit(1)")
+    monkeypatch.setattr(htslib, "_SERVER", "raise SystemExit(1)")
+    monkeypatch.setattr(htslib, "_threads", threading.local())
     monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=0))
     with pytest.raises(OSError, match=r"No space left for converting .*reads\.sam; set TMPDIR"):
         read_all(tmp_path / "reads.sam")

@@ -11,9 +11,9 @@ from harness.reads import batch_from_sam, local_work
 from harness.recalibration import random_bases, write_fasta
 from ligate.reference import layout
 from ligate.reference.checks import check_contigs, check_reads
-from ligate.reference.fasta import open_reference
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
+from ligate_sink.reading.reference import open_reference
 
 GENOME = {"one": random_bases(150_001), "empty": "", "HLA-A*01:01": "acgtRYnN", "last": random_bases(120, 2)}
 CLEAN = {**GENOME, "HLA-A*01:01": "ACGTNNNN"}

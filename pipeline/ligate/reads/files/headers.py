@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ligate.reference import contig_names
 from ligate_fs.errors import InputError
+from ligate_sink.formats import contig_names
 from ligate_sink.formats.bam.header import BamHeader
 
 

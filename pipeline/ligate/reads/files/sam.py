@@ -5,15 +5,17 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from ligate.reads import htslib
 from ligate.reads.batch import ReadBatch
+from ligate.reads.decoding import Decoder
+from ligate.reads.files.bam import Split
+from ligate.reads.files.htslib import Htslib
+from ligate.runtime.work import Work
 from ligate_fs.errors import InputError
 from ligate_sink.formats.bam.header import MAX_TEXT_BYTES, BamHeader
-from ligate_sink.formats.bgzf import Source
 from ligate_sink.reading import text
+from ligate_sink.reading.sources import Source
 
-_TEXT_AT_ONCE = 128 << 20
-_SMALLEST_SPLIT = 8 << 20
+_TEXT_AT_ONCE = 32 << 20
 _HEADER_LINES = re.compile(rb"(?:@[^\n]*\n|[ \t\r]*\n)*")
 _BLANK_LINES = re.compile(rb"\n[ \t\r\n]*\n")
 
@@ -41,17 +43,20 @@ class SamFile:
         return cls(source, BamHeader.from_text(lines_kept + "\n", source.url), text.compression(source))
 
     @property
+    def name(self) -> str:
+        return self.source.url
+
+    @property
     def inflated_size(self) -> int:
         return self.source.size * (1 if self.compression == "plain" else 4)
 
-    def splits(self, workers: int) -> list[tuple[int, int]]:
-        size = self.source.size
-        count = max(-(-self.inflated_size // _TEXT_AT_ONCE), min(workers, size // _SMALLEST_SPLIT), 1)
-        # Ordinary gzip cannot be entered midway, and the first split must hold the whole header.
+    def splits(self, size: int, work: Work) -> list[Split]:
+        """Ranges of bytes that hold about as many reads as `size` bytes of BAM."""
+        count, size = -(-self.inflated_size // (4 * size)), self.source.size
         count = 1 if self.compression == "gzip" else min(count, max(size // (2 * len(self.header.text) + 1), 1))
         return [(size * number // count, size * (number + 1) // count) for number in range(count)]
 
-    def read(self, split: tuple[int, int]) -> Iterator[ReadBatch]:
+    def read(self, split: Split, decoder: Decoder) -> Iterator[ReadBatch]:
         if self.compression == "gzip":
             buffers = text.all_text(self.source)
         else:
@@ -65,15 +70,15 @@ class SamFile:
             if b"\n\n" in lines or b"\n\r\n" in lines or lines[:1].isspace() or lines[-3:].isspace():
                 lines = _BLANK_LINES.sub(b"\n", b"\n" + lines)[1:]
             held.append(lines)
-            if sum(map(len, held)) > 2 * _TEXT_AT_ONCE:
-                yield from self._convert(held)
+            if sum(map(len, held)) > _TEXT_AT_ONCE:
+                yield from self._convert(held, decoder)
                 held = []
-        yield from self._convert(held)
+        yield from self._convert(held, decoder)
 
-    def _convert(self, lines: list[bytes]) -> Iterator[ReadBatch]:
+    def _convert(self, lines: list[bytes], decoder: Decoder) -> Iterator[ReadBatch]:
         if any(lines):
             header = self.header.text.encode(errors="surrogateescape")
-            yield from (batch for _, batch in htslib.convert(self.source.url, [header, *lines]))
+            yield from Htslib.of_thread().decode(self.name, [header, *lines], decoder)
 
 
 def _header_end(lines: bytes) -> int:
