@@ -1,0 +1,118 @@
+"""The commands on gVCFs: joint genotyping, combining and reblocking. Their code is imported where it is used."""
+
+import functools
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ligate.germline.command import Command, Urls
+from ligate.germline.settings import Regions, Settings
+from ligate.joint.options import CombineOptions, GenotypeOptions, HardFilters
+from ligate.report.summary import RunSummary
+from ligate_fs.errors import InputError
+from ligate_fs.paths import Url
+
+if TYPE_CHECKING:
+    from ligate_sink.formats.arrays import Buffer
+    from ligate_sink.writing.output import Output
+    from ligate_sink.writing.parts import Part
+
+log = logging.getLogger(__name__)
+
+KERNELS = ("ligate.joint.warm_up", "ligate_sink.warm_up")
+
+
+def genotype(
+    variants: Urls,
+    reference: Url,
+    output: Url,
+    *,
+    sample_name_map: Url | None = None,
+    regions: Regions = Regions(),
+    genotyping: GenotypeOptions = GenotypeOptions(),
+    filters: HardFilters = HardFilters(),
+    combine: bool = True,
+    settings: Settings = Settings(),
+) -> RunSummary:
+    """Genotype gVCFs jointly, as CombineGVCFs followed by GenotypeGVCFs does. `variants` may name `.list` files.
+
+    Without `combine` it is GenotypeGVCFs alone, which takes one file and heeds the genotypes in it.
+    """
+    return _merge(
+        "genotype", variants, sample_name_map, reference, output, regions, genotyping, filters, combine, settings
+    )
+
+
+def combine_gvcfs(
+    variants: Urls,
+    reference: Url,
+    output: Url,
+    *,
+    regions: Regions = Regions(),
+    combining: CombineOptions = CombineOptions(),
+    settings: Settings = Settings(),
+) -> RunSummary:
+    """Merge gVCFs into one with all their samples, as CombineGVCFs does."""
+    return _merge("combine-gvcfs", variants, None, reference, output, regions, combining, HardFilters(), True, settings)
+
+
+def _merge(
+    name: str,
+    variants: Urls,
+    sample_map: Url | None,
+    reference: Url,
+    output: Url,
+    regions: Regions,
+    options: GenotypeOptions | CombineOptions,
+    filters: HardFilters,
+    combine: bool,
+    settings: Settings,
+) -> RunSummary:
+    from ligate.joint.inputs import name_gvcfs, open_gvcfs
+
+    named = name_gvcfs(variants, sample_map, settings.storage_options)
+    if len(named) > 1 and not combine:
+        raise InputError("GenotypeGVCFs takes one gVCF: combine them first, or use `ligate genotype`")
+    inputs = {"-V": [each.url for each in named], "--sample-name-map": sample_map, "-R": reference}
+    with Command(name, inputs, {"-O": output}, [regions, options, filters], settings) as this:
+        this.start_engine(KERNELS)
+        from ligate.joint.genotyper import Genotyper
+        from ligate.joint.shards import Epochs, Targets
+        from ligate_sink.reading.reference import open_reference
+
+        work = this.start_job(named, combine)
+        genome = open_reference(this.inputs["-R"][0], this.storage_options, work.job)
+        targets = Targets.of(this.read_intervals(regions, genome.names, genome.lengths), genome.lengths)
+        spanning = isinstance(options, GenotypeOptions) and options.merge_input_intervals
+        traversed = targets.spanned() if spanning else targets
+        epochs = Epochs(traversed, genome.lengths, len(named))
+        opened = open_gvcfs(named, this.inputs["-V"], dict(zip(genome.names, genome.lengths)), epochs.seek_loci, work)
+        genotyper = Genotyper(opened, genome, traversed, targets, options, filters, combine)
+        counts = _write(this, output, genotyper.header, genotyper.run, epochs.shards(opened, settings.shard_size))
+        counts["samples"] = sum(len(gvcf.samples) for gvcf in opened.gvcfs)
+        if counts["skipped_sites"]:
+            log.warning("%d sites have more than 50 alleles and are left out, as in GATK", counts["skipped_sites"])
+        return this.summarise(counts)
+
+
+Produce = Callable[[Any, Counter[str]], Iterable["Buffer"]]
+
+
+def _write(this: Command, url: Url, header: str, produce: Produce, shards: Sequence[Any]) -> Counter[str]:
+    output, counts = this.vcf_output(url, header, this.settings.compression_level), Counter[str]()
+
+    def parts() -> Iterable["Part"]:
+        for part, own in this.work.map(
+            this.name, functools.partial(_write_part, output, produce), [*enumerate(shards)]
+        ):
+            counts.update(own)
+            yield part
+
+    output.commit(parts(), functools.partial(this.work.map, "concatenate VCF", resumable=False), len(shards))
+    return counts
+
+
+def _write_part(output: "Output", produce: Produce, numbered: tuple[int, Any]) -> tuple["Part", Counter[str]]:
+    counts = Counter[str]()
+    return output.write_part(numbered[0], produce(numbered[1], counts)), counts
