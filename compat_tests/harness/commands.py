@@ -28,8 +28,12 @@ def vcf_records(compressed):
     return [line for line in gzip.decompress(compressed).decode().splitlines() if not line.startswith("#")]
 
 
+def require(*programs):
+    if missing := [program for program in programs if not shutil.which(program)]:
+        pytest.skip(f"not installed: {', '.join(missing)}")
+
+
 def tool(program, *arguments):
     """What another program prints. Skips the test if it is not installed."""
-    if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
+    require(program)
     return subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, check=True).stdout

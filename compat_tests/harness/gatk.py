@@ -52,5 +52,5 @@ def gatk(tool, *arguments, java_options=(), environ=None, check=True, **options)
     """Runs a tool in a JVM that is tuned for small inputs."""
     environ = os.environ | (environ or {}) | {"JAVA_TOOL_OPTIONS": " ".join([QUICK_JVM, *java_options])}
     result = subprocess.run(gatk_command(tool, *arguments), env=environ, capture_output=True, text=True, **options)
-    assert (result.returncode == 0) == check, result.stderr[-6000:]
+    assert check is None or (result.returncode == 0) == check, result.stderr[-6000:]
     return result

@@ -40,7 +40,7 @@ def _each(flag, values):
     return [word for value in values for word in (flag, value)]
 
 
-def warp(run, sample, inputs, groups, scatter=2):
+def warp(run, folder, sample, inputs, groups, scatter=2):
     """Broad's whole-genome pipeline, from the aligner's output to a reblocked gVCF."""
     reference = ["-R", sample.reference]
     run(
@@ -79,7 +79,7 @@ def warp(run, sample, inputs, groups, scatter=2):
     )
 
 
-def sarek(run, sample, inputs, groups, scatter=2, *, folder):
+def sarek(run, folder, sample, inputs, groups, scatter=2):
     """nf-core/sarek, from sorted reads to a VCF. As there, samtools makes, merges and indexes the CRAMs."""
 
     def samtools(*words):
