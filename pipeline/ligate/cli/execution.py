@@ -25,7 +25,7 @@ _COUNTS = (
 )
 _LABELS = {
     "duplicates": "primary duplicates",
-    "malformed_reads": "dropped as malformed",
+    "malformed_reads": "malformed, so not analysed",
     "filtered_reads": "not used for calling",
     "snvs": "SNVs",
     "filtered_variants": "failed --hard-filter",

@@ -11,8 +11,11 @@ from ligate.cli.flags import StageCommand, combined, stage_flags
 from ligate.duplicates.options import DuplicateOptions
 from ligate.germline.settings import Regions
 
-_reads = click.option(
-    "-I", "--input", "reads", required=True, multiple=True, metavar="FILE", help="BAM, CRAM or SAM. Repeatable."
+_reads = combined(
+    click.option(
+        "-I", "--input", "reads", required=True, multiple=True, metavar="FILE", help="BAM, CRAM or SAM; - for a pipe."
+    ),
+    click.option("--read-index", multiple=True, metavar="FILE", help="An index for each -I, if it is not beside it."),
 )
 _reference = click.option("-R", "--reference", required=True, metavar="FILE", help="FASTA, plain or compressed.")
 _cram_reference = click.option("-R", "--reference", metavar="FILE", help="FASTA; needed for CRAM only.")
@@ -59,6 +62,7 @@ def bqsr(**flags: Any) -> None:
 @click.command("apply-bqsr", cls=StageCommand)
 @_reads
 @click.option("-bqsr", "--bqsr-recal-file", "table", required=True, metavar="FILE", help="From ligate or GATK.")
+@click.option("--drop-malformed", is_flag=True, help="Leave malformed reads out, as GATK does.")
 @combined(_bam, _cram_reference, settings_flags, stage_flags(Regions, BqsrOptions))
 def apply_bqsr(**flags: Any) -> None:
     """Recalibrate base qualities by a table."""

@@ -5,8 +5,10 @@ import dataclasses
 import functools
 import gzip
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from ligate_sink.writing.output import Output
 
 Urls = Url | Sequence[Url]
+STANDARD_INPUT = "-"
 
 # `ligate explain` looks for these, so a VCF's provenance names them.
 _STATED_OUTPUTS = ("--output-bam", "--table")
@@ -66,6 +69,7 @@ class Command(contextlib.ExitStack):
         self.storage_options = settings.storage_options
         self._samples: list[ResourceSample] = []
         self._work: Work | None = None
+        self._requested: list[Future[ligate_fs.Job]] = []
 
         reading = {flag: _listed(urls) for flag, urls in inputs.items()}
         stated = ((flag, _shown(url)) for flag, urls in reading.items() for url in urls[:_MOST_STATED_FILES])
@@ -79,13 +83,11 @@ class Command(contextlib.ExitStack):
                 reading.setdefault(spec.flags[-1], []).append(str(value))
 
         written = [url for urls in self._writing.values() for url in urls]
-        every_input = [_absolute(url) for urls in reading.values() for url in urls]
+        self._piped = [url for url in reading.get("-I", ()) if _is_pipe(url)]
+        every_input = [url for urls in reading.values() for url in urls if url not in self._piped]
         refuse_overwriting(every_input, written)  # Also of files that do not exist, which is the better message.
-        self._sources = ligate_fs.open_sources(every_input, self.storage_options)
+        self._sources = ligate_fs.open_sources(list(map(_absolute, every_input)), self.storage_options)
         refuse_overwriting([source for source in self._sources if not paths.is_local(source.url)], written)
-        sources = iter(self._sources)
-        self.inputs = {flag: [next(sources) for _ in urls] for flag, urls in reading.items()}
-        """The open inputs, by flag. An option's files are under its last flag."""
         self.outputs = list(map(_absolute, written))
         if settings.report:
             from ligate.report.writing import check_report
@@ -93,6 +95,15 @@ class Command(contextlib.ExitStack):
             check_report(settings.report, settings.prices, self.storage_options)
         elif settings.prices:
             raise InputError("--prices is for the report: add --report")
+
+        opened = dict(zip(every_input, self._sources))
+        with contextlib.ExitStack() as unless_it_fails:
+            unless_it_fails.callback(self.close)
+            opened |= {url: self._keep_pipe(url, self.outputs[0]) for url in self._piped}
+            unless_it_fails.pop_all()
+        self._sources += [opened[url] for url in self._piped]
+        self.inputs = {flag: [opened[url] for url in urls] for flag, urls in reading.items()}
+        """The open inputs, by flag. An option's files are under its last flag."""
 
     def start_engine(self, kernels: Sequence[str]) -> None:
         """`kernels` names the warm-up modules. Workers load them while the driver reads the inputs' headers."""
@@ -117,15 +128,23 @@ class Command(contextlib.ExitStack):
             set_rule=regions.set_rule,
         )
 
+    def request_job(self, *identity: object) -> None:
+        """Starts `start_job`'s round trips, which can overlap those for the inputs' headers."""
+        decisive = self.name, self._arguments, self._sources, self._options, self.outputs, self.settings.shard_size
+        folders = {paths.parent(url): url for url in self.outputs}
+        del folders[paths.parent(self.outputs[0])]
+        threads = self._job_stack.enter_context(ThreadPoolExecutor())
+        key = fingerprint((build_digest(), decisive, identity))
+        job = threads.submit(ligate_fs.Job.start, self.outputs[0], key, self.storage_options)
+        self._job_stack.enter_context(self._ending(job))
+        self._requested = [job, *(threads.submit(self._try_writing, url) for url in folders.values())]
+
     def start_job(self, *identity: object) -> Work:
         """Resumes an earlier run of the same inputs, options and outputs. `identity` is whatever else decides it."""
         settings = self.settings
-        decisive = self.name, self._arguments, self._sources, self._options, self.outputs, settings.shard_size, identity
-        job = self._job_stack.enter_context(self._job(fingerprint((build_digest(), decisive))))
-        folders = {paths.parent(url): url for url in self.outputs}
-        del folders[paths.parent(self.outputs[0])]
-        for url in folders.values():
-            ligate_fs.Job.start(url, storage_options=self.storage_options).finish()  # fails now if it is not writable
+        if not self._requested:
+            self.request_job(*identity)
+        job, *_ = (request.result() for request in self._requested)
         compile_kernels(self._kernels, self._engine, announce=settings.progress)
         if settings.report:
             self.enter_context(sampling(self._samples))
@@ -138,28 +157,45 @@ class Command(contextlib.ExitStack):
         assert self._work is not None, "the job has not started"
         return self._work
 
+    def _try_writing(self, url: str) -> "ligate_fs.Job":
+        """A job under a fixed key also clears what a killed run left in this folder."""
+        job = ligate_fs.Job.start(url, "trial", self.storage_options)
+        job.finish()
+        return job
+
     @contextlib.contextmanager
-    def _job(self, key: str) -> Iterator["ligate_fs.Job"]:
-        job = ligate_fs.Job.start(self.outputs[0], key, self.storage_options)
+    def _ending(self, request: "Future[ligate_fs.Job]") -> Iterator[None]:
         try:
             with checkpoints.flushing():
-                yield job
-        except InputError:
-            with contextlib.suppress(OSError):
-                job.finish()  # the same command would only fail again
-            raise
+                yield
         except BaseException as error:
+            if request.exception():
+                raise
+            job = request.result()
+            # After bad input the same command would only fail again, and a pipe does not come twice.
+            if (isinstance(error, InputError) and self._work) or self._piped:
+                with contextlib.suppress(OSError):
+                    job.finish()
+                raise
             job.release()
             if job.resumed or (self._work and self._work.stages):
                 folder = paths.to_url(job.staging)
                 error.add_note(f"Any finished shards are kept in {folder}. Run the same command to resume.")
             raise
-        job.finish()
+        request.result().finish()
+
+    def _keep_pipe(self, url: str, beside: str) -> "ligate_fs.Source":
+        from ligate.reads.files.pipe import keep_pipe
+
+        job = ligate_fs.Job.start(beside, "pipe", self.storage_options)
+        self.callback(job.finish)
+        with contextlib.nullcontext(sys.stdin.buffer) if url == STANDARD_INPUT else Path(url).open("rb") as pipe:
+            return keep_pipe(pipe, job)
 
     def provenance(self, *more: str) -> "Provenance":
         from ligate.runtime.provenance import Provenance
 
-        words = [self.name, *self._arguments]
+        words = [*self.name.split(), *self._arguments]
         for spec, value in (pair for options in self._options for pair in given_values(options)):
             if spec.role != "output":
                 text = str(value).lower() if isinstance(value, bool) else str(value)
@@ -181,13 +217,13 @@ class Command(contextlib.ExitStack):
             header = self.provenance(*words).in_vcf(VcfHeader.of(header))
         return ligate_sink.VcfOutput(url, header, job=self.work.job, join=self.settings.join, level=level)
 
-    def reads_output(self, url: Url, header: "BamHeader") -> "Output":
+    def reads_output(self, url: Url, header: "BamHeader", index: str | None = None) -> "Output":
         if not str(url).lower().endswith(".bam"):
             hint = "; the recalibration table goes to --table" if self.name == "bqsr" else ""
             raise InputError(f"{url}: reads are written as BAM, so the name must end in .bam{hint}")
         header = self.provenance().in_bam(header) if self.settings.provenance else header
         level, join = self.settings.compression_level, self.settings.join
-        return ligate_sink.BamOutput(url, header, job=self.work.job, join=join, level=level)
+        return ligate_sink.BamOutput(url, header, job=self.work.job, join=join, level=level, index=index)
 
     def write_text(self, url: Url | None, text: Callable[[], str]) -> None:
         if url is not None:
@@ -236,7 +272,11 @@ def _absolute(url: Url) -> str:
 
 
 def _shown(url: Url) -> str:
-    return paths.shown(_absolute(url))
+    return STANDARD_INPUT if _is_pipe(str(url)) else paths.shown(_absolute(url))
+
+
+def _is_pipe(url: str) -> bool:
+    return url == STANDARD_INPUT or ("://" not in url and Path(url).is_fifo())
 
 
 def _is_file(region: str) -> bool:

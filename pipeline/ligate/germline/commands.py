@@ -3,6 +3,7 @@
 Stage code is imported where it is used: a command loads only its own, and only after its inputs are checked.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from ligate.bqsr.applying import Recalibrator
     from ligate.bqsr.counts import RecalibrationCounts
     from ligate.bqsr.table import RecalibrationTable
-    from ligate.duplicates.marking import Duplicates
     from ligate.reads.batch import ReadBatch
 
 
@@ -39,6 +39,7 @@ def run(
     metrics: Url | None = None,
     table: Url | None = None,
     qc: Url | None = None,
+    read_index: Urls = (),
     regions: Regions = Regions(),
     duplicates: DuplicateOptions = DuplicateOptions(),
     bqsr: BqsrOptions = BqsrOptions(),
@@ -55,7 +56,13 @@ def run(
         )
     if no_bqsr and table:
         raise InputError("--no-bqsr makes no recalibration table: leave out --table")
-    inputs = {"-I": reads, "-R": reference, "--known-sites": known_sites, "-bqsr": bqsr_table}
+    inputs = {
+        "-I": reads,
+        "--read-index": read_index,
+        "-R": reference,
+        "--known-sites": known_sites,
+        "-bqsr": bqsr_table,
+    }
     figures = qc_files(qc, targets=bool(regions.include or regions.exclude), duplicates=True, calls=True)
     outputs = {"-O": output, "--output-bam": output_bam, "-M": metrics, "--table": table, "--qc": figures}
     with Run("run", inputs, outputs, [regions, duplicates, bqsr, caller], settings, ["--no-bqsr"] * no_bqsr) as this:
@@ -68,7 +75,8 @@ def run(
         vcf = this.vcf_output(output, calling.vcf_header())
         bam = this.reads_output(output_bam, this.header) if output_bam else None
         model, count = _given_table(this), _counter(this, bqsr) if known_sites else None
-        first = find_duplicates(this.open_reads(analysed=True), duplicates, this.work, count)
+        source = this.open_reads(analysed=True, whole=bool(bam or qc))
+        first = find_duplicates(source, duplicates, this.work, count)
         model = RecalibrationTable.from_counts(first.visited, bqsr) if count else model
         unchecked = None if count else this.reference
         second = SecondPass(first.reads, unchecked, first.marks, _recalibrator(this, model, bqsr), calling, vcf, bam)
@@ -86,23 +94,18 @@ def markdup(
     *,
     metrics: Url | None = None,
     reference: Url | None = None,
+    read_index: Urls = (),
     regions: Regions = Regions(),
     duplicates: DuplicateOptions = DuplicateOptions(),
     settings: Settings = Settings(),
 ) -> RunSummary:
     """Write the reads in coordinate order, with duplicates marked. No record is dropped unless that is asked for."""
-    inputs, outputs = {"-I": reads, "-R": reference}, {"-O": output, "-M": metrics}
+    inputs, outputs = {"-I": reads, "--read-index": read_index, "-R": reference}, {"-O": output, "-M": metrics}
     with Run("markdup", inputs, outputs, [regions, duplicates], settings) as this:
         this.begin(warm_up.DUPLICATES + warm_up.READS, regions)
-        from ligate.duplicates.marking import find_duplicates
-        from ligate.germline.second_pass import SecondPass
-
-        bam = this.reads_output(output, this.header)
-        first: Duplicates[None] = find_duplicates(this.open_reads(analysed=False), duplicates, this.work)
-        counts = SecondPass(first.reads, marks=first.marks, bam=bam).run(this.work, "write reads")
-        counts["duplicates"] = first.marked
-        this.write_text(metrics, lambda: first.metrics.report(this.command_line))
-        return this.summarise(counts, duplicate_metrics=first.metrics)
+        found, counts = this.write_marked(output, duplicates)
+        this.write_text(metrics, lambda: found.report(this.command_line))
+        return this.summarise(counts, duplicate_metrics=found)
 
 
 def bqsr(
@@ -112,6 +115,7 @@ def bqsr(
     output: Url | None = None,
     *,
     table: Url | None = None,
+    read_index: Urls = (),
     regions: Regions = Regions(),
     bqsr: BqsrOptions = BqsrOptions(),
     settings: Settings = Settings(),
@@ -119,14 +123,14 @@ def bqsr(
     """Learn a recalibration table. Write it to `table`, the recalibrated reads to `output`, or both."""
     if output is None and table is None:
         raise InputError("bqsr has nothing to write: give --table for the table, -O for recalibrated reads, or both")
-    inputs = {"-I": reads, "-R": reference, "--known-sites": known_sites}
+    inputs = {"-I": reads, "--read-index": read_index, "-R": reference, "--known-sites": known_sites}
     with Run("bqsr", inputs, {"-O": output, "--table": table}, [regions, bqsr], settings) as this:
         this.begin(warm_up.BQSR + warm_up.READS, regions)
         from ligate.bqsr.table import RecalibrationTable
         from ligate.reads.passes import visit_reads
 
         bam, count = this.reads_output(output, this.header) if output else None, _counter(this, bqsr)
-        first = visit_reads(this.open_reads(analysed=True), this.work, "count for BQSR", count)
+        first = visit_reads(this.open_reads(analysed=True, whole=bam is not None), this.work, "count for BQSR", count)
         model = RecalibrationTable.from_counts(first.visited, bqsr)
         bases = first.visited.bases if first.visited else 0
         counts = {"reads": first.count, "bases": bases, "malformed_reads": first.dropped}
@@ -148,19 +152,25 @@ def apply_bqsr(
     output: Url,
     *,
     reference: Url | None = None,
+    drop_malformed: bool = False,
+    read_index: Urls = (),
     regions: Regions = Regions(),
     bqsr: BqsrOptions = BqsrOptions(),
     settings: Settings = Settings(),
 ) -> RunSummary:
     """Recalibrate base qualities by a table that ligate or GATK wrote."""
-    inputs = {"-I": reads, "-R": reference, "-bqsr": table}
-    with Run("apply-bqsr", inputs, {"-O": output}, [regions, bqsr], settings) as this:
+    inputs = {"-I": reads, "--read-index": read_index, "-R": reference, "-bqsr": table}
+    with Run(
+        "apply-bqsr", inputs, {"-O": output}, [regions, bqsr], settings, ["--drop-malformed"] * drop_malformed
+    ) as this:
         this.begin(warm_up.BQSR + warm_up.READS, regions)
         from ligate.germline.second_pass import SecondPass
 
         model = _given_table(this)
         recalibrator, bam = _recalibrator(this, model, bqsr), this.reads_output(output, this.header)
-        second = SecondPass(this.open_reads(analysed=True), recalibrator=recalibrator, bam=bam)
+        second = SecondPass(
+            this.open_reads(analysed=True), recalibrator=recalibrator, bam=bam, drop_malformed=drop_malformed
+        )
         return this.summarise(second.run(this.work, "recalibrate"), table=model)
 
 
@@ -170,6 +180,7 @@ def call(
     output: Url,
     *,
     bqsr_table: Url | None = None,
+    read_index: Urls = (),
     regions: Regions = Regions(),
     bqsr: BqsrOptions = BqsrOptions(),
     caller: CallerOptions = CallerOptions(),
@@ -178,7 +189,7 @@ def call(
     """Call variants as HaplotypeCaller does: on the reads as they are, or as `bqsr_table` recalibrates them."""
     if bqsr_table is None and bqsr != BqsrOptions():
         raise InputError("the options of recalibration need a table: add -bqsr")
-    inputs = {"-I": reads, "-R": reference, "-bqsr": bqsr_table}
+    inputs = {"-I": reads, "--read-index": read_index, "-R": reference, "-bqsr": bqsr_table}
     with Run("call", inputs, {"-O": output}, [regions, bqsr, caller], settings) as this:
         this.begin(warm_up.CALLER + warm_up.READS, regions)
         from ligate.germline.second_pass import SecondPass
@@ -204,19 +215,27 @@ def _recalibrator(this: Run, table: "RecalibrationTable | None", options: BqsrOp
         return None
     from ligate.bqsr.applying import Recalibrator
 
+    if not this.inputs.get("-bqsr"):  # Learnt from these reads, so a group that it lacks has none on the intervals.
+        options = dataclasses.replace(options, allow_missing_read_group=True)
     return Recalibrator(table, this.header, options)
 
 
 def collect_qc(
-    reads: Urls, reference: Url, qc: Url, *, regions: Regions = Regions(), settings: Settings = Settings()
+    reads: Urls,
+    reference: Url,
+    qc: Url,
+    *,
+    read_index: Urls = (),
+    regions: Regions = Regions(),
+    settings: Settings = Settings(),
 ) -> RunSummary:
     """Write QC figures to files whose names start with `qc`. `regions` are the targets whose coverage is given."""
     outputs = {"--qc": qc_files(qc, targets=bool(regions.include or regions.exclude))}
-    with Run("qc", {"-I": reads, "-R": reference}, outputs, [regions], settings) as this:
+    with Run("qc", {"-I": reads, "--read-index": read_index, "-R": reference}, outputs, [regions], settings) as this:
         this.begin(warm_up.READS, regions)
         from ligate.germline.second_pass import SecondPass
 
-        source = this.open_reads(analysed=False, random_access=True, everywhere=True)
+        source = this.open_reads(analysed=False, random_access=True, whole=True)
         counts, results = this.second_pass(SecondPass(source, this.reference), "collect QC", qc)
         return this.summarise(counts, qc=results)
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ligate.caller.calling import Caller
     from ligate.caller.options import CallerOptions
     from ligate.duplicates.metrics import DuplicateMetrics
+    from ligate.duplicates.options import DuplicateOptions
     from ligate.germline.second_pass import SecondPass
     from ligate.qc.results import QcResults
     from ligate.reads.sorted_reads import SortedReads
@@ -22,23 +23,24 @@ if TYPE_CHECKING:
 
 
 class Run(Command):
-    """Its reads are the inputs `-I`, and its reference is `-R`."""
+    """Its reads are the inputs `-I`, and its reference is `-R`. `--read-index` may name their indexes."""
 
     def begin(self, kernels: Sequence[str], regions: Regions) -> None:
         """Start the engine and the job, and check that the inputs belong together."""
         self.start_engine(kernels)
+        self.request_job()
         from ligate.reads.inputs import open_inputs
         from ligate.reference.checks import check_contigs
         from ligate_sink.reading.reference import open_reference
 
-        self._reads = open_inputs(self.inputs["-I"], self.storage_options)
-        self.header = self._reads.header
+        self.read_files = open_inputs(self.inputs["-I"], self.storage_options, self.inputs.get("--read-index", ()))
+        self.header = self.read_files.header
         self.intervals = self.read_intervals(regions, self.header.contigs, self.header.lengths)
-        job = self.start_job(self.intervals).job
+        job = self.start_job().job
         fasta = self.inputs.get("-R")
-        self._reference = open_reference(fasta[0], self.storage_options, job) if fasta else None
-        if self._reference:
-            check_contigs(self._reference, self.header)
+        self.optional_reference = open_reference(fasta[0], self.storage_options, job) if fasta else None
+        if self.optional_reference:
+            check_contigs(self.optional_reference, self.header)
 
     @property
     def _reads_name(self) -> str:
@@ -51,27 +53,42 @@ class Run(Command):
 
     @property
     def reference(self) -> "Reference":
-        if self._reference is None:
+        if self.optional_reference is None:
             raise InputError(f"{self.name} needs a reference")
-        return self._reference
+        return self.optional_reference
 
     def open_reads(
-        self, *, analysed: bool, padding: int = 0, random_access: bool = False, everywhere: bool = False
+        self, *, analysed: bool, padding: int = 0, random_access: bool = False, whole: bool = False
     ) -> "SortedReads":
-        """Reads that are `analysed` need read groups, and malformed ones among them are dropped, as in GATK."""
+        """Reads that are `analysed` need read groups, and the malformed among them are written but not analysed.
+
+        With `whole`, reads away from the intervals are written too.
+        """
         from ligate.reads.inputs import open_reads
 
         return open_reads(
-            self._reads,
+            self.read_files,
             self.work,
-            self._reference,
-            None if everywhere else self.intervals,
+            self.optional_reference,
+            self.intervals,
             self.settings.shard_size,
             require_groups=analysed,
             drop_malformed=analysed,
             padding=padding,
+            whole=whole,
             random_access=random_access,
         )
+
+    def write_marked(self, output: Url, options: "DuplicateOptions") -> "tuple[DuplicateMetrics, Counter[str]]":
+        """Both passes, for duplicates alone."""
+        from ligate.duplicates.marking import Duplicates, find_duplicates
+        from ligate.germline.second_pass import SecondPass
+
+        bam = self.reads_output(output, self.header)
+        first: Duplicates[None] = find_duplicates(self.open_reads(analysed=False), options, self.work)
+        counts = SecondPass(first.reads, marks=first.marks, bam=bam).run(self.work, "write reads")
+        counts["duplicates"] = first.marked
+        return first.metrics, counts
 
     def second_pass(
         self, second: "SecondPass", stage: str, qc: Url | None, duplicates: "DuplicateMetrics | None" = None

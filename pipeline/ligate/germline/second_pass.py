@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ligate.reads.batch import ReadBatch
 from ligate.reads.shards import Shard
 from ligate.reads.sorted_reads import SortedReads
+from ligate.reads.validity import well_formed
 from ligate.reference.checks import check_reads
 from ligate.runtime.work import Work
 from ligate_sink.reading.reference import Reference
@@ -43,6 +44,7 @@ class SecondPass:
     vcf: Output | None = None
     bam: Output | None = None
     collector: "Collector | None" = None
+    drop_malformed: bool = False
 
     def run(self, work: Work, stage: str, qc: "QcCounts | None" = None) -> Counter[str]:
         """Publish the outputs, and return the counts. What the collector finds is added to `qc`."""
@@ -57,16 +59,16 @@ class SecondPass:
                 calls.extend(filter(None, [result.vcf]))
                 yield from filter(None, [result.bam])
 
-        def joining(name: str) -> Map:
+        def concatenating(name: str) -> Map:
             # A receipt belongs to one upload, and a resumed run begins a new one.
             return functools.partial(work.map, name, resumable=False)
 
         if self.bam:  # The store copies the first shards' reads while later ones are still being worked on.
-            self.bam.commit(reads_as_written(), joining("join BAM"), len(shards))
+            self.bam.commit(reads_as_written(), concatenating("concatenate reads"), len(shards))
         else:
             list(reads_as_written())
         if self.vcf:
-            self.vcf.commit(calls, joining("join VCF"), len(shards))
+            self.vcf.commit(calls, concatenating("concatenate calls"), len(shards))
         return counts
 
     def _run_shard(self, numbered: tuple[int, Shard]) -> ShardResult:
@@ -77,7 +79,8 @@ class SecondPass:
         def prepare(batch: ReadBatch) -> ReadBatch:
             loaded.update(reads=batch.count, bases=int(batch.length.sum()))
             if self.unchecked_reference:
-                check_reads(self.unchecked_reference, self.reads.header, batch)
+                analysed = batch.take(self.reads.intervals.overlaps(batch)) if self.reads.intervals else batch
+                check_reads(self.unchecked_reference, self.reads.header, analysed)
             batch = mark(batch) if mark else batch
             return self.recalibrator.apply(batch) if self.recalibrator else batch
 
@@ -91,6 +94,8 @@ class SecondPass:
                 vcf = self.vcf.write_part(number, [text])
                 counts.update(variants=0, snvs=0, indels=0)  # shown even when there are none
             batches = view.owned() if self.bam else iter(())
+            if self.drop_malformed:
+                batches = (batch.take(well_formed(batch, self.reads.header)) for batch in batches)
             if self.collector:
                 qc, batches = self.collector.count(shard, view, text)
             if self.bam:

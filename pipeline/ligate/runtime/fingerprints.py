@@ -44,7 +44,7 @@ def _walk(value: Any, write: Callable[[bytes], object], enclosing: set[int]) -> 
     if value is None or isinstance(value, int | float | str | os.PathLike):
         write(f"{value!r},".encode(errors="backslashreplace"))
     elif isinstance(value, bytes | bytearray | memoryview):
-        write(b"%d:%b" % (len(value), value))
+        write(b"%d:" % len(value) + value)
     elif id(value) not in enclosing:
         enclosing.add(id(value))
         write(f"{type(value).__qualname__}(".encode())
@@ -77,7 +77,7 @@ def _parts(value: Any) -> Any:
         return value.__module__, value.__qualname__, value.__defaults__, cells
     if callable(value) and hasattr(value, "__qualname__"):  # a class, a builtin or a kernel
         return value.__module__, value.__qualname__
-    kind = type(value)
+    kind: Any = type(value)
     if dataclasses.is_dataclass(value) and kind.__getstate__ is object.__getstate__:
         return [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare]
     reduced: list[Any] = [*value.__reduce_ex__(4), None]

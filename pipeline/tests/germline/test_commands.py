@@ -9,7 +9,7 @@ import pysam
 import pytest
 
 import ligate_fs
-from harness.commands import ligate, run_arguments, vcf_records
+from harness.commands import ligate, require, run_arguments, vcf_records
 from ligate.caller.options import CallerOptions
 from ligate.germline import commands
 from ligate.germline.settings import Regions, Settings
@@ -89,6 +89,18 @@ def test_a_ready_table_or_none_takes_the_place_of_known_sites(sample, expected, 
     assert records(commands.call, marked, sample.reference, bqsr_table=table) == expected
     unrecalibrated = records(commands.call, marked, sample.reference)
     assert records(commands.run, sample.reads, sample.reference, None, no_bqsr=True) == unrecalibrated != expected
+
+
+@pytest.mark.parametrize("form", ["-h", "-u"], ids=["SAM", "BAM"])
+def test_an_aligner_can_feed_a_run_through_a_pipe(sample, expected, form, tmp_path):
+    require("samtools")
+    pysam.collate("-o", str(tmp_path / "grouped.bam"), str(sample.reads))
+    piped = dataclasses.replace(sample, reads="-")
+    with subprocess.Popen(["samtools", "view", form, tmp_path / "grouped.bam"], stdout=subprocess.PIPE) as aligner:
+        ligate(*run_arguments(piped, tmp_path / "out" / "o.vcf.gz"), "--workers", 1, stdin=aligner.stdout)
+    assert vcf_records((tmp_path / "out" / "o.vcf.gz").read_bytes()) == expected
+    assert "empty" in ligate(*run_arguments(piped, tmp_path / "out" / "p.vcf.gz"), input="", check=False).stderr
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["o.vcf.gz", "o.vcf.gz.tbi"]
 
 
 def test_regions_limit_the_calls(sample, expected, tmp_path):

@@ -29,11 +29,11 @@ def run(sample, output, **options):
 def test_a_stopped_run_publishes_nothing_and_resumes(sample, expected, stop, tmp_path):
     output = tmp_path / "out.vcf.gz"
     output.write_bytes(b"old")
-    arguments = [*map(str, run_arguments(sample, output)), "--shard-size", "5000"]
+    arguments = [*map(str, run_arguments(sample, output)), "--shard-size", "25000"]
     heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell ignores it
     command = [LIGATE, *arguments, "--workers", "2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as first:
-        while first.poll() is None and not list(tmp_path.glob(".ligate/jobs/*/done/*/*"))[9:]:
+        while first.poll() is None and not list(tmp_path.glob(".ligate/jobs/*/done/*/*"))[4:]:
             time.sleep(0.005)
         first.send_signal(stop)
         message = first.communicate()[1]
@@ -51,15 +51,13 @@ def test_a_stopped_run_publishes_nothing_and_resumes(sample, expected, stop, tmp
 @pytest.mark.parametrize("intervals", [[], ["chr1:1-3000"]], ids=["everything", "a region"])
 def test_every_stage_of_a_run_can_be_resumed(sample, intervals, tmp_path, monkeypatch):
     reads = tmp_path / "reads.cram"
-    pysam.view(
-        "-C", "--write-index", "-T", str(sample.reference), "-o", str(reads), str(sample.reads), catch_stdout=False
-    )
+    pysam.view("-C", "-T", str(sample.reference), "-o", str(reads), str(sample.reads), catch_stdout=False)
     again = functools.partial(run, dataclasses.replace(sample, reads=reads), regions=Regions(intervals))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Output, "commit", lambda *_, **__: signal.default_int_handler(signal.SIGINT, None))
         again(tmp_path / "out.vcf.gz")
     stages = again(tmp_path / "out.vcf.gz").stages
-    assert all(stage.resumed_tasks for stage in stages if "join" not in stage.name) and len(stages) > 3
+    assert all(stage.resumed_tasks for stage in stages if "concatenate" not in stage.name) and len(stages) > 3
     again(tmp_path / "fresh.vcf.gz")
     assert vcf_records((tmp_path / "out.vcf.gz").read_bytes()) == vcf_records((tmp_path / "fresh.vcf.gz").read_bytes())
 

@@ -27,12 +27,14 @@ _TO_TABLE = {"O": "table", "output": "table"}
 _GATHER = _PICARD | {"REORDER_INPUT_BY_FIRST_VARIANT": "sort", "RI": "sort"}
 
 TOOLS = {
-    "MarkDuplicates": Tool("germline:markdup", _MARK_DUPLICATES, indexes=False),
+    "MarkDuplicates": Tool("gatk.picard:mark_duplicates", _MARK_DUPLICATES, indexes=False),
     "MarkDuplicatesSpark": Tool("germline:markdup", spark=True),
+    "SortSam": Tool("gatk.picard:sort_sam", _PICARD, indexes=False),
     "BaseRecalibrator": Tool("germline:bqsr", _TO_TABLE),
     "BaseRecalibratorSpark": Tool("germline:bqsr", _TO_TABLE, spark=True),
-    "ApplyBQSR": Tool("germline:apply_bqsr"),
-    "ApplyBQSRSpark": Tool("germline:apply_bqsr", spark=True),
+    "GatherBQSRReports": Tool("gatk.picard:gather_bqsr_reports"),
+    "ApplyBQSR": Tool("germline:apply_bqsr", always=("--drop-malformed",)),
+    "ApplyBQSRSpark": Tool("germline:apply_bqsr", always=("--drop-malformed",), spark=True),
     "HaplotypeCaller": Tool("germline:call"),
     "ReadsPipelineSpark": Tool("germline:run", spark=True),
     "GatherBamFiles": Tool("merge:merge", _GATHER, indexes=False),
@@ -55,6 +57,9 @@ MD5_SWITCHES = {
     "variants": _names("create-output-variant-md5 OVM CREATE_MD5_FILE"),
 }
 PROVENANCE_SWITCHES = _names("add-output-sam-program-record add-output-vcf-command-line")
+
+REWRITTEN = dict.fromkeys([("READ_NAME_REGEX", "null"), ("read-name-regex", "null")], "no-optical-duplicates")
+"""An option with one value that is a switch of ligate's."""
 
 HARMLESS = _names(
     """

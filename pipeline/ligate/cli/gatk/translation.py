@@ -27,6 +27,8 @@ def translate(
 
     chosen: list[tuple[click.Option, str | None]] = []
     for argument in _with_workers(given, tool):
+        if argument in tools.REWRITTEN:
+            argument = Argument(tools.REWRITTEN[argument], None)
         own_name = tool.renamed.get(argument.name, argument.name)
         own_name = "provenance" if own_name in tools.PROVENANCE_SWITCHES else own_name
         if own_name in ("help", "h"):
