@@ -23,7 +23,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from harness.commands import LIGATE
-from harness.tuning import served, write_pipeline
+from harness.tuning import Server, write_pipeline
 
 SNAKEFILE = """
 rule all:
@@ -103,7 +103,7 @@ def mario(folder, rounds, chain, split):
 
 def call(page, **body):
     began = time.perf_counter()
-    answer = page.call("run", **body)
+    answer = page.run(**body)
     return 1000 * (time.perf_counter() - began), answer["result"]
 
 
@@ -114,7 +114,7 @@ def server(folder):
     fresh(folder)
     write_records(folder / "one.fa", 1)
     milliseconds = defaultdict(list)
-    with served(write_pipeline(folder, "one.fa", *stages(["cat"] * 4))) as page:
+    with Server(write_pipeline(folder, "one.fa", *stages(["cat"] * 4))) as page:
         print(f"one record, the server's very first request: {call(page)[0]:.1f} ms")
         for number in range(1, 41):
             for step, last, ran in (
@@ -125,7 +125,7 @@ def server(folder):
                 taken, result = call(page, settings=edits(number, last))
                 assert sum(stage["computed"] for stage in result["stages"]) == ran
                 milliseconds[f"one record, {step}"].append(taken)
-    with served(write_pipeline(folder, "in.fa", *stages(["cat"] * 4))) as page:
+    with Server(write_pipeline(folder, "in.fa", *stages(["cat"] * 4))) as page:
         for number in range(42):
             taken, result = call(page, settings=edits(0, number % 2))
             milliseconds["all records, reverted"] += [taken] * result["reused"]
@@ -152,7 +152,7 @@ def sample(folder, rounds):
 
 def germline(folder):
     timed([LIGATE, "tune", "example", "germline", "example", "--no-serve"], folder)
-    with served(folder / "example/pipeline.toml") as page:
+    with Server(folder / "example/pipeline.toml") as page:
         for size in (10, None):
             call(page, sample=size)
             time.sleep(2)  # a user looks at the first result

@@ -1,9 +1,10 @@
 """Inputs, pipelines and a running page for the tuner's tests and benchmarks."""
 
-import contextlib
 import http.client
 import json
+import os
 import random
+import signal
 import subprocess
 import time
 import urllib.parse
@@ -67,35 +68,46 @@ def wait_for(condition, seconds=60):
     return value
 
 
-class Page:
-    """The server as the page's scripts call it, over one connection."""
+class Server:
+    """`ligate tune serve`, called as the page's scripts call it, over one connection."""
 
-    def __init__(self, url):
-        self.url = url
-        address = urllib.parse.urlsplit(url)
-        self.token = address.query.removeprefix("token=")
+    def __init__(self, pipeline, *arguments, environ=None):
+        self._command, self._environ = [LIGATE, "tune", "serve", pipeline, *map(str, arguments)], environ
+        self.start(self._command)
+
+    def start(self, command=None):
+        """Again, with no arguments but the pipeline file."""
+        environ = os.environ | (self._environ or {})
+        self.process = subprocess.Popen(command or self._command[:4], stdout=subprocess.PIPE, text=True, env=environ)
+        self.url = self.process.stdout.readline().strip()
+        address = urllib.parse.urlsplit(self.url)
+        self.token, self.state = address.query.removeprefix("token="), {"revision": 0}
         self.connection = http.client.HTTPConnection(address.netloc, timeout=300)
 
-    def events(self, call, **body):
-        self.connection.request(
-            "POST", f"/api/{call}", json.dumps(body).encode(), {"Authorization": f"Bearer {self.token}"}
-        )
-        return [json.loads(line) for line in self.connection.getresponse().read().splitlines()]
+    def close(self, number=signal.SIGTERM):
+        self.connection.close()
+        self.process.send_signal(number)
+        self.process.communicate()
 
-    def call(self, call, **body):
-        last = self.events(call, **body)[-1]
-        assert last["event"] == "done", last
-        return last
+    def __enter__(self):
+        return self
 
+    def __exit__(self, *exception):
+        self.close()
 
-@contextlib.contextmanager
-def served(pipeline, *arguments):
-    with subprocess.Popen(
-        [LIGATE, "tune", "serve", pipeline, *map(str, arguments)], stdout=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            page = Page(server.stdout.readline().strip())
-            with contextlib.closing(page.connection):
-                yield page
-        finally:
-            server.terminate()
+    def call(self, name, **body):
+        data = json.dumps(body | {"since": self.state["revision"]}).encode()
+        self.connection.request("POST", f"/api/{name}", data, {"Authorization": f"Bearer {self.token}"})
+        reply = json.load(self.connection.getresponse())
+        self.state |= reply.pop("changes") | {"revision": reply.pop("revision")}
+        return reply
+
+    def finished(self, job):
+        while self.state[job]["phase"] == "running":
+            self.call("state")
+        return self.state[job]
+
+    def run(self, **config):
+        assert "error" not in self.call("run", config=config, asked=True)
+        assert self.finished("run")["phase"] == "done", self.state["run"]
+        return self.state["shown"]

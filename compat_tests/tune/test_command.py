@@ -81,8 +81,8 @@ def test_ctrl_c_ends_the_tools_and_publishes_nothing(pipeline, tmp_path, number)
         wait_for((tmp_path / "started").exists)
         # Sent to a thread's id, a signal lands on that thread, as it now and then does anyway.
         os.kill(max(thread.id for thread in psutil.Process(process.pid).threads()), number)
-        assert process.wait(60) == 130
-        assert (process.stderr.read().strip()) == "ligate: interrupted"
+        assert process.wait(60) == 128 + number
+        assert process.stderr.read().strip() == f"ligate: interrupted by {number.name}"
     assert not any(psutil.pid_exists(int(pid)) for pid in (tmp_path / "started").read_text().split())
     assert not (tmp_path / "out").exists()
 

@@ -9,10 +9,10 @@ import pytest
 from harness.commands import vcf_records
 from harness.spark import spark_session, standalone_cluster, wait_for_executors
 from harness.tuning import computed, shell, write_pipeline
+from ligate import run
 from ligate.bqsr.table import RecalibrationTable
 from ligate.caller.calling import Caller
 from ligate.caller.options import CallerOptions
-from ligate.germline.commands import run
 from ligate.germline.settings import Regions, Settings
 from ligate.simulation import simulate
 from ligate.tune import Tuner

@@ -13,8 +13,9 @@ from ligate.bqsr.options import BqsrOptions
 from ligate.report.prices import load_prices
 from ligate.report.projection import predict
 from ligate.report.qualities import describe_qualities
+from ligate.report.summary import RunSummary
 from ligate.report.writing import check_report, write_report
-from ligate.runtime.measurements import ResourceSample, RunSummary, Stage, Usage
+from ligate.runtime.measurements import ResourceSample, Stage, Usage
 from ligate.simulation import simulate
 from ligate_fs import Traffic
 from ligate_fs.errors import InputError

@@ -7,7 +7,8 @@ from typing import Any
 
 from ligate.report.prices import Prices
 from ligate.report.projection import project_genome
-from ligate.runtime.measurements import RunSummary, Stage, Usage
+from ligate.report.summary import RunSummary
+from ligate.runtime.measurements import Stage, Usage
 from ligate_fs import Traffic
 
 VERSION = 1

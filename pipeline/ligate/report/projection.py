@@ -8,8 +8,9 @@ from typing import Any
 from ligate.bqsr.options import KNOWN_SITES_STAGE
 from ligate.reads.shards import LARGEST_SHARD, smallest_shard
 from ligate.report.prices import Prices
-from ligate.runtime.measurements import RunSummary, Stage
-from ligate_sink.formats.bgzf import READ_SIZE
+from ligate.report.summary import RunSummary
+from ligate.runtime.measurements import Stage
+from ligate_sink.reading.sources import READ_SIZE
 
 GENOME_BASES = 30 * 3_100_000_000
 NODES = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)

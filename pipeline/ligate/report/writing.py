@@ -11,7 +11,7 @@ from ligate.report.prices import load_prices
 from ligate_fs.errors import InputError
 
 if TYPE_CHECKING:
-    from ligate.runtime.measurements import RunSummary
+    from ligate.report.summary import RunSummary
 
 
 def check_report(url: str, prices: str | None = None, storage_options: dict[str, Any] | None = None) -> None:

@@ -26,6 +26,16 @@ class SettingError(InputError):
 class Stopped(LigateError):
     """The run was superseded or paused. Its finished batches are in the store."""
 
+    def __str__(self) -> str:
+        return "the run was stopped"
+
+
+class NotStored(LigateError):
+    """A result that may only be looked up is not in the store."""
+
+    def __str__(self) -> str:
+        return "that needs a run on everything, whose outputs are not in the store"
+
 
 class Evicted(LigateError):
     """Stored bytes have gone or are damaged; running again makes them anew."""

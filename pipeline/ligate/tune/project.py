@@ -4,28 +4,32 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
 
-from ligate.tune.cache.fingerprints import Fingerprints, is_settled, signature_of
-from ligate.tune.cache.history import History, Version, changes
+from ligate.tune.cache import outputs
+from ligate.tune.cache.cleanup import make_room
+from ligate.tune.cache.fingerprints import Fingerprints, has_aged, signature_of
+from ligate.tune.cache.history import History, Run, Version, changes, describe
 from ligate.tune.cache.local_store import LocalStore
+from ligate.tune.cache.stopping import Stop
 from ligate.tune.cache.store import Store
 from ligate.tune.config import pipeline_file
-from ligate.tune.config.pipeline_file import Pipeline, locate
-from ligate.tune.data.datasets import Dataset, key_of
-from ligate.tune.errors import DependencyChanged, Evicted, Stopped, ToolError
+from ligate.tune.config.pipeline_file import Pipeline
+from ligate.tune.data.datasets import Dataset, blobs_of, key_of
+from ligate.tune.errors import DependencyChanged, Evicted, NotStored, Stopped, ToolError
 from ligate.tune.run.inputs import Input
 from ligate.tune.run.plan import Binder, Plan
 from ligate.tune.run.results import Progress, Result
-from ligate.tune.run.workers import Resources
+from ligate.tune.run.runner import Runner
+from ligate.tune.run.steps import Worker
+from ligate.tune.run.workers import Resources, Workers
 from ligate_fs.errors import InputError
+from ligate_fs.paths import Url
+from ligate_fs.stores.settings import StorageOptions
 
-if TYPE_CHECKING:
-    from ligate.tune.run.runner import Runner
-
-Path = str | os.PathLike[str]
+T = TypeVar("T")
 Settings = Mapping[str, object]
 
 DEFAULT_STORE = ".ligate-tune"
@@ -36,7 +40,7 @@ _LARGEST_FAILED_BATCH = 256 << 20
 
 @dataclass(frozen=True)
 class Request:
-    """One run to make. `settings` maps `stage.parameter` to a value."""
+    """One run to make. `settings` maps `stage.parameter` to a value. A `sample` of None is everything."""
 
     pipeline: Pipeline
     settings: Settings = field(default_factory=dict)
@@ -44,6 +48,7 @@ class Request:
     seed: int = 0
     recorded: bool = True  # whether it enters the history's tree
     need_data: bool = False  # a stored summary is not enough: the outputs must be in the store
+    may_run: bool = True  # if not, and the result is not stored, NotStored is raised
     listen: Callable[[Progress], None] = lambda _: None
     cancel: threading.Event | None = None
 
@@ -53,27 +58,32 @@ class Request:
         if type(self.seed) is not int or abs(self.seed) >= 1 << 63:
             raise InputError(f"the seed must be a whole number of up to 18 digits, not {self.seed!r}")
 
+    def check(self) -> None:
+        if self.cancel is not None and self.cancel.is_set():
+            raise Stopped
+
 
 class Project:
-    """The file is read again whenever it has changed. `store` is a folder or a bucket's URL."""
+    """The file is read again for each request. `store` is a folder or a bucket's URL."""
+
+    may_repeat_everything = True
+    """Whether a look at a result on everything may run it again, if its outputs are not in the store."""
 
     def __init__(
         self,
-        pipeline: Path,
-        store: Path | None = None,
+        pipeline: Url,
+        store: Url | None = None,
         *,
         workers: int | None = None,
         spark: Any = None,
         spark_conf: Mapping[str, str] | None = None,
-        storage_options: dict[str, Any] | None = None,
+        storage_options: StorageOptions = None,
     ) -> None:
-        self.name = os.fspath(pipeline)
-        self.file = _absolute(pipeline)
+        self.name, self.file = os.fspath(pipeline), absolute(pipeline)
         self.folder = os.getcwd() if "://" in self.file else os.path.dirname(self.file)
         self.resources, self.storage_options = Resources(workers, spark, spark_conf or {}), storage_options
-        self._text = ("", "")
-        self._read_text()
-        url = _absolute(store or os.path.join(self.folder, DEFAULT_STORE))
+        self._read_text()  # so that no store is made for a file that is not there
+        url = absolute(store or os.path.join(self.folder, DEFAULT_STORE))
         # SQLite needs a disk, so with a store in a bucket the history stays beside the pipeline file.
         self.home = os.path.join(self.folder, DEFAULT_STORE) if "://" in url else url
         os.makedirs(f"{self.home}/running", exist_ok=True)
@@ -84,56 +94,57 @@ class Project:
             self.store = BucketStore(url, storage_options)
         else:
             self.store = LocalStore(url)
-        own_name = self.file if "://" in self.file else os.path.relpath(self.file, self.home)
-        if not os.statvfs(self.home).f_bavail and os.statvfs(self.home).f_blocks and url == self.home:
-            from ligate.tune.cache.cleanup import make_room
-
             make_room(self.store)
-        self.log = History(f"{self.home}/history.sqlite", own_name)
-        self.fingerprints = Fingerprints(self.log, storage_options)
+        own_name = self.file if "://" in self.file else os.path.relpath(self.file, self.home)
+        self.database = History(f"{self.home}/history.sqlite", own_name)
+        self.fingerprints = Fingerprints(self.database, storage_options)
+        self.binder = Binder(self.store, self.database, self.fingerprints, frozenset({self.home, self.file}))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.log.close()
+        self.database.close()
 
     @property
     def pipeline(self) -> Pipeline:
-        return pipeline_file.parse(self._read_text(), self.name)
+        return self.parse(self._read_text())
 
-    def request_for(self, reference: str | int) -> Request:
-        version = self.log.version(reference)
-        pipeline = pipeline_file.parse(version.text, f"v{version.number}")
-        return Request(pipeline, version.provenance["values"], version.runs[0].sample, version.runs[0].seed)
+    def parse(self, text: str) -> Pipeline:
+        return pipeline_file.parse(text, self.name, self.folder)
 
-    def submit(self, request: Request, output: Path | None = None, stage: str | None = None) -> Result:
+    def request_for(self, version: Version) -> Request:
+        """The version on the records that it last ran on."""
+        pipeline, run = self.parse(version.text), version.runs[0]
+        return Request(pipeline, version.provenance["values"], run.sample, run.seed)
+
+    def submit(self, request: Request, output: Url | None = None, stage: str | None = None) -> Result:
         """Run a request. `output` gets the last stage's bytes, or those of `stage`, which may be "input"."""
-        began = time.perf_counter()
-        values = request.pipeline.settle(request.settings)
-        target = None if output is None else self._checked_output(request.pipeline, output, stage)
-        stages = ["input", *(each.name for each in request.pipeline.stages)]
-        needed = stages if request.need_data else [stage or stages[-1]] * (target is not None)
+        began, stages = time.perf_counter(), ["input", *(each.name for each in request.pipeline.stages)]
+        written = stages[_place(request.pipeline, stage)]
+        needed = stages if request.need_data else [written] * (output is not None)
+        if output is not None:
+            self.check_outputs(request.pipeline, request.settings, [output])
         changed: list[str] = []
         for attempts_left in reversed(range(_ATTEMPTS)):
             # A file that changes during two runs in a row is being written by the tool.
             volatile = {word for word in changed if changed.count(word) > 1}
             try:
-                result = self._attempt(request, self.bind(request.pipeline, values, volatile), needed)
-                if target is not None:
-                    self.write(result, target, stage)
+                result = self._attempt(request, self.binder.bind(request.pipeline, request.settings, volatile), needed)
+                if output is not None:
+                    self._write(result, absolute(output), written)
                 break
             except DependencyChanged as error:
                 if not attempts_left:
-                    advice = (
-                        "if the tool writes it, list it under the stage's ignore; on Spark, copy it to every worker"
-                    )
-                    raise InputError(f"{error.args[0]} keeps changing under the tool: {advice}") from None
+                    raise InputError(
+                        f"{error.args[0]} keeps changing under the tool: if the tool writes it, list it under the "
+                        "stage's ignore; on Spark, copy it to every worker"
+                    ) from None
                 changed += error.args
             except Evicted:
                 if not attempts_left:
                     raise
-                self.store.wary = attempts_left < _ATTEMPTS - 1
+                self.store.wary = True
         result.notes = [
             f"{word} changes whenever its stage runs, so nothing can be reused: list it under the stage's ignore"
             for word in sorted(volatile)
@@ -141,94 +152,161 @@ class Project:
         result.seconds = time.perf_counter() - began
         return result
 
-    def provenance(self, request: Request) -> dict[str, Any]:
-        """What a request would run, with the digests of today's tools and files."""
-        plan = self.bind(request.pipeline, request.pipeline.settle(request.settings))
-        return plan.provenance(self._input(request).digest())
+    def identify(self, request: Request) -> tuple[str, dict[str, Any]]:
+        """The key of the result that a request would give with today's tools and files, and its provenance."""
+        return self._identify(request, self.binder.bind(request.pipeline, request.settings), self.input(request))
 
-    def bind(self, pipeline: Pipeline, values: Mapping[str, Any], volatile: Collection[str] = ()) -> Plan:
-        own = frozenset({self.home, self.file})
-        return Binder(self.folder, self.fingerprints, own, self.log.salts(), volatile).bind(pipeline, values)
+    def changes_since(self, version: Version) -> list[str]:
+        """Why running the version today would not give what it gave."""
+        try:
+            return describe(version.provenance, self.identify(self.request_for(version))[1])
+        except (InputError, OSError) as error:
+            return [str(error)]
+
+    def result_of(
+        self, version: Version, sample: int | None, seed: int, cancel: threading.Event | None = None
+    ) -> Result:
+        """The version's own result on these records, made with the tools and files of its day."""
+        request = replace(self.request_for(version), sample=sample, seed=seed, recorded=False, cancel=cancel)
+        result = (run := version.run_on(sample, seed)) and self._recall(run.result, request, dict(request.settings))
+        if not result:
+            if changed := self.changes_since(version):
+                raise InputError(f"v{version.number} has no result on these records, and cannot be run: {changed[0]}")
+            result = self.submit(replace(request, may_run=self.may_repeat_everything or sample is not None))
+        result.version = version.number
+        return result
+
+    def reading(self, results: Sequence[Result], read: Callable[[], T]) -> T:
+        """Call `read`. If outputs of these results are freed or damaged, make them again, and call it once more."""
+        with contextlib.suppress(Evicted):
+            return read()
+        self.store.wary = True
+        for result in results:
+            if not self._is_stored(result, ["input", *(report.name for report in result.stages)]):
+                may_run = self.may_repeat_everything or result.sample is not None
+                request = Request(result.pipeline, result.values, result.sample, result.seed, False, True, may_run)
+                if self.identify(request)[0] != result.key or self.submit(request).digest != result.digest:
+                    name = f"v{result.version}" if result.version else "that run"
+                    raise InputError(f"the outputs of {name} were freed, and today's tools and files make other ones")
+        return read()
 
     def data(self, result: Result, stage: str | None = None) -> Dataset:
         """A stage's output in a run: by default the last one's; with "input", what went in."""
-        place = _place(result.pipeline, stage)
-        data = Dataset.load(self.run_record(result.key)["datasets"][place])
-        if not self.store.has_all(data.content):
-            with contextlib.suppress(OSError, InputError):
-                self._input(Request(result.pipeline)).dataset()  # the store borrows unchanged bytes from the input
-            if not self.store.has_all(data.content):
+        if not (datasets := self.datasets(result.key)):
+            raise Evicted("that run is not in the store: run the version again")
+        data = datasets[_place(result.pipeline, stage)]
+        if not self.store.has(data.content):
+            self._borrow_input(result.pipeline)
+            if not self.store.has(data.content):
                 raise Evicted("that output has been freed: run the version again")
         return data
 
-    def run_record(self, key: str) -> dict[str, Any]:
-        record: dict[str, Any] | None = self.store.record(f"steps/run-{key}")
-        if record is None:
-            raise Evicted("that run is not in the store: run the version again")
-        return record
+    def sampled_regions(self, key: str) -> list[tuple[str, int, int]]:
+        return list(map(tuple, (self.store.record(f"steps/run-{key}") or {}).get("regions") or ()))
 
-    def write(self, result: Result, output: Path, stage: str | None = None) -> None:
-        from ligate.tune.cache import outputs
+    def datasets(self, key: str) -> list[Dataset]:
+        """What went into a run, then each stage's output."""
+        return list(map(Dataset.load, (self.store.record(f"steps/run-{key}") or {}).get("datasets", ())))
 
-        url, data = "-" if output == "-" else _absolute(output), self.data(result, stage)
-        if data.origin:
-            raise InputError(f"the input is read in place: it is {data.origin[0]}")
-        writer = None if stage == "input" else result.pipeline.stages[result.pipeline.position(stage) if stage else -1]
-        if writer and writer.builtin == "call" and url.lower().endswith((".gz", ".bgz")):
-            return outputs.write_indexed_vcf(self.store, data, url, self.storage_options)
-        if os.path.isfile(url) and self.log.recall(f"output {url}", signature_of(os.stat(url))) == data.digest:
-            return
-        outputs.write(self.store, data, url, self.storage_options)
-        if os.path.isfile(url) and data.size > _WORTH_REMEMBERING:
-            time.sleep(0.025)  # see is_settled
-            if is_settled(status := os.stat(url)):
-                self.log.remember(f"output {url}", signature_of(status), data.digest)
+    def check_outputs(self, pipeline: Pipeline, settings: Settings, files: Sequence[Url]) -> None:
+        """Refuse, before any work, outputs that cannot be written or would destroy what the pipeline reads."""
+        from ligate_sink.writing.collisions import refuse_overwriting
 
-    def history(self) -> list[Version]:
-        return self.log.versions()
+        urls = [url for url in map(absolute, files) if not outputs.is_stream(url)]
+        plan, display = self.binder.bind(pipeline, settings), pipeline.display
+        names = filter(None, [*pipeline.inputs, pipeline.reference, display.truth, display.confident])
+        read = {self.file, *map(pipeline.locate, names), *(url for bound in plan.stages for url in bound.files)}
+        # A file that merely lies near one that is named may be replaced, if it is still what an earlier run wrote.
+        own = {url for url in urls if self._written_before(url)}
+        for command in plan.commands:
+            nearby = {*command.found.nearby, *(name for name in command.indirect if name.startswith("/"))}
+            read |= command.found.named | (set(map(os.path.normpath, nearby)) - own)
+        refuse_overwriting(read, urls)
+        for url in urls:
+            real = url if "://" in url else os.path.realpath(url)
+            for folder in (self.store.url, os.path.realpath(self.home)):
+                if real.removeprefix(f"{folder}/").startswith(
+                    ("blobs/", "steps/", "pins/", "history.", "ligate-tune.")
+                ):
+                    raise InputError(f"{url} belongs to the tuning store: give the output another name")
+            outputs.check_writable(url, self.storage_options)
+
+    def write(self, result: Result, output: Url, stage: str | None = None) -> None:
+        self.check_outputs(result.pipeline, result.values, [output])
+        name = stage or result.stages[-1].name
+        self.reading([result], lambda: self._write(result, absolute(output), name))
 
     def pin(self, version: str | int, pinned: bool = True) -> None:
         """`gc` spares every stage's output of a pinned version."""
-        from ligate.tune.cache.cleanup import pin
+        found = self.database.version(version)
+        name, runs = key_of(self.file, found.number), [self.datasets(run.result) for run in found.runs]
+        if pinned:
+            blobs = blobs_of(batch for datasets in runs for data in datasets for batch in data.batches)
+            self.store.put_record(f"pins/{name}", sorted(blob.digest for blob in blobs))
+            if isinstance(self.store, LocalStore):
+                self._borrow_input(self.parse(found.text))
+                with contextlib.suppress(Evicted):
+                    for blob in {blob for datasets in runs for data in datasets[1:] for blob in data.content}:
+                        self.store.own(blob)
+        else:
+            self.store.remove("pins", [f"{name}.json"])
+        self.database.update(found.number, "pinned", pinned)
 
-        found = self.log.version(version)
-        with contextlib.suppress(OSError, InputError):
-            self._input(self.request_for(version)).dataset()  # so that what the store borrows can be copied in
-        pin(self, found, pinned)
-        self.log.update(found.number, pinned=pinned)
+    def input(self, request: Request) -> Input:
+        def tick(size: int) -> None:
+            request.check()
+            request.listen(Progress("reading the input", size, 0, []))
 
-    def runner(self, request: Request, plan: Plan, cleanup: contextlib.ExitStack) -> "Runner":
-        from ligate.tune.cache.stopping import Stop
-        from ligate.tune.run.runner import Runner
-        from ligate.tune.run.steps import Worker
+        return Input(request.pipeline, self.store, self.database, self.fingerprints, tick)
 
-        stop = Stop(f"{self.home}/running", request.cancel)
-        cleanup.callback(stop.close)
-        return Runner(plan, Worker(self.store, self.fingerprints, stop), self.resources, request.listen, cleanup)
+    @contextlib.contextmanager
+    def runner(self, request: Request, plan: Plan) -> Iterator[Runner]:
+        kind = Runner
+        if any(stage.builtin for stage in plan.pipeline.stages):
+            from ligate.tune.germline.runner import GermlineRunner
+
+            kind = GermlineRunner
+        with contextlib.closing(Stop(f"{self.home}/running", request.cancel)) as stop, contextlib.ExitStack() as stack:
+            workers = Workers(self.resources, stop, stack)
+            runner = kind(plan, Worker(self.store, self.fingerprints, stop), workers, request.listen)
+            try:
+                yield runner
+            except ToolError as error:
+                self._keep_failed_input(error)
+                raise
+            finally:
+                for command in plan.commands:
+                    self.binder.indirect(command.search).note_writes(command.indirect)
+
+    def _identify(self, request: Request, plan: Plan, source: Input) -> tuple[str, dict[str, Any]]:
+        pipeline, digest = plan.pipeline, source.digest()
+        seed = request.seed if request.sample is not None or not pipeline.ordered else 0
+        stages = [(each.stage.name, each.key) for each in plan.stages]
+        key = key_of(self.store.url, digest, stages, request.sample, seed, pipeline.ordered, pipeline.region_size)
+        return key, plan.provenance(digest)
 
     def _attempt(self, request: Request, plan: Plan, needed: Sequence[str]) -> Result:
         """A stored summary will do, provided that the outputs of the `needed` stages are in the store."""
-        pipeline, source = plan.pipeline, self._input(request)
-        provenance = plan.provenance(source.digest())
-        seed = request.seed if request.sample is not None or not pipeline.ordered else 0
-        stages = [(each.stage.name, each.key) for each in plan.stages]
-        key = key_of(
-            self.store.url, provenance["digest"], stages, request.sample, seed, pipeline.ordered, pipeline.region_size
-        )
-        head = self.log.head()
-        summary = self.log.summary(key)
-        result = summary and Result.from_json(summary | {"values": plan.values, "seed": request.seed}, pipeline)
+        source, head = self.input(request), self.database.head()
+        key, provenance = self._identify(request, plan, source)
+        result = self._recall(key, request, plan.values)
         if not result or not self._is_stored(result, needed):
+            if not request.may_run:
+                raise NotStored
             result = self._compute(request, plan, source, key)
-            self.log.keep_summary(result)
-            _give_reasons(result, changes(head.provenance, provenance) if head else None)
-        if request.cancel is not None and request.cancel.is_set():
-            raise Stopped("the run was stopped")
+            self.database.remember(f"result {key}", result.to_json())
+            result.give_reasons(changes(head.provenance, provenance) if head else None)
+        request.check()
         if request.recorded:
-            result.version = self.log.add(result, provenance, head.number if head else None)
-            if not result.reused and self.log.version(result.version).pinned:
+            run = Run(result.sample, result.seed, key, result.headline, time.time())
+            result.version = self.database.add(run, plan.pipeline.text, provenance, head.number if head else None)
+            if not result.reused and self.database.version(result.version).pinned:
                 self.pin(result.version)
         return result
+
+    def _recall(self, key: str, request: Request, values: Mapping[str, Any]) -> Result | None:
+        summary = self.database.recall(f"result {key}")
+        return summary and Result.from_json(summary | {"values": values, "seed": request.seed}, request.pipeline)
 
     def _is_stored(self, result: Result, stages: Sequence[str]) -> bool:
         try:
@@ -239,24 +317,38 @@ class Project:
         return True
 
     def _compute(self, request: Request, plan: Plan, source: Input, key: str) -> Result:
-        with contextlib.ExitStack() as cleanup:
-            runner = self.runner(request, plan, cleanup)
-            try:
-                runner.run(source, request.sample, request.seed)
-            except ToolError as error:
-                self._keep_failed_input(error)
-                raise
+        with self.runner(request, plan) as runner:
+            runner.run(source, request.sample, request.seed)
             self.store.put_record(f"steps/run-{key}", {"datasets": runner.datasets, "regions": runner.regions})
-        pipeline = plan.pipeline
-        unit = "regions" if pipeline.samples_regions else runner.datasets[0].kind.unit
-        sizes = runner.records, runner.total, unit
-        return Result(
-            key, pipeline, plan.values, request.sample, request.seed, *sizes, runner.reports, runner.datasets[-1].digest
-        )
+        unit = "regions" if plan.pipeline.samples_regions else runner.datasets[0].kind.unit
+        scope = request.sample, request.seed, runner.records, runner.total, unit
+        return Result(key, plan.pipeline, plan.values, *scope, runner.reports, runner.datasets[-1].digest)
+
+    def _write(self, result: Result, url: str, stage: str) -> None:
+        data = self.data(result, stage)
+        if data.origin:
+            raise InputError(f"the input is read in place: it is {data.origin[0]}")
+        is_called = any(each.name == stage and each.builtin == "call" for each in result.pipeline.stages)
+        if is_called and url.lower().endswith((".gz", ".bgz")):
+            outputs.write_indexed_vcf(self.store, data, url, self.storage_options)
+        elif self._written_before(url) != data.digest:
+            outputs.write(self.store, data, url, self.storage_options)
+            time.sleep(0.025 * (data.size > _WORTH_REMEMBERING))  # see has_aged
+        if os.path.isfile(url):
+            status = os.stat(url)
+            self.database.remember(f"output {url}", data.digest if has_aged(status) else True, signature_of(status))
+
+    def _written_before(self, url: str) -> str | bool | None:
+        """True if the file is as a run left it; its data's digest if no change to it could have gone unseen."""
+        return self.database.recall(f"output {url}", signature_of(os.stat(url))) if os.path.isfile(url) else None
+
+    def _borrow_input(self, pipeline: Pipeline) -> None:
+        """Lets the store find the bytes of which it keeps no copy, since they are the input's."""
+        if isinstance(self.store, LocalStore) and not (pipeline.samples_regions and pipeline.stages[0].builtin):
+            with contextlib.suppress(OSError, InputError):
+                self.input(Request(pipeline)).dataset()
 
     def _keep_failed_input(self, error: ToolError) -> None:
-        from ligate.tune.cache import outputs
-
         data = next(iter(error.args[4:]), None)
         if data is not None and data.size <= _LARGEST_FAILED_BATCH:
             path = f"{self.home}/failed-input.{data.kind.extension}"
@@ -264,50 +356,15 @@ class Project:
                 outputs.write(self.store, data, path, None)
                 error.add_note(f"its input is in {path}")
 
-    def _input(self, request: Request) -> Input:
-        def tick(size: int) -> None:
-            if request.cancel is not None and request.cancel.is_set():
-                raise Stopped("the run was stopped")
-            request.listen(Progress("reading the input", size, 0, []))
-
-        return Input(request.pipeline, self.folder, self.store, self.log, self.fingerprints, tick)
-
-    def _checked_output(self, pipeline: Pipeline, output: Path, stage: str | None) -> str:
-        from ligate.tune.cache import outputs
-
-        _place(pipeline, stage)
-        url = "-" if output == "-" else _absolute(output)
-        for name in (*pipeline.inputs, self.file):
-            other = locate(name, self.folder)
-            if url == other or (os.path.exists(url) and os.path.exists(other) and os.path.samefile(url, other)):
-                raise InputError(f"the output would overwrite {name}")
-        outputs.check_writable(url, self.storage_options)
-        return url
-
     def _read_text(self) -> str:
-        status = None if "://" in self.file else os.stat(self.file)
-        signature = signature_of(status) if status and is_settled(status) else ""
-        if not signature or signature != self._text[0]:
-            self._text = signature, pipeline_file.read(self.file, self.storage_options)
-        return self._text[1]
+        with outputs.open_url(self.file, self.storage_options) as file:
+            return pipeline_file.read(file, self.name)
 
 
-def _absolute(path: Path) -> str:
+def absolute(path: Url) -> str:
     url = os.fspath(path).removeprefix("file://")
-    return url if "://" in url else os.path.abspath(os.path.expanduser(url))
+    return url if "://" in url or url == "-" else os.path.abspath(os.path.expanduser(url))
 
 
 def _place(pipeline: Pipeline, stage: str | None) -> int:
     return -1 if stage is None else 0 if stage == "input" else 1 + pipeline.position(stage)
-
-
-def _give_reasons(result: Result, changed: list[tuple[str, str]] | None) -> None:
-    fallback = "first run" if changed is None else "new records"
-    for report in result.stages:
-        own = [
-            text for stage, text in changed or () if stage == report.name or (not stage and fallback == "new records")
-        ]
-        if report.computed:
-            report.reason = ", ".join(own) or fallback
-        if own:
-            fallback = "its input changed"

@@ -5,14 +5,13 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ligate.tune.analysis.views import View
 from ligate.tune.cache.history import Version, describe
 from ligate.tune.config.tables import show_size
 from ligate.tune.run.results import Progress, Result
-
-if TYPE_CHECKING:
-    from ligate.tune.analysis.views import View
+from ligate.tune.run.workers import Resources
 
 _BARS = 15
 _QUIET_SECONDS = 0.5
@@ -25,11 +24,11 @@ def table(rows: Iterable[Sequence[object]]) -> str:
 
 
 def figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if value == int(value) else f"{value:,.4g}"
+    return "-" if value is None else f"{value:,.4g}" if abs(value) < 1 else f"{value:,.3f}".rstrip("0").rstrip(".")
 
 
-def run_summary(result: Result, workers: int) -> str:
-    if result.sample is None or result.records == result.total:
+def run_summary(result: Result, resources: Resources) -> str:
+    if not result.is_sample:
         scope = "everything" if result.total is None else f"all {result.total:,} {result.unit}"
     else:
         scope = f"{result.records:,} of {result.total:,} {result.unit}, seed {result.seed}"
@@ -39,14 +38,14 @@ def run_summary(result: Result, workers: int) -> str:
         out = show_size(stage.size) if stage.records_out is None else f"{stage.records_out:,} {stage.unit}"
         rows.append(["", stage.name, out, state, f"({stage.reason})" if stage.reason else ""])
     notes = [*(f"{stage.name}: {stage.note}" for stage in result.stages if stage.note), *result.notes]
-    if (estimate := result.estimate(workers)) and estimate[0] >= 2:
+    if (estimate := result.estimate(resources)) and estimate[0] >= 2:
         notes.append(f"everything would take up to about {estimate[0]:,.0f} s and {show_size(estimate[1])}")
     return "\n".join(
         [f"v{result.version} on {scope}, in {result.seconds:.2f} s", table(rows), *(f"note: {n}" for n in notes)]
     )
 
 
-def view_summary(view: "View") -> str:
+def view_summary(view: View) -> str:
     lines = ["  ".join(f"{name} {figure(value)}" for name, value in view.figures.items())]
     if view.show in ("counts", "taxa") and view.total:
         top = list(view.tally.items())[:_BARS]
@@ -59,7 +58,7 @@ def tree(versions: Sequence[Version], head: int | None) -> str:
     children: dict[int | None, list[Version]] = {}
     for version in versions:
         children.setdefault(version.parent, []).append(version)
-    by_number = {version.number: version for version in versions}
+    provenances: dict[int | None, Any] = {version.number: version.provenance for version in versions}
     rows = []
     pending = [(version, "", "") for version in reversed(children.get(None, []))]
     while pending:
@@ -69,7 +68,7 @@ def tree(versions: Sequence[Version], head: int | None) -> str:
         rows.append(
             [
                 f"{branch}v{version.number}",
-                describe(version, by_number.get(version.parent or 0)),
+                ", ".join(describe(provenances.get(version.parent), version.provenance)),
                 run.headline,
                 "on everything" if run.sample is None else f"on {run.sample:,}",
                 " ".join(f"[{mark}]" for mark in marks if mark),
@@ -95,14 +94,36 @@ def comparison(found: dict[str, Any]) -> str:
         moved.sort(key=lambda row: -abs(row[2] - row[1]))
         figures += [["", label, figure(old), "->", figure(new)] for label, old, new in moved[:_BARS] if old != new]
     stages = [
-        ["", stage["name"], f"{stage[kind]['count']:,} {kind}", " ".join(stage[kind]["names"][:5])]
+        ["", stage["name"], f"{stage[kind]['count']:,} {kind}", " | ".join(stage[kind]["names"][:5])[:100]]
         for stage in found["stages"]
         for kind in ("gained", "lost", "changed")
         if stage[kind]["count"]
     ]
+    stages += [["", stage["name"], "another order", ""] for stage in found["stages"] if stage["reordered"]]
     changes = table(["", change] for change in found["changes"])
-    parts = [f"v{found['before']} against v{found['after']}, on {scope}", changes, "result:", table(figures)]
-    return "\n".join(filter(None, [*parts, "records:", table(stages) or "  the same"]))
+    sections = [f"v{found['before']} against v{found['after']}, on {scope}", changes, "result:", table(figures)]
+    return "\n".join(filter(None, [*sections, "records:", table(stages) or "  the same"]))
+
+
+def sweep_table(points: Sequence[dict[str, Any]]) -> str:
+    names = list(dict.fromkeys(name for point in points for name in point["figures"]))
+    rows = [
+        [
+            *point["settings"].values(),
+            *(figure(point["figures"].get(name)) for name in names),
+            "failed" * ("error" in point),
+        ]
+        for point in points
+    ]
+    return table([[*points[0]["settings"], *names, ""], *rows])
+
+
+def followed(found: dict[str, Any]) -> str:
+    lines = [found["site"] and found["site"]["verdict"]]
+    for stage in found["stages"]:
+        lines.append(f"{stage['stage']}: {stage['count'] or ('gone here' if stage['dropped'] else 'none')}")
+        lines.append(table(["", line] for text in stage["records"] for line in text.splitlines()))
+    return "\n".join(filter(None, lines))
 
 
 @contextlib.contextmanager

@@ -13,7 +13,9 @@ import pytest
 
 from harness.tuning import computed, numbers, script, shell, wait_for, write_pipeline
 from ligate.tune import Tuner
+from ligate.tune.cache.store import decode_record
 from ligate.tune.errors import Evicted, Stopped, ToolError
+from ligate.tune.run.workers import Resources
 from ligate_fs.errors import InputError
 
 DATA = numbers(1000)
@@ -95,8 +97,8 @@ def test_patterns_are_not_taken_for_paths(make, tmp_path):
     (tmp_path / "lib-folder/file").touch()
     commands = ["sed -n 's/^>//p'", "awk /usr/", "tr / _", "sed -e /u/d", "grep lib", "sort -T /tmp /dev/stdin"]
     tuner = make(*commands)
-    found = tuner.bind(tuner.pipeline, {}).stages
-    assert [list(bound.dependencies) for bound in found] == [[command.split()[0]] for command in commands]
+    found = tuner.binder.bind(tuner.pipeline, {}).stages
+    assert [list(bound.digests) for bound in found] == [[command.split()[0]] for command in commands]
 
 
 def test_a_swapped_program_input_or_variable_reruns(make, tmp_path, monkeypatch):
@@ -113,7 +115,7 @@ def test_a_swapped_program_input_or_variable_reruns(make, tmp_path, monkeypatch)
 
 
 def test_force_reruns_what_no_key_can_see(make, tmp_path):
-    script(tmp_path / "tool", "cat secret")
+    script(tmp_path / "tool", "cat sec*t")
     tuner = make({"run": "./tool"})
     for content, force, expected in (("a", [], b"a"), ("b", [], b"a"), ("b", ["s1"], b"b"), ("b", [], b"b")):
         (tmp_path / "secret").write_text(content)
@@ -273,20 +275,20 @@ def test_views(make, command, result, tally):
 
 
 def test_an_output_cannot_replace_the_input(make, tmp_path):
-    with pytest.raises(InputError, match="would overwrite"):
+    with pytest.raises(InputError, match="is also an input"):
         make("rev").run(output=tmp_path / "in.txt")
 
 
 def test_newer_stores_are_refused(make, tmp_path):
     make("cat")
     database = sqlite3.connect(tmp_path / ".ligate-tune/history.sqlite")
-    database.execute("PRAGMA user_version = 2")
+    database.execute("PRAGMA user_version = 3")
     database.close()
-    with pytest.raises(InputError, match="history version 2"):
+    with pytest.raises(InputError, match="history version 3"):
         make("cat")
     (tmp_path / ".ligate-tune/ligate-tune.json").unlink()
-    (tmp_path / ".ligate-tune/ligate-tune.json").write_text('{"version": 2}')
-    with pytest.raises(InputError, match="store version 2"):
+    (tmp_path / ".ligate-tune/ligate-tune.json").write_text('{"version": 3}')
+    with pytest.raises(InputError, match="store version 3"):
         make("cat")
 
 
@@ -315,11 +317,11 @@ def test_the_estimate_for_everything_counts_start_up_once_a_batch(tmp_path):
     with Tuner(write_pipeline(tmp_path, "in.txt", "cat")) as tuner:
         tuner.run(sample=1000)
         for path in (tmp_path / ".ligate-tune/steps").glob("*.json"):
-            if "seconds" in (record := json.loads(path.read_text())):
+            if "seconds" in (record := decode_record(path.read_text())):
                 path.unlink()
                 path.write_text(json.dumps(record | {"seconds": 1 + record["parts"][0][2] / 1000}))
-        tuner.log.summary = lambda _: None
-        seconds, _ = tuner.run(sample=1000).estimate(workers=1)
+        tuner._recall = lambda *_: None
+        seconds, _ = tuner.run(sample=1000).estimate(Resources(1))
         assert seconds == pytest.approx(100 + tuner.run().stages[0].computed, rel=0.02)
 
 
@@ -333,4 +335,4 @@ def test_on_a_full_disk_room_is_made_for_the_history_but_pins_stay(tmp_path, mon
     with Tuner(file) as tuner:
         assert tuner.read(pinned).startswith(b"1\n10\n")
         with pytest.raises(Evicted):
-            tuner.read(other)
+            tuner.data(other)

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from harness.tuning import fasta, fastq, numbers, script, shell, write_pipeline
 from ligate.tune import Tuner
 from ligate.tune.data.batching import Rules, cut
+from ligate.tune.data.datasets import blob_of
 from ligate.tune.data.formats import FORMATS, Malformed
-from ligate.tune.data.streams import reader_of
+from ligate.tune.data.streams import stream_of
 from ligate.tune.errors import ToolError
 from ligate_fs.errors import InputError
 
@@ -200,15 +201,19 @@ def test_cutting_loses_nothing_and_ignores_how_the_bytes_arrive(case, edits, siz
         data = data[:at] + new + data[at + 1 :]
     kept = {}
 
-    def parts(step, strict=False):
+    def keep(view):
+        kept[blob_of(view)] = bytes(view)
+        return blob_of(view)
+
+    def batches(step, strict=False):
         chunks = (data[at : at + step] for at in range(0, len(data), step))
         rules = Rules(FORMATS[name], size, strict=strict)
-        return cut(reader_of(chunks), rules, lambda view, blob: (kept.setdefault(blob, bytes(view)) and blob) or blob)
+        return cut(stream_of(chunks), rules, keep)
 
-    found = parts(random.Random(size).randint(1, 50))
-    assert found == parts(10_000)
-    assert kept.get(found[0].header, b"") + b"".join(kept[part.body] for part in found) == data
+    found = batches(random.Random(size).randint(1, 50))
+    assert found == batches(10_000)
+    assert kept.get(found[0].header, b"") + b"".join(kept[batch.body] for batch in found) == data
     try:
-        assert parts(7, strict=True) == found
+        assert batches(7, strict=True) == found
     except Malformed as error:
         assert 0 <= error.args[0] <= len(data) + 2

@@ -49,7 +49,7 @@ def test_a_slip_is_refused_with_its_place_and_the_nearest_name(old, new, message
 
 def test_values_take_their_parameters_type():
     given = {"filter.min_length": "2e2", "filter.upper": "Yes", "filter.evalue": "1"}
-    values = parse(GOOD, "p").settle(given)
+    values = parse(GOOD, "p").values(given)
     assert repr(list(values.values())) == "[200, True, 'fast', 1.0]"
 
 
@@ -69,7 +69,7 @@ def test_values_take_their_parameters_type():
 )
 def test_a_bad_value_is_refused(name, value, message):
     with pytest.raises(InputError, match=message):
-        parse(GOOD, "p").settle({name: value})
+        parse(GOOD, "p").values({name: value})
 
 
 @pytest.mark.parametrize(

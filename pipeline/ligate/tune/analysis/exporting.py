@@ -5,14 +5,18 @@ import os
 import shlex
 import tomllib
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ligate.tune.cache.history import Version
 from ligate.tune.config import builtins, templates
 from ligate.tune.config.parameters import Value
-from ligate.tune.config.pipeline_file import Pipeline, Stage
+from ligate.tune.config.pipeline_file import Stage
 from ligate.tune.data.formats import FORMATS
 from ligate.tune.errors import unknown
-from ligate.tune.project import Project
+from ligate.tune.project import Project, Request
+from ligate.tune.run.plan import command_line
+from ligate.tune.run.results import region_texts
+from ligate_fs.errors import InputError
 
 KINDS = ("script", "toml", "json")
 
@@ -20,58 +24,71 @@ _INTERLEAVE = """awk 'NR % 4 == 1 && NR > 1 { mate() } { print } END { if (NR) m
   function mate(  i, line) { for (i = 0; i < 4; i++) if ((getline line < "/dev/fd/3") > 0) print line }'"""
 
 
-def export(project: Project, version: Version, kind: str) -> str:
+def export(project: Project, version: Version, kind: str, sample: int | None, seed: int) -> str:
+    """What is exported names the pipeline's folder, so that it can be saved and run anywhere."""
     if kind not in KINDS:
         raise unknown("kind of export", kind, KINDS)
-    pipeline, values = project.request_for(version.number).pipeline, version.provenance["values"]
+    request = replace(project.request_for(version), sample=sample, seed=seed)
+    run = version.run_on(sample, seed)
+    regions = region_texts(project.sampled_regions(run.result) if run else None)
+    if sample and request.pipeline.samples_regions and not (run and project.datasets(run.result)):
+        raise InputError(f"v{version.number} has not run on that sample, so its regions are not known")
     if kind == "toml":
-        return _toml(pipeline, values)
+        return "".join(f"# sampled region: {text}\n" for text in regions) + _toml(request)
     if kind == "script":
-        return _script(project.folder, pipeline, version)
+        return _script(request, version, regions)
     runs = [{"sample": run.sample, "seed": run.seed, "result": run.headline} for run in version.runs]
     about = {"format": 1, "version": version.number, "name": version.name, "note": version.note, "runs": runs}
-    return json.dumps(about | version.provenance, indent=2) + "\n"
+    scope = {"sample": sample, "seed": seed, "regions": regions}
+    return json.dumps(about | scope | version.provenance, indent=2) + "\n"
 
 
-def _toml(pipeline: Pipeline, values: Mapping[str, Value]) -> str:
+def _toml(request: Request) -> str:
     import tomli_w
 
-    document = tomllib.loads(pipeline.text)
+    pipeline, values = request.pipeline, request.pipeline.values(request.settings)
+    document = {key: value for key, value in tomllib.loads(pipeline.text).items() if key not in ("sample", "seed")}
+    document["folder"] = pipeline.folder
+    if request.sample or not pipeline.ordered:
+        document |= {"seed": request.seed} | ({"sample": request.sample} if request.sample else {})
     for table, stage in zip(document["stage"], pipeline.stages):
-        for name, parameter in stage.parameters.items():
-            if (value := values[parameter.name]) != parameter.default:
+        for name, value in stage.own_values(values).items():
+            if value != stage.parameters[name].default:
                 entry = table.setdefault("params", {}).get(name)
                 kept = {key: each for key, each in entry.items() if key != "value"} if isinstance(entry, dict) else {}
                 table["params"][name] = kept | {"default": value} if kept else value
     return tomli_w.dumps(document)
 
 
-def _script(folder: str, pipeline: Pipeline, version: Version) -> str:
+def _script(request: Request, version: Version, regions: list[str]) -> str:
     """One command after another, each on all its input, from file to file."""
-    lines = ["#!/bin/bash", f"# v{version.number} on all records. The result goes to standard output."]
+    pipeline = request.pipeline
+    scope = f"a sample of {request.sample}, seed {request.seed}" if request.sample else "all records"
+    lines = ["#!/bin/bash", f"# v{version.number} on {scope}. The result goes to standard output."]
     for stage in version.provenance["stages"]:
         notes = [f"{word} {digest}" for word, digest in stage["files"].items()] + stage["version"].splitlines()[:1]
         lines += [f"# {stage['name']}: {' '.join(note.split())}" for note in notes]
-    lines += [
-        "set -euo pipefail",
-        f"cd {shlex.quote(folder)}",
-        "work=$(mktemp -d)",
-        """trap 'rm -rf "$work"' EXIT""",
-        "",
-    ]
-    kind = pipeline.format
-    current = _file("0", kind)
-    readers = [_reader(name, kind) for name in pipeline.inputs]
-    lines.append(
-        f"{readers[0]} | {_INTERLEAVE} 3< <({readers[1]}) > {current}" if readers[1:] else f"{readers[0]} > {current}"
-    )
+    lines += ["set -euo pipefail", f"cd {shlex.quote(pipeline.folder)}", "work=$(mktemp -d)"]
+    lines += ["""trap 'rm -rf "$work"' EXIT""", ""]
+    is_extracted = regions and (pipeline.format != "sam" or pipeline.stages[0].builtin)
+    current = _file("0", "bam" if is_extracted else pipeline.format)
+    first, *mates = (_reader(name, pipeline.format) for name in pipeline.inputs)
+    if request.sample:
+        lines.append(f'printf %s {shlex.quote(_toml(request))} > "$work"/pipeline.toml')
+        lines.append(f'ligate tune sample "$work"/pipeline.toml -O {current}')
+    else:
+        lines.append(f"{first} | {_INTERLEAVE} 3< <({mates[0]}) > {current}" if mates else f"{first} > {current}")
+    if regions:
+        lines.append("printf '%s\\n' " + " \\\n  ".join(map(shlex.quote, regions)) + ' > "$work"/regions.list')
     for number, stage in enumerate(pipeline.stages, 1):
-        values = {name: version.provenance["values"][each.name] for name, each in stage.parameters.items()}
+        values = stage.own_values(pipeline.values(request.settings))
         following = _file(str(number), stage.format)
         if stage.builtin:
-            options = builtins.options(stage.name, stage.builtin, values)
-            command = builtins.command_line(pipeline, stage, options)
-            lines.append(f"{shlex.join(command)} -I {current} -O {following}")
+            in_regions = regions and stage.builtin == "call"
+            bounded = replace(pipeline, intervals="", interval_padding=0) if in_regions else pipeline
+            command = shlex.join(command_line(bounded, stage, builtins.options(stage.name, stage.builtin, values)))
+            command += ' -L "$work"/regions.list' if in_regions else ""
+            lines.append(f"{command} -I {current} -O {following} --provenance false")
         elif stage.merge:
             lines += _command(stage, stage.run, values, current, between := _file(f"{number}-unmerged", stage.format))
             lines += _command(stage, stage.merge, values, between, following)

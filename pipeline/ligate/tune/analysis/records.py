@@ -1,110 +1,112 @@
-"""Looking at single records: following one through the stages, and telling which differ between two outputs."""
+"""Any dataset as records, and the records in which two datasets differ."""
 
-import contextlib
+import itertools
 import struct
-from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from ligate.tune.cache.store import Store
-from ligate.tune.config.pipeline_file import BATCH_SIZE
-from ligate.tune.data.datasets import Dataset, Part
-from ligate.tune.data.formats import FORMATS, Format, Malformed, split_records
-from ligate.tune.run.rebatching import inflate_bam
-from ligate.tune.run.results import Result
-from ligate_fs.errors import InputError
-
-if TYPE_CHECKING:
-    from ligate.tune.project import Project
+from ligate.tune.cache import outputs
+from ligate.tune.config.pipeline_file import BATCH_SIZE, Pipeline
+from ligate.tune.data import streams
+from ligate.tune.data.batching import Cutter, Rules
+from ligate.tune.data.datasets import Dataset
+from ligate.tune.data.formats import FORMATS, Format, Malformed, announced, split_records
+from ligate.tune.project import Project
 
 SHOWN_NAMES = 200
-_SHOWN_RECORDS = 20
 _SHOWN_BYTES = 2000
+_FIRST_BYTES = {"fasta": b">", "fastq": b"@", "pairs": b"@"}
 
 
 class Reader:
-    """Any dataset as records. What is not in its format is read as lines."""
+    """Compressed data is inflated. What is not in its format is read as lines, and binary data as nothing."""
 
-    def __init__(self, store: Store, data: Dataset) -> None:
-        if data.format == "bam" and data.parts and not data.inflated:
-            with contextlib.suppress(InputError):
-                data = inflate_bam(store, data, BATCH_SIZE, lambda: None)
-        self._store, self.data = store, data
-        self.kind: Format = data.kind if data.splittable and data.format != "bytes" else FORMATS["lines"]
+    def __init__(self, project: Project, pipeline: Pipeline, data: Dataset) -> None:
+        self._project, self._pipeline, self.data, self.kind = project, pipeline, data, data.kind
+        self.store = project.store
+        self.is_batched = data.splittable and data.format != "bytes"
+        self.header = project.store.read(data.header) if data.header else b""
+        if not self.is_batched:
+            with self._open() as stream:
+                self.kind = self._kind_of(stream.peek(64))
 
-    def runs(self) -> Iterator[tuple[Part, ...]]:
-        """Neighbouring parts that together end at a record's end."""
-        run: list[Part] = []
-        for part in self.data.filled:
-            run.append(part)
-            if part.closed:
-                yield tuple(run)
-                run = []
-        if run:
-            yield tuple(run)
+    def batches(self) -> Iterator[bytes]:
+        """Whole records, without the header."""
+        if self.is_batched:
+            yield from (self.store.read(batch.body) for batch in self.data.filled)
+            return
+        with self._open() as stream, Cutter(stream, Rules(self.kind, BATCH_SIZE)) as cutter:
+            self.header = cutter.header()
+            yield from (bytes(cutter.data[:end]) for end in cutter.ends())
 
-    def read(self, run: tuple[Part, ...]) -> bytes:
-        return b"".join(self._store.read(part.body) for part in run)
-
-    def records(self, run: tuple[Part, ...], containing: bytes = b"") -> list[bytes]:
-        data = self.read(run)
+    def split(self, batch: bytes) -> list[bytes]:
         try:
-            return split_records(self.kind, data) if containing in data else []
+            return split_records(self.kind, batch)
         except Malformed:
-            return []  # binary output has no records to show
+            return []
+
+    def __iter__(self) -> Iterator[bytes]:
+        return itertools.chain.from_iterable(map(self.split, self.batches()))
 
     def show(self, record: bytes) -> str:
-        if self.kind.name == "bam" and self.data.header:
-            return _bam_line(record, self._store.read(self.data.header))
-        cut = "…" if len(record) > _SHOWN_BYTES else ""
-        return record[:_SHOWN_BYTES].decode(errors="replace").rstrip("\r\n") + cut
+        if self.kind.name == "bam":
+            return _bam_line(record, self.header)
+        return record[:_SHOWN_BYTES].decode(errors="replace").rstrip("\r\n") + "…" * (len(record) > _SHOWN_BYTES)
+
+    def _open(self) -> streams.Stream:
+        if not self.data.origin:
+            return streams.inflated(streams.stream_of(outputs.chunks(self.store, self.data)))
+        url, options = self.data.origin[0], self._project.storage_options
+        if self.data.format != "bytes":
+            return streams.inflated(outputs.open_url(url, options))
+        from ligate.tune.germline.workspace import sam_text
+
+        return streams.stream_of(sam_text(url, self._pipeline.locate(self._pipeline.reference), options))
+
+    def _kind_of(self, head: bytes) -> Format:
+        if head.startswith(b"BAM\1"):
+            return FORMATS["bam"]
+        is_declared = head[:1] == _FIRST_BYTES.get(self.data.format)
+        return announced(head) or FORMATS[self.data.format if is_declared else "lines"]
 
 
-def follow(project: "Project", result: Result, name: str) -> dict[str, Any]:
-    """With no record of that name, `similar` lists names that contain it."""
-    wanted = name.strip().encode()
-    stages: list[dict[str, Any]] = []
-    similar: dict[bytes, None] = {}
-    for stage in ("input", *(report.name for report in result.stages)):
-        reader, found = Reader(project.store, project.data(result, stage)), []
-        for run in reader.runs():
-            # A variant's name is made of several columns, so it is not in the text.
-            for record in reader.records(run, b"" if reader.kind.name == "vcf" else wanted):
-                if (label := reader.kind.label(record)) == wanted:
-                    found.append(record)
-                elif wanted in label and len(similar) < SHOWN_NAMES:
-                    similar[label] = None
-            if not wanted and len(similar) >= SHOWN_NAMES:
-                break
-        shown = [reader.show(record) for record in found[:_SHOWN_RECORDS]]
-        absent = not found and bool(stages) and stages[-1]["count"] > 0
-        stages.append({"stage": stage, "count": len(found), "records": shown, "dropped": absent})
-    names = [] if any(stage["count"] for stage in stages) else [label.decode(errors="replace") for label in similar]
-    return {"name": name, "stages": stages, "similar": names}
+def differences(before: Reader, after: Reader) -> dict[str, Any]:
+    """The records lost, gained and changed, with the names of the first ones.
 
+    Lines are compared whole, as `diff` does. In other formats, a lost and a gained record of one name count as one
+    that changed. `reordered` says that the records are the same, but not their order.
+    """
+    found: dict[str, Any] = {kind: {"count": 0, "names": []} for kind in ("gained", "lost", "changed")}
+    if before.data.digest == after.data.digest:
+        return found | {"reordered": False}
+    import numpy as np
 
-def differences(store: Store, before: Dataset, after: Dataset) -> dict[str, Any]:
-    """Names gained, lost and changed, with the first of each."""
-    if before.digest == after.digest:
-        return {kind: {"count": 0, "names": []} for kind in ("gained", "lost", "changed")}
-    old, new = (_sums(Reader(store, data)) for data in (before, after))
-    found = {
-        "gained": [name for name in new if name not in old],
-        "lost": [name for name in old if name not in new],
-        "changed": [name for name in new if name in old and old[name] != new[name]],
-    }
-    return {
-        kind: {"count": len(names), "names": [name.decode(errors="replace") for name in names[:SHOWN_NAMES]]}
-        for kind, names in found.items()
-    }
+    def surplus(own: Any, other: Any) -> Any:
+        """Which of `own` are left when each of `other` has cancelled one equal to it."""
+        order, others, left = np.argsort(own, kind="stable"), np.sort(other), np.empty(len(own), np.bool_)
+        values = own[order]
+        copies = np.searchsorted(others, values, "right") - np.searchsorted(others, values)
+        left[order] = np.arange(len(own)) - np.searchsorted(values, values) >= copies
+        return left
 
+    def names(reader: Reader, chosen: Any) -> Iterator[bytes]:
+        name: Callable[[bytes], bytes] = bytes.rstrip if reader.kind.name == "lines" else reader.kind.label
+        return map(name, itertools.compress(reader, chosen.tobytes().rstrip(b"\0")))
 
-def _sums(reader: Reader) -> Counter[bytes]:
-    sums: Counter[bytes] = Counter()
-    for run in reader.runs():
-        for record in reader.records(run):
-            sums[reader.kind.label(record)] += hash(record)
-    return sums
+    old, new = (np.fromiter(map(hash, reader), np.int64) for reader in (before, after))
+    lost, gained, changed = surplus(old, new), surplus(new, old), np.zeros(len(new), np.bool_)
+    if after.kind.name != "lines" and lost.any() and gained.any():
+        old_names = np.fromiter(map(hash, names(before, lost)), np.int64)
+        new_names = np.fromiter(map(hash, names(after, gained)), np.int64)
+        lost[lost.copy()], changed[gained] = surplus(old_names, new_names), ~surplus(new_names, old_names)
+    for kind, reader, chosen in (
+        ("lost", before, lost),
+        ("gained", after, gained & ~changed),
+        ("changed", after, changed),
+    ):
+        shown = itertools.islice(names(reader, chosen), SHOWN_NAMES) if chosen.any() else ()
+        found[kind] = {"count": int(chosen.sum()), "names": [name[:200].decode(errors="replace") for name in shown]}
+    return found | {"reordered": not (lost.any() or gained.any() or np.array_equal(old, new))}
 
 
 def _bam_line(record: bytes, header: bytes) -> str:
@@ -112,9 +114,11 @@ def _bam_line(record: bytes, header: bytes) -> str:
 
     contig, start, name_size, mapq, _, cigar_count, flag, length = struct.unpack_from("<iiBBHHHi", record, 4)
     decoded = BamHeader.decode(header, "the stage's output")
-    place = f"{decoded[0].contigs[contig]}:{start + 1}" if decoded and contig >= 0 else "*"
+    locus = f"{decoded[0].contigs[contig]}:{start + 1}" if decoded and contig >= 0 else "*"
     at = 36 + name_size
     cigar = "".join(f"{op >> 4}{'MIDNSHP=X'[op & 15]}" for op in struct.unpack_from(f"<{cigar_count}I", record, at))
     at += 4 * cigar_count + (length + 1) // 2
     qualities = "".join(chr(min(quality, 93) + 33) for quality in record[at : at + min(length, _SHOWN_BYTES)])
-    return f"{place}  flag {flag}{' (duplicate)' * bool(flag & 0x400)}  MAPQ {mapq}  {cigar or '*'}\n{qualities}"
+    name = record[36 : 35 + name_size].decode(errors="replace")
+    marks = f"flag {flag}{' (duplicate)' * bool(flag & 0x400)}\tMAPQ {mapq}"
+    return f"{name}\t{locus}\t{marks}\t{cigar or '*'}\t{qualities}"

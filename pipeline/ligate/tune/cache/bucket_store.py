@@ -1,7 +1,6 @@
-"""The store in a bucket, through the connector, and the join that makes one object of a dataset's blobs."""
+"""The store in a bucket, through the connector, and the concatenation of blobs into one object."""
 
 import contextlib
-import json
 import os
 import tempfile
 from collections.abc import Iterable
@@ -13,47 +12,44 @@ import ligate_fs
 from ligate.tune.cache.store import Entry, Store
 from ligate.tune.data.datasets import Blob
 from ligate.tune.errors import Evicted
+from ligate_fs.stores.settings import StorageOptions
 
-_JOIN_THREADS = 16
+_COPY_THREADS = 16
+_LARGE_BLOB = 1 << 20
 
 
 class BucketStore(Store):
-    def __init__(self, url: str, storage_options: dict[str, Any] | None) -> None:
+    def __init__(self, url: str, storage_options: StorageOptions) -> None:
         self.url, self._options = url.rstrip("/"), storage_options
         self._check_version()
 
-    def blob_url(self, blob: Blob) -> str:
-        return f"{self.url}/blobs/{blob.digest}"
-
-    def has(self, blob: Blob) -> bool:
-        return self.has_all([blob])
-
-    def has_all(self, blobs: Iterable[Blob]) -> bool:
+    def has(self, blobs: Iterable[Blob]) -> bool:
         wanted = [blob for blob in blobs if blob.size]
         try:
-            sources = ligate_fs.open_sources([self.blob_url(blob) for blob in wanted], self._options)
+            is_whole = [source.size for source in self._open(wanted)] == [blob.size for blob in wanted]
         except FileNotFoundError:
             return False
-        is_whole = all(source.size == blob.size for source, blob in zip(sources, wanted))
         return is_whole and (not self.wary or all(map(self.is_readable, wanted)))
 
     def publish(self, file: str, blob: Blob) -> None:
-        ligate_fs.write_bytes(self.blob_url(blob), Path(file).read_bytes(), self._options)
+        self._save(f"blobs/{blob.digest}", Path(file).read_bytes(), replace=True)
+        if blob.size >= _LARGE_BLOB:
+            self.put_record(f"steps/etag-{blob.digest}", str(self._open([blob])[0].version))
 
-    def record(self, name: str) -> Any:
-        filesystem, path = self._resolve(f"{name}.json")
-        try:
-            return json.loads(filesystem.cat_file(path))
-        except FileNotFoundError:
-            return None
+    def checked_sources(self, blobs: list[Blob]) -> list["ligate_fs.Source"]:
+        """For the server to copy. A large blob is not read if it is still the object that was published."""
 
-    def put_record(self, name: str, value: object, *, replace: bool = True) -> Any:
-        filesystem, path = self._resolve(f"{name}.json")
+        def check(blob: Blob, source: "ligate_fs.Source") -> None:
+            if blob.size < _LARGE_BLOB or self.record(f"steps/etag-{blob.digest}") != str(source.version):
+                self.read(blob)
+
         try:
-            filesystem.pipe_file(path, json.dumps(value).encode(), mode="overwrite" if replace else "create")
-        except FileExistsError:
-            return self.record(name) or value
-        return value
+            sources = self._open(blobs)
+        except FileNotFoundError as error:
+            raise Evicted(f"{error.filename} has been freed") from None
+        with ThreadPoolExecutor(_COPY_THREADS) as threads:
+            list(threads.map(check, blobs, sources))
+        return sources
 
     def entries(self, folder: str) -> list[Entry]:
         filesystem, path = self._resolve(folder)
@@ -81,26 +77,29 @@ class BucketStore(Store):
         with contextlib.suppress(FileNotFoundError):
             filesystem.rm(path, recursive=True)
 
-    def _read(self, blob: Blob) -> bytes:
-        filesystem, path = self._resolve(f"blobs/{blob.digest}")
+    def _load(self, name: str) -> bytes:
+        filesystem, path = self._resolve(name)
         data: bytes = filesystem.cat_file(path)
         return data
+
+    def _save(self, name: str, data: bytes, *, replace: bool) -> None:
+        filesystem, path = self._resolve(name)
+        filesystem.pipe_file(path, data, mode="overwrite" if replace else "create")
+
+    def _open(self, blobs: list[Blob]) -> list["ligate_fs.Source"]:
+        return ligate_fs.open_sources([f"{self.url}/blobs/{blob.digest}" for blob in blobs], self._options)
 
     def _resolve(self, name: str) -> tuple[Any, str]:
         return ligate_fs.resolve(f"{self.url}/{name}", self._options)
 
 
-def assemble(store: Store, pieces: Iterable[Blob | bytes], url: str, storage_options: dict[str, Any] | None) -> None:
+def concatenate(store: Store, pieces: Iterable[Blob | bytes], url: str, storage_options: StorageOptions) -> None:
     """Blobs that lie in a bucket are copied by the server; anything else is uploaded."""
     job = ligate_fs.Job.start(url, storage_options=storage_options)
     try:
         if isinstance(store, BucketStore):
             blobs = [piece if isinstance(piece, Blob) else store.put(piece) for piece in pieces]
-            try:
-                sources = ligate_fs.open_sources([store.blob_url(blob) for blob in blobs], storage_options)
-            except FileNotFoundError as error:
-                raise Evicted(f"{error.filename} has been freed") from None
-            stored = [piece for source in sources for piece in source.pieces()]
+            stored = [piece for source in store.checked_sources(blobs) for piece in source.pieces()]
         else:
             with job.create("output") as stream:
                 for piece in pieces:
@@ -108,7 +107,7 @@ def assemble(store: Store, pieces: Iterable[Blob | bytes], url: str, storage_opt
             stored = [stream.piece]
         join = job.begin_join(url, stored)
         try:
-            with ThreadPoolExecutor(_JOIN_THREADS) as threads:
+            with ThreadPoolExecutor(_COPY_THREADS) as threads:
                 join.complete(list(threads.map(join.run, join.tasks)))
         except BaseException:
             join.abort()

@@ -1,64 +1,40 @@
-"""Pins, and freeing the store down to a size. Only outputs go: the history and its summaries stay."""
+"""Freeing the store down to a size. Only outputs go: the history and its summaries stay."""
 
-import contextlib
 import math
 import os
 import time
+from collections.abc import Container
 from dataclasses import dataclass
 
-from ligate.tune.cache.history import Version
 from ligate.tune.cache.local_store import LocalStore
 from ligate.tune.cache.stopping import oldest_start, owner_of
 from ligate.tune.cache.store import Entry, Store, discard, is_own_name
-from ligate.tune.config.tables import parse_size
-from ligate.tune.data.datasets import Dataset, blobs_of, key_of
-from ligate.tune.errors import Evicted
-from ligate.tune.project import Project
+from ligate_fs.errors import LigateError
 
-# File times lag the clock by a tick.
-_CLOCK_SLACK = 0.05
+_CLOCK_SLACK = 0.05  # File times lag the clock by a tick.
+_BUCKET_CLOCK_SLACK = 900
 _ROOM_FOR_HISTORY = 1 << 20
 
 
 @dataclass(frozen=True)
 class Freed:
-    """In bytes. `spared` is the part of `left` that is pinned or in use."""
+    """In bytes. `spared` is the share of `left` that is pinned or in use."""
 
     freed: int
     left: int
     spared: int
 
 
-def pin(project: Project, version: Version, pinned: bool) -> None:
-    name = key_of(project.file, version.number)
-    if not pinned:
-        return project.store.remove("pins", [f"{name}.json"])
-    datasets = [data for run in version.runs for data in _datasets(project, run.result)]
-    project.store.put_record(
-        f"pins/{name}", sorted({blob.digest for data in datasets for blob in blobs_of(data.parts)})
-    )
-    if isinstance(project.store, LocalStore):
-        with contextlib.suppress(Evicted):
-            for blob in (
-                blob for run in version.runs for data in _datasets(project, run.result)[-1:] for blob in data.content
-            ):
-                project.store.own(blob)
+def store_size(store: Store) -> int:
+    return sum(entry.size for entry in _entries(store, "blobs"))
 
 
-def store_size(project: Project) -> int:
-    return sum(entry.size for entry in _entries(project.store, "blobs"))
-
-
-def collect(project: Project, max_size: int | str) -> Freed:
-    store, limit = project.store, parse_size(max_size)
-    now = time.time()
-    running = oldest_start(f"{project.home}/running")
+def collect(store: Store, home: str, limit: int, final: Container[str] = ()) -> Freed:
+    """Free the oldest blobs first, and those in `final` last. `home` is the folder that holds the history."""
+    now, running, is_local = time.time(), oldest_start(f"{home}/running"), isinstance(store, LocalStore)
     # Whatever a live run has written or reused since it began is in use.
-    in_use_from = math.inf if running is None else running - (_CLOCK_SLACK if isinstance(store, LocalStore) else 900)
-    pinned = _pinned(store)
-    runs = [run.result for version in project.history() for run in version.runs]
-    final = {blob.digest for key in runs for data in _datasets(project, key)[-1:] for blob in data.content}
-    blobs = _entries(store, "blobs")
+    in_use_from = math.inf if running is None else running - (_CLOCK_SLACK if is_local else _BUCKET_CLOCK_SLACK)
+    pinned, blobs = _pinned(store), _entries(store, "blobs")
     free = [entry for entry in blobs if entry.name not in pinned and entry.used < in_use_from]
     left = before = sum(entry.size for entry in blobs)
     doomed = []
@@ -68,36 +44,31 @@ def collect(project: Project, max_size: int | str) -> Freed:
         doomed.append(entry.name)
         left -= entry.size
     store.remove("blobs", doomed)
-    if isinstance(store, LocalStore):
+    if is_local:
         cutoff = min(in_use_from, now - _CLOCK_SLACK)
         store.remove("scratch", [entry.name for entry in _entries(store, "scratch") if entry.used < cutoff])
     elif running is None:
-        store.remove_workspace(owner_of(f"{project.home}/running"), "")
-    for name in os.listdir(project.home):
+        store.remove_workspace(owner_of(f"{home}/running"), "")
+    for name in os.listdir(home):
         if name.startswith("failed-input."):
-            discard(f"{project.home}/{name}")
+            discard(f"{home}/{name}")
     return Freed(before - left, left, before - sum(entry.size for entry in free))
 
 
-def make_room(store: Store) -> None:
+def make_room(store: LocalStore) -> None:
     """On a full disk the history cannot be opened, so a little is freed without asking it what matters most."""
-    pinned, freed = _pinned(store), 0
-    for entry in sorted(_entries(store, "blobs"), key=lambda entry: entry.used):
-        if freed < _ROOM_FOR_HISTORY and entry.name not in pinned:
-            store.remove("blobs", [entry.name])
-            freed += entry.size
+    if not (disk := os.statvfs(store.url)).f_bavail and disk.f_blocks:
+        collect(store, store.url, store_size(store) - _ROOM_FOR_HISTORY)
 
 
 def _pinned(store: Store) -> set[str]:
-    return {digest for entry in _entries(store, "pins") for digest in store.record(f"pins/{entry.name[:-5]}") or ()}
+    pinned = set()
+    for entry in _entries(store, "pins"):
+        if (digests := store.record(f"pins/{entry.name[:-5]}")) is None:
+            raise LigateError(f"{store.url}/pins/{entry.name} is damaged, so nothing is freed: remove it to go on")
+        pinned.update(digests)
+    return pinned
 
 
 def _entries(store: Store, folder: str) -> list[Entry]:
     return [entry for entry in store.entries(folder) if is_own_name(entry.name)]
-
-
-def _datasets(project: Project, key: str) -> list[Dataset]:
-    try:
-        return list(map(Dataset.load, project.run_record(key)["datasets"]))
-    except Evicted:
-        return []

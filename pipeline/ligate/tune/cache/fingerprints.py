@@ -1,88 +1,69 @@
-"""What a command depends on: the programs, scripts, folders and databases that its words name, each by content."""
+"""Digests of files, remembered for as long as their size, times and inode stay the same."""
 
-import functools
 import hashlib
 import os
-import re
-import stat
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from blake3 import blake3
 
+from ligate.tune.cache.history import History
 from ligate.tune.data.datasets import DIGEST_BYTES, key_of
-from ligate_fs.errors import InputError
-
-MAX_FOLDER_FILES = 100_000
-
-STORE_SCHEMES = ("s3://", "s3a://", "ligate://")
-_SYSTEM = re.compile(r"/*|/+(var/)?tmp/*|/+(dev(?!/shm/.)|proc|sys)(/.*)?")
-_PATTERN = re.compile(r"/[^/]*/|//.*")  # to awk and sed, /home/ is not a folder
-_NO_PREFIX = re.compile(r"[\d.]*|.*\.(py|sh|pl|rb|awk|jar|[Rr])")  # numbers and scripts have no index files
-_SCRIPT = r"[\w./-]+\.(?:py|sh|bash|pl|pm|rb|awk|[Rr])"
-_IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+([\w., \t]+?)(?:[ \t]+import\b|[ \t\r]*(?:[#;]|$))", re.MULTILINE)
-_LONGEST_SCRIPT = 1 << 20
-_SKIPPED_FOLDERS = frozenset({"__pycache__", ".git", ".ligate-tune"})
-_SEPARATORS = re.compile(r"""[\s=,:;|<>(){}\[\]'"`&@]+""")
-# In a script that is given as one word: the files that it plainly writes.
-_WRITTEN = re.compile(
-    r"""(?:>\s*|\btee\s+(?:-a\s+)?|\btouch\s+)(?:"[^"\s]*"|'[^'\s]*'|[^\s;|&)'"<]+)|\bopen\([^,()]*,\s*['"][awx]"""
-)
+from ligate_fs import paths
+from ligate_fs.stores.settings import StorageOptions
 
 
-class Memory(Protocol):
-    def recall(self, name: str, signature: str) -> str | None: ...
-    def remember(self, name: str, signature: str, value: str) -> None: ...
+class Fingerprints:
+    def __init__(self, history: History | None, storage_options: StorageOptions) -> None:
+        self._history, self.storage_options = history, storage_options
+        self._known: dict[str, tuple[str, str]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_history": None, "_known": dict(self._known)}
+
+    def of(self, url: str) -> str:
+        """A local file by its content; an object by its version."""
+        if "://" not in url:
+            return self._entry(url)[: 2 * DIGEST_BYTES]
+        import ligate_fs
+
+        source = ligate_fs.open_source(url, self.storage_options)
+        return key_of(paths.shown(url), source.size, str(source.version))
+
+    def interpreter(self, path: str) -> list[str]:
+        """The words of a script's #! line."""
+        return self._entry(path)[2 * DIGEST_BYTES :].split()
+
+    def _entry(self, path: str) -> str:
+        signature = signature_of(status := os.stat(path))
+        known, entry = self._known.get(path, ("", ""))
+        if known == signature:
+            return entry
+        is_lasting = has_aged(status)
+        recalled: str | None = self._history.recall(path, signature) if self._history else None
+        entry = recalled or _read_entry(path)
+        if is_lasting:
+            self._known[path] = signature, entry
+            if self._history and not recalled:
+                self._history.remember(path, entry, signature)
+        return entry
+
+
+def is_object(word: str) -> bool:
+    """Whether this is the URL of an object in a bucket."""
+    return bool(word.partition("://")[2].strip("/")) and not (
+        word.startswith("file://") or paths.is_read_only(paths.from_url(word)) or "/" in word.partition("://")[0]
+    )
 
 
 def signature_of(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino} {status.st_dev}"
 
 
-def is_settled(status: os.stat_result) -> bool:
+def has_aged(status: os.stat_result) -> bool:
     """Whether a write from now on would change the file's times, which tick coarsely."""
     tick = 2_000_000_000 if status.st_ctime_ns % 1_000_000_000 == 0 else 20_000_000
     return time.time_ns() - status.st_ctime_ns > tick
-
-
-class Fingerprints:
-    """Digests of files, remembered for as long as their size, times and inode stay the same."""
-
-    def __init__(self, memory: Memory | None = None, storage_options: dict[str, Any] | None = None) -> None:
-        self._memory, self.storage_options = memory, storage_options
-        self._known: dict[str, tuple[str, str]] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_memory": None, "storage_options": self.storage_options, "_known": dict(self._known)}
-
-    def of(self, url: str) -> str:
-        """A local file by its content; an object by its version."""
-        if "://" in url:
-            import ligate_fs
-
-            source = ligate_fs.open_source(url, self.storage_options)
-            return key_of(url, source.size, str(source.version))
-        return self._entry(url, os.stat(url))[:40]
-
-    def interpreter(self, path: str) -> list[str]:
-        """The words of a script's #! line."""
-        return self._entry(path, os.stat(path))[40:].split()
-
-    def _entry(self, path: str, status: os.stat_result) -> str:
-        signature = signature_of(status)
-        known, entry = self._known.get(path, ("", ""))
-        if known == signature:
-            return entry
-        settled = is_settled(status)
-        recalled = self._memory.recall(path, signature) if self._memory else None
-        entry = recalled or _read_entry(path)
-        if settled:
-            self._known[path] = signature, entry
-            if self._memory and not recalled:
-                self._memory.remember(path, signature, entry)
-        return entry
 
 
 def _read_entry(path: str) -> str:
@@ -92,165 +73,3 @@ def _read_entry(path: str) -> str:
         hasher: Any = hashlib.file_digest(file, blake3)  # type: ignore[type-var]
     digest: str = hasher.hexdigest(DIGEST_BYTES)
     return digest + (first[2:].decode(errors="replace") if first.startswith(b"#!") else "")
-
-
-@dataclass(frozen=True)
-class Search:
-    """Where to look for one command's dependencies. It travels to the workers, which look again after each run."""
-
-    words: tuple[str, ...]
-    needs: tuple[str, ...]
-    folder: str
-    program_path: str
-    database_path: str  # BLAST looks for a database here too
-    ignored: frozenset[str]  # absolute paths
-
-    def find(self, fingerprints: Fingerprints) -> dict[str, str]:
-        """The digest of everything that the words resolve to, by the word or the part of it that does."""
-        finder = _Finder(self, fingerprints)
-        for place, word in enumerate(self.words):
-            finder.add(word, prefix=place > 0)
-            script = re.search(r"\s", word) is not None
-            pieces = _SEPARATORS.split(_WRITTEN.sub(" ", word) if script else word)
-            for before, piece in zip(["", *pieces], pieces):
-                if piece != word and re.search(r"\w", piece):
-                    finder.add(piece, prefix=not script or "/" in piece or before.startswith("-"))
-                if re.fullmatch(r"-\w.*[./].*", piece):  # -fscript.awk
-                    finder.add(piece[2:], prefix=False)
-        for need in self.needs:
-            import glob
-
-            matches = sorted(glob.glob(need, root_dir=self.folder, recursive=True)) if glob.has_magic(need) else []
-            for name in matches or [need]:
-                finder.add(word := os.path.expanduser(name).rstrip("/"), prefix=True)
-                if word not in finder.found:
-                    raise InputError(f"{need} is needed, but there is no such program, file, folder or file prefix")
-        return finder.found
-
-    def program(self, word: str) -> str | None:
-        """The file that would be executed for `word`."""
-        for folder in [self.folder] if "/" in word else _program_folders(self.folder, self.program_path):
-            path = word if word.startswith("/") else f"{folder}/{word}"
-            if os.access(path, os.X_OK) and os.path.isfile(path):
-                return path
-        return None
-
-
-@functools.lru_cache(maxsize=16)
-def _program_folders(folder: str, program_path: str) -> list[str]:
-    return list(dict.fromkeys(os.path.join(folder, entry) for entry in program_path.split(os.pathsep)))
-
-
-class _Finder:
-    def __init__(self, search: Search, fingerprints: Fingerprints) -> None:
-        self._search, self._fingerprints = search, fingerprints
-        self._listings: dict[str, list[str]] = {}
-        self._seen: set[tuple[str, bool]] = set()
-        self.found: dict[str, str] = {}
-
-    def add(self, word: str, *, prefix: bool) -> None:
-        if (word, prefix) in self._seen or (word, True) in self._seen or len(word) > 4096 or "\0" in word:
-            return
-        self._seen.add((word, prefix))
-        if not word.strip("/") or _PATTERN.fullmatch(word) or self._is_ignored(os.path.join(self._search.folder, word)):
-            return
-        digests = {}
-        if word.startswith(STORE_SCHEMES):
-            digests = dict(self._digests({"": word}))
-        elif "://" not in word:
-            for place, root in enumerate([self._search.folder, *filter(None, self._search.database_path.split(":"))]):
-                files = self._files(os.path.join(self._search.folder, root, word), prefix, "/" in word)
-                digests |= {f"{place}{name}": digest for name, digest in self._digests(files)}
-            if "0" in digests:
-                self._add_modules(word, digests["0"])
-            if not word.startswith("-") and (program := self._search.program(word)):
-                digests |= self._digests({"program": program} if "/" not in word else {})
-                for each in self._fingerprints.interpreter(program) if os.access(program, os.R_OK) else ():
-                    self.add(each, prefix=False)
-        if digests:
-            self.found[word] = (
-                next(iter(digests.values())) if len(digests) == 1 and _is_plain(digests) else key_of(digests)
-            )
-
-    def _add_modules(self, word: str, digest: str) -> None:
-        """What a script loads from beside itself, or from the working folder."""
-        for name in _modules_named(os.path.join(self._search.folder, word), digest):
-            for module in {os.path.normpath(os.path.join(os.path.dirname(word), name)), os.path.normpath(name)}:
-                if os.path.isfile(os.path.join(self._search.folder, module)):
-                    self.add(module.removesuffix("/__init__.py"), prefix=False)
-
-    def _digests(self, files: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-        for name, path in files.items():
-            try:
-                yield name, self._fingerprints.of(path)
-            except FileNotFoundError:
-                continue
-            except PermissionError:
-                if "://" in path:
-                    raise
-                yield name, key_of(signature_of(os.stat(path)))
-
-    def _files(self, path: str, prefix: bool, is_path: bool) -> dict[str, str]:
-        """The files at, under or beside `path`, by what their own path adds to it."""
-        files = {}
-        places: Iterable[str] = [path]
-        parent, stem = os.path.split(path)
-        if prefix and not _NO_PREFIX.fullmatch(stem) and not os.path.isdir(path):
-            # `seq` is no prefix of `sequences.fa`, but `idx/genome` is one of `idx/genome1.bt2`.
-            beside = (name for name in self._listing(parent) if name.startswith(stem) and name != stem)
-            fitting = (path + name[len(stem) :] for name in beside if is_path or not name[len(stem)].isalnum())
-            places = [path, *filter(os.path.isfile, fitting)]
-        for place in places:
-            for file in self._walk(place, set()):
-                files[file[len(path) :]] = file
-                if len(files) > MAX_FOLDER_FILES:
-                    advice = "if the tool does not read them, list that word under the stage's ignore"
-                    raise InputError(f"{path} holds more than {MAX_FOLDER_FILES:,} files; {advice}")
-        return files
-
-    def _walk(self, path: str, above: set[tuple[int, int]]) -> Iterator[str]:
-        try:
-            status = os.stat(path)
-        except OSError:
-            return
-        if self._is_ignored(path):
-            return
-        if stat.S_ISREG(status.st_mode):
-            yield path
-        elif stat.S_ISDIR(status.st_mode) and (identity := (status.st_dev, status.st_ino)) not in above:
-            if _SYSTEM.fullmatch(os.path.realpath(path)) and os.path.normpath(path) != self._search.folder:
-                return
-            for name in self._listing(path):
-                if name not in _SKIPPED_FOLDERS:
-                    yield from self._walk(os.path.join(path, name), above | {identity})
-
-    def _listing(self, folder: str) -> list[str]:
-        if folder not in self._listings:
-            try:
-                self._listings[folder] = sorted(os.listdir(folder))
-            except OSError:
-                self._listings[folder] = []
-        return self._listings[folder]
-
-    def _is_ignored(self, path: str) -> bool:
-        path = os.path.normpath(path)
-        return path in self._search.ignored or (path != self._search.folder and _SYSTEM.fullmatch(path) is not None)
-
-
-@functools.lru_cache(maxsize=256)
-def _modules_named(path: str, digest: str) -> list[str]:
-    """The files that a script may load, by its Python imports and its mentions of other scripts."""
-    try:
-        with open(path, "rb") as file:
-            is_script = file.peek(2).startswith(b"#!") or re.fullmatch(_SCRIPT, path.rpartition("/")[2])
-            text = file.read(_LONGEST_SCRIPT).decode(errors="replace") if is_script else ""
-    except PermissionError:
-        return []
-    imported = [name for found in _IMPORT.findall(text) for name in re.findall(r"\w+", found)]
-    mentioned = [name.lstrip("/") for name in re.findall(rf"(?<![\w./-]){_SCRIPT}\b", text)]
-    return [*mentioned, *(name + ending for name in imported for ending in (".py", "/__init__.py"))]
-
-
-def _is_plain(digests: Mapping[str, str]) -> bool:
-    """One file under the word's own name shows its own digest, which `b3sum -l 20` confirms."""
-    return next(iter(digests)) in ("", "0", "program")

@@ -1,7 +1,8 @@
-"""The history, in SQLite: a tree of configurations per pipeline file, and the summary of every finished run."""
+"""The history, in SQLite: a tree of versions for each pipeline file, and checked values that are worth remembering."""
 
 import contextlib
 import json
+import os
 import sqlite3
 import threading
 import time
@@ -9,12 +10,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ligate.tune.cache.store import decode_record, encode_record
 from ligate.tune.data.datasets import key_of
 from ligate.tune.errors import unknown
-from ligate.tune.run.results import Result
 from ligate_fs.errors import InputError, LigateError
 
-HISTORY_VERSION = 1
+HISTORY_VERSION = 2
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS versions (
@@ -51,12 +52,15 @@ class Version:
     pinned: bool
     runs: list[Run]  # the latest first
 
+    def run_on(self, sample: int | None, seed: int) -> Run | None:
+        return next((run for run in self.runs if run.sample == sample and (run.seed == seed or sample is None)), None)
+
 
 class History:
     """Safe to use from several threads and processes."""
 
     def __init__(self, file: str, pipeline: str) -> None:
-        self._file, self._pipeline = file, pipeline
+        self._file, self.pipeline = file, pipeline
         self._lock = threading.RLock()
         with self._locked():
             self._database = sqlite3.connect(file, timeout=60, isolation_level=None, check_same_thread=False)
@@ -71,69 +75,58 @@ class History:
         with self._locked():
             self._database.close()
 
-    def recall(self, name: str, signature: str = "") -> str | None:
-        rows = self._query("SELECT value FROM memory WHERE name = ? AND signature = ?", name, signature)
-        return rows[0][0] if rows else None
+    def recall(self, name: str, signature: str = "") -> Any:
+        """What was remembered under this name and signature, or None."""
+        query = "SELECT CAST(value AS BLOB) FROM memory WHERE name = ? AND signature = ?"
+        rows = self._query(query, name, signature)
+        return decode_record(rows[0][0].decode(errors="replace")) if rows else None
 
-    def remember(self, name: str, signature: str, value: str) -> None:
-        self._query("REPLACE INTO memory VALUES (?, ?, ?)", name, signature, value)
+    def remember(self, name: str, value: object, signature: str = "") -> None:
+        self._query("REPLACE INTO memory VALUES (?, ?, ?)", name, signature, encode_record(value))
 
     def salts(self) -> dict[str, str]:
-        salts: dict[str, str] = json.loads(self.recall(f"salts {self._pipeline}") or "{}")
-        return salts
+        """For each stage that has been forced, a random text that goes into its cache key."""
+        return self.recall(f"salts {self.pipeline}") or {}
 
     def add_salts(self, salts: Mapping[str, str]) -> None:
         with self._transaction():
-            self.remember(f"salts {self._pipeline}", "", json.dumps(self.salts() | dict(salts)))
-
-    def summary(self, key: str) -> dict[str, Any] | None:
-        stored = self.recall(f"result {key}")
-        return json.loads(stored) if stored else None
-
-    def keep_summary(self, result: Result) -> None:
-        self.remember(f"result {result.key}", "", json.dumps(result.to_json()))
+            self.remember(f"salts {self.pipeline}", self.salts() | dict(salts))
 
     def head(self) -> Version | None:
         """The version that was run last."""
-        rows = self._query("SELECT number FROM runs WHERE pipeline = ? ORDER BY used DESC LIMIT 1", self._pipeline)
+        rows = self._query("SELECT number FROM runs WHERE pipeline = ? ORDER BY used DESC LIMIT 1", self.pipeline)
         return self._load("AND number = ?", rows[0][0])[0] if rows else None
 
-    def add(self, result: Result, provenance: dict[str, Any], parent: int | None) -> int:
+    def latest_pinned(self, but: int) -> Version | None:
+        query = "SELECT max(number) FROM versions WHERE pipeline = ? AND pinned AND number != ?"
+        return (number := self._query(query, self.pipeline, but)[0][0]) and self.version(number)
+
+    def add(self, run: Run, text: str, provenance: dict[str, Any], parent: int | None) -> int:
         """Enter a run under its configuration's version, which is new unless it has been run before."""
         stages = [(stage["name"], stage["key"]) for stage in provenance["stages"]]
-        key, text = key_of(provenance["digest"], stages, provenance["values"]), result.pipeline.text
+        key = key_of(provenance["digest"], stages, provenance["values"])
         with self._transaction():
-            rows = self._query("SELECT number, text FROM versions WHERE pipeline = ? AND key = ?", self._pipeline, key)
-            if not rows:
-                latest = self._query("SELECT max(number) FROM versions WHERE pipeline = ?", self._pipeline)[0][0]
-                rows = [((latest or 0) + 1, text)]
-                self._query(
-                    "INSERT INTO versions (pipeline, number, key, parent, created, text, provenance) "
-                    "VALUES (?, ?, ?, ?, ?, ?, ?)",
-                    *(self._pipeline, rows[0][0], key, parent, time.time(), text, json.dumps(provenance)),
-                )
-            number: int = rows[0][0]
-            if rows[0][1] != text:  # only comments or the display have changed
-                self.update(number, text=text)
+            # An equal key with another text means that only comments or the display have changed.
             self._query(
-                "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?) "
-                "ON CONFLICT (pipeline, number, sample, seed) "
+                "INSERT INTO versions (pipeline, number, key, parent, created, text, provenance) "
+                "SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3, ?4, ?5, ?6 FROM versions WHERE pipeline = ?1 "
+                "ON CONFLICT (pipeline, key) DO UPDATE SET text = excluded.text",
+                *(self.pipeline, key, parent, run.used, text, json.dumps(provenance)),
+            )
+            query = "SELECT number FROM versions WHERE pipeline = ? AND key = ?"
+            number: int = self._query(query, self.pipeline, key)[0][0]
+            self._query(
+                "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (pipeline, number, sample, seed) "
                 "DO UPDATE SET result = excluded.result, used = excluded.used",
-                *(self._pipeline, number, result.sample or 0, result.seed, result.key, result.headline, time.time()),
+                *(self.pipeline, number, run.sample or 0, run.seed, run.result, run.headline, run.used),
             )
         return number
 
     def set_headline(self, result: str, headline: str) -> None:
-        self._query("UPDATE runs SET headline = ? WHERE result = ? AND headline != ?", headline, result, headline)
+        self._query("UPDATE runs SET headline = ?1 WHERE result = ?2 AND headline != ?1", headline, result)
 
-    def update(self, number: int, **columns: object) -> None:
-        changes = ", ".join(f"{column} = ?" for column in columns)
-        self._query(
-            f"UPDATE versions SET {changes} WHERE pipeline = ? AND number = ?",
-            *columns.values(),
-            self._pipeline,
-            number,
-        )
+    def update(self, number: int, column: str, value: object) -> None:
+        self._query(f"UPDATE versions SET {column} = ? WHERE pipeline = ? AND number = ?", value, self.pipeline, number)
 
     def versions(self) -> list[Version]:
         return self._load("")
@@ -149,18 +142,13 @@ class History:
         raise unknown("version", str(reference), names)
 
     def _load(self, condition: str, *arguments: object) -> list[Version]:
-        where = f"WHERE pipeline = ? {condition}"
+        where, arguments = f"WHERE pipeline = ? {condition}", (self.pipeline, *arguments)
+        columns = "number, parent, created, text, provenance, name, note, pinned"
+        rows = self._query(f"SELECT {columns} FROM versions {where} ORDER BY number", *arguments)
         runs: dict[int, list[Run]] = {}
-        with self._lock:
-            query = f"SELECT number, sample, seed, result, headline, used FROM runs {where} ORDER BY used DESC"
-            rows = self._query(
-                "SELECT number, parent, created, text, provenance, name, note, pinned "
-                f"FROM versions {where} ORDER BY number",
-                self._pipeline,
-                *arguments,
-            )
-            for number, sample, *rest in self._query(query, self._pipeline, *arguments):
-                runs.setdefault(number, []).append(Run(sample or None, *rest))
+        query = f"SELECT number, sample, seed, result, headline, used FROM runs {where} ORDER BY used DESC"
+        for number, sample, *rest in self._query(query, *arguments):
+            runs.setdefault(number, []).append(Run(sample or None, *rest))
         return [
             Version(number, parent, created, text, json.loads(provenance), name, note, bool(pinned), runs[number])
             for number, parent, created, text, provenance, name, note, pinned in rows
@@ -191,7 +179,14 @@ class History:
             with self._lock:
                 yield
         except sqlite3.Error as error:
-            raise LigateError(f"{self._file}: {error}") from None
+            advice = ""
+            if type(error) is sqlite3.DatabaseError:  # It is damaged. Names and notes may yet be saved from it.
+                aside = f"{self._file}.damaged-{int(time.time())}"
+                for ending in ("", "-wal", "-shm"):
+                    with contextlib.suppress(FileNotFoundError):
+                        os.rename(self._file + ending, aside + ending)
+                advice = f". It has been moved to {aside}. Run the command again: the stored outputs are kept"
+            raise LigateError(f"{self._file}: {error}{advice}") from None
 
 
 def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -213,28 +208,23 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tuple[s
             if key.partition(".")[0] == name and before["values"].get(key, value) != value
         ]
         own += ["the command changed"] * (old["run"] != stage["run"])
-        own += [
-            f"{word} changed" for word, digest in stage["files"].items() if old["files"].get(word, digest) != digest
-        ]
+        files = [word for word, digest in stage["files"].items() if old["files"].get(word, digest) != digest]
+        files += sorted({word for word, _ in old.get("indirect", {}).items() ^ stage.get("indirect", {}).items()})
+        own += [f"{word} changed" for word in files]
         own += ["the tool's version changed"] * (old["version"] != stage["version"])
         if not own and old["key"] != stage["key"]:
-            own = ["forced, or its set-up changed"]
+            own = ["was forced, or its set-up changed"]
         found += [(name, text) for text in own]
     return found
 
 
+def describe(before: Mapping[str, Any] | None, after: Mapping[str, Any]) -> list[str]:
+    if before is None:
+        return ["first run"]
+    return [f"{stage}: {text}" if stage else text for stage, text in changes(before, after)]
+
+
 def _shown(value: object) -> str:
-    return (
-        f"{value:.12g}"
-        if isinstance(value, float)
-        else str(value).lower()
-        if isinstance(value, bool)
-        else str(value) or '""'
-    )
-
-
-def describe(version: Version, parent: Version | None) -> str:
-    """A version's name in the tree: what it changed."""
-    if parent is None:
-        return "first run"
-    return ", ".join(f"{stage} {text}".strip() for stage, text in changes(parent.provenance, version.provenance))
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return str(value).lower() if isinstance(value, bool) else str(value) or '""'

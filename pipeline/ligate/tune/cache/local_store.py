@@ -1,10 +1,10 @@
-"""The store on a disk. It can stand an unchanged input file in for copies of its parts."""
+"""The store on a disk. It reads the batches of an unchanged input file from that file, and keeps no copies."""
 
 import contextlib
 import itertools
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from ligate.tune.cache.store import Entry, Store, discard, write_new
@@ -37,7 +37,10 @@ class LocalStore(Store):
             write_new(file := self.scratch(), self.read(blob))
             self.publish(file, blob)
 
-    def has(self, blob: Blob) -> bool:
+    def has(self, blobs: Iterable[Blob]) -> bool:
+        return all(map(self._has, blobs))
+
+    def _has(self, blob: Blob) -> bool:
         if not blob.size or blob in self._borrowed:
             return True
         try:
@@ -60,25 +63,19 @@ class LocalStore(Store):
             if sound:
                 self._sound[blob] = _stamp(os.stat(self._blob_path(blob)))
 
-    def record(self, name: str) -> Any:
-        try:
-            with open(f"{self.url}/{name}.json", "rb") as file:
-                return json.loads(file.read())
-        except (FileNotFoundError, ValueError):  # a power cut can leave an empty file
-            return None
+    def _load(self, name: str) -> bytes:
+        return Path(self.url, name).read_bytes()
 
-    def put_record(self, name: str, value: object, *, replace: bool = True) -> Any:
-        file, path = self.scratch(), f"{self.url}/{name}.json"
+    def _save(self, name: str, data: bytes, *, replace: bool) -> None:
+        file, path = self.scratch(), f"{self.url}/{name}"
         try:
-            write_new(file, json.dumps(value).encode())
+            write_new(file, data)
             if not replace:
                 with contextlib.suppress(OSError):  # it exists, or the filesystem has no links
-                    os.link(file, path)
-                    return value
-                if (first := self.record(name)) is not None:
-                    return first
+                    return os.link(file, path)
+                if os.path.exists(path):
+                    raise FileExistsError(path)
             os.replace(file, path)
-            return value
         finally:
             discard(file)
 
@@ -139,7 +136,7 @@ class LocalStore(Store):
         finally:
             os.close(source)
 
-    def _read(self, blob: Blob) -> bytes:
+    def _load_blob(self, blob: Blob) -> bytes:
         path, offset = self._place(blob)
         with open(path, "rb") as file:
             file.seek(offset)

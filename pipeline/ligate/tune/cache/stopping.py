@@ -40,7 +40,7 @@ class Stop:
 
     def check(self) -> None:
         if self.is_set():
-            raise Stopped("the run was stopped")
+            raise Stopped
 
     @property
     def owner(self) -> str:

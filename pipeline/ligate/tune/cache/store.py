@@ -1,10 +1,12 @@
 """The content-addressed cache: blobs named by their digest, and small JSON records that say which blobs a step made.
 
 Everything is published by one atomic rename or link and never changed, so processes share a store without locks,
-and a kill leaves nothing but scratch files.
+and a kill leaves nothing but scratch files. Whatever is read is checked, and what is damaged counts as missing.
 """
 
 import contextlib
+import json
+import logging
 import os
 import re
 import shutil
@@ -12,16 +14,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ligate.tune.data.batching import Keep
 from ligate.tune.data.datasets import Blob, blob_of
 from ligate.tune.errors import Evicted
 from ligate_fs.errors import InputError
 
-STORE_VERSION = 1
+STORE_VERSION = 2
 
-
-def is_own_name(name: str) -> bool:
-    """Only such files are ever freed, in case the store shares its folder with a user's own `scratch`."""
-    return re.fullmatch(r"([0-9a-f]{24}|[0-9a-f]{40})(\.json)?", name) is not None
+logger = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
@@ -35,28 +35,17 @@ class Store(ABC):
     wary = False  # set once a blob has been found damaged: `has` then looks at the content too
 
     @abstractmethod
-    def has(self, blob: Blob) -> bool: ...
+    def has(self, blobs: Iterable[Blob]) -> bool: ...
 
     @abstractmethod
     def publish(self, file: str, blob: Blob) -> None:
         """Move a finished scratch file into the store."""
 
     @abstractmethod
-    def record(self, name: str) -> Any:
-        """The record, or None."""
-
-    @abstractmethod
-    def put_record(self, name: str, value: object, *, replace: bool = True) -> Any:
-        """Returns the record that stands: without `replace`, the first one stored."""
-
-    @abstractmethod
     def entries(self, folder: str) -> list[Entry]: ...
 
     @abstractmethod
     def remove(self, folder: str, names: Iterable[str]) -> None: ...
-
-    @abstractmethod
-    def _read(self, blob: Blob) -> bytes: ...
 
     @abstractmethod
     def scratch(self) -> str:
@@ -69,14 +58,36 @@ class Store(ABC):
     @abstractmethod
     def remove_workspace(self, owner: str, name: str) -> None: ...
 
-    def read(self, blob: Blob) -> bytes:
-        if not blob.size:
-            return b""
+    @abstractmethod
+    def _load(self, name: str) -> bytes: ...
+
+    @abstractmethod
+    def _save(self, name: str, data: bytes, *, replace: bool) -> None:
+        """Without `replace`, an existing file raises FileExistsError."""
+
+    def record(self, name: str) -> Any:
+        """None if it is missing or damaged."""
         try:
-            data = self._read(blob)
+            return decode_record(self._load(f"{name}.json").decode(errors="replace"))
+        except FileNotFoundError:
+            return None
+
+    def put_record(self, name: str, value: object, *, replace: bool = True) -> Any:
+        """Returns the record that stands: without `replace`, the first one stored."""
+        try:
+            self._save(f"{name}.json", encode_record(value).encode(), replace=replace)
+        except FileExistsError:
+            first = self.record(name)
+            return self.put_record(name, value) if first is None else first
+        return value
+
+    def read(self, blob: Blob) -> bytes:
+        try:
+            data = self._load_blob(blob) if blob.size else b""
         except FileNotFoundError:
             raise self._evicted(blob) from None
-        if blob_of(data) != blob:
+        if blob.size and blob_of(data) != blob:
+            logger.info("%s in %s is damaged, and will be made again", blob.digest, self.url)
             self._forget(blob)
             raise self._evicted(blob)
         return data
@@ -96,47 +107,63 @@ class Store(ABC):
         """Write a blob to a pipe or a file."""
         write_all(descriptor, self.read(blob))
 
-    def has_all(self, blobs: Iterable[Blob]) -> bool:
-        return all(map(self.has, blobs))
-
-    def put(self, data: bytes | memoryview, blob: Blob | None = None) -> Blob:
-        with self.staging() as staging:
-            return staging.add(data, blob or blob_of(data))
+    def put(self, data: bytes | memoryview) -> Blob:
+        with self.staging() as keep:
+            return keep(data)
 
     @contextlib.contextmanager
-    def staging(self) -> Iterator["Staging"]:
-        """Blobs that are published only if the block ends well."""
-        staging = Staging(self)
+    def staging(self) -> Iterator[Keep]:
+        """Gives a function that keeps blobs. They are published only if the block ends well."""
+        files: dict[Blob, str] = {}
+
+        def keep(data: bytes | memoryview) -> Blob:
+            if (blob := blob_of(data)) not in files and not self.has([blob]):
+                files[blob] = self.scratch()
+                write_new(files[blob], data)
+            return blob
+
         try:
-            yield staging
-            for blob, file in staging.files.items():
+            yield keep
+            for blob, file in files.items():
                 self.publish(file, blob)
         finally:
-            for file in staging.files.values():
+            for file in files.values():
                 discard(file)
+
+    def _load_blob(self, blob: Blob) -> bytes:
+        return self._load(f"blobs/{blob.digest}")
 
     def _forget(self, blob: Blob) -> None:
         self.remove("blobs", [blob.digest])
 
     def _check_version(self) -> None:
-        found = self.record("ligate-tune") or self.put_record("ligate-tune", {"version": STORE_VERSION}, replace=False)
-        if found["version"] > STORE_VERSION:
-            raise InputError(f"{self.url} was made by a newer ligate (store version {found['version']}): upgrade")
+        found = self.record("ligate-tune")
+        version = found.get("version", 0) if isinstance(found, dict) else 0
+        if version > STORE_VERSION:
+            raise InputError(f"{self.url} was made by a newer ligate (store version {version}): upgrade")
+        if version < STORE_VERSION:  # It has no checksum, so that any ligate can read it.
+            self._save("ligate-tune.json", json.dumps({"version": STORE_VERSION}).encode(), replace=True)
 
     def _evicted(self, blob: Blob) -> Evicted:
         return Evicted(f"{self.url} no longer holds {blob.digest}: it was freed or damaged, or the input changed")
 
 
-class Staging:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self.files: dict[Blob, str] = {}
+def encode_record(value: object) -> str:
+    """A line of JSON, and a line with its digest."""
+    text = json.dumps(value)
+    return f"{text}\n{blob_of(text.encode()).digest}"
 
-    def add(self, data: bytes | memoryview, blob: Blob) -> Blob:
-        if blob not in self.files and not self._store.has(blob):
-            self.files[blob] = self._store.scratch()
-            write_new(self.files[blob], data)
-        return blob
+
+def decode_record(record: str) -> Any:
+    """None if it is damaged. Version 1 wrote no digest."""
+    text, newline, digest = record.partition("\n")
+    with contextlib.suppress(ValueError):
+        return json.loads(text) if not newline or blob_of(text.encode()).digest == digest else None
+
+
+def is_own_name(name: str) -> bool:
+    """Only such files are ever freed, in case the store shares its folder with a user's own `scratch`."""
+    return re.fullmatch(r"([0-9a-f]{24}|[0-9a-f]{40})(\.json)?", name) is not None
 
 
 def write_all(descriptor: int, data: bytes | memoryview) -> None:

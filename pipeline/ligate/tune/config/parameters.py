@@ -13,18 +13,8 @@ Value = bool | int | float | str
 
 MAX_TEXT = 100_000
 _KEYS = ("default", "value", "type", "range", "min", "max", "choices", "scale", "flag", "help")
-_TYPES = {
-    "int": "int",
-    "integer": "int",
-    "float": "float",
-    "number": "float",
-    "str": "str",
-    "string": "str",
-    "text": "str",
-    "path": "str",
-    "bool": "bool",
-    "boolean": "bool",
-}
+_SPELLINGS = {"int": "int integer", "float": "float number", "str": "str string text path", "bool": "bool boolean"}
+_TYPES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _SWITCHES = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 

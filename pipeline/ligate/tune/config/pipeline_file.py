@@ -7,13 +7,13 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import IO, Any
 
 from ligate.tune.config import builtins, templates
 from ligate.tune.config.parameters import Parameter, Value, declare
 from ligate.tune.config.tables import Table, parse_size
-from ligate.tune.data import formats
 from ligate.tune.errors import unknown
+from ligate_fs import paths
 from ligate_fs.errors import InputError
 
 FILE_VERSION = 1
@@ -21,7 +21,15 @@ MAX_FILE_BYTES = 1 << 20
 MAX_STAGES = 200
 BATCH_SIZE = 16 << 20
 
-_TOP_KEYS = ("input", "format", "header", "ordered", "batch_size", "stage", "result")
+_FORMATS = ("lines", "fasta", "fastq", "pairs", "sam", "vcf", "bam", "bytes")
+_EXTENSIONS = {
+    **{name: name for name in _FORMATS},
+    **dict.fromkeys(("fa", "fna", "faa", "ffn", "frn", "fas", "fsa", "mfa"), "fasta"),
+    **dict.fromkeys(("txt", "text", "tsv", "tab", "csv", "bed", "jsonl", "ndjson", "list", "log", "paf"), "lines"),
+    "fq": "fastq",
+    "cram": "bytes",
+}
+_TOP_KEYS = ("input", "format", "header", "ordered", "batch_size", "folder", "sample", "seed", "stage", "result")
 _GERMLINE_KEYS = ("reference", "intervals", "interval_padding", "region_size")
 _COMMAND_KEYS = ("run", "split", "format", "header", "merge", "needs", "ignore", "env", "version", "ok", "repeatable")
 _STAGE_KEYS = ("name", "params", "help", "builtin", "known_sites", *_COMMAND_KEYS)
@@ -51,6 +59,9 @@ class Stage:
     def flags(self) -> list[str]:
         return [name for name, parameter in self.parameters.items() if parameter.flag]
 
+    def own_values(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        return {name: values[parameter.name] for name, parameter in self.parameters.items()}
+
 
 @dataclass(frozen=True)
 class Display:
@@ -67,6 +78,9 @@ class Display:
 @dataclass(frozen=True)
 class Pipeline:
     text: str
+    folder: str  # where tools run, and what paths are relative to
+    sample: int | None
+    seed: int
     inputs: tuple[str, ...]
     format: str
     header: int
@@ -81,7 +95,12 @@ class Pipeline:
 
     @property
     def samples_regions(self) -> bool:
-        return any(stage.builtin for stage in self.stages)
+        """Whether a sample is of regions at full depth. Reads that are still to be aligned have no regions."""
+        builtin = {stage.builtin for stage in self.stages} - {""}
+        return bool(builtin) and "align" not in builtin
+
+    def locate(self, name: str) -> str:
+        return locate(name, self.folder)
 
     def position(self, name: str) -> int:
         names = [stage.name for stage in self.stages]
@@ -89,27 +108,24 @@ class Pipeline:
             raise unknown("stage", name, names)
         return names.index(name)
 
-    def parameter(self, name: str) -> Parameter:
+    @functools.cached_property
+    def parameters(self) -> dict[str, Parameter]:
         """By `stage.parameter`."""
-        known = {parameter.name: parameter for stage in self.stages for parameter in stage.parameters.values()}
-        if name not in known:
-            raise unknown("parameter", name, known)
-        return known[name]
+        return {parameter.name: parameter for stage in self.stages for parameter in stage.parameters.values()}
 
-    def settle(self, settings: Mapping[str, object]) -> dict[str, Value]:
+    def parameter(self, name: str) -> Parameter:
+        if name not in self.parameters:
+            raise unknown("parameter", name, self.parameters)
+        return self.parameters[name]
+
+    def values(self, settings: Mapping[str, object]) -> dict[str, Value]:
         """Every parameter's checked value, so that leaving one out equals giving its default."""
-        values = {each.name: each.default for stage in self.stages for each in stage.parameters.values()}
+        values = {name: parameter.default for name, parameter in self.parameters.items()}
         return values | {name: self.parameter(name).check(value) for name, value in settings.items()}
 
 
-def read(url: str, storage_options: dict[str, Any] | None) -> str:
-    if "://" in url:
-        import ligate_fs
-
-        data = ligate_fs.open_source(url, storage_options).read(0, MAX_FILE_BYTES + 1)
-    else:
-        with open(url, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+def read(file: IO[bytes], url: str) -> str:
+    data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{url} is over {MAX_FILE_BYTES >> 20} MiB, too large for a pipeline file")
     try:
@@ -119,7 +135,7 @@ def read(url: str, storage_options: dict[str, Any] | None) -> str:
 
 
 @functools.lru_cache(maxsize=32)
-def parse(text: str, name: str) -> Pipeline:
+def parse(text: str, name: str, folder: str = "") -> Pipeline:
     with _within(name):
         try:
             document = tomllib.loads(text)
@@ -127,16 +143,16 @@ def parse(text: str, name: str) -> Pipeline:
             raise InputError(f"not valid TOML: {error}") from None
         if (version := document.pop("version", FILE_VERSION)) != FILE_VERSION:
             raise InputError(f"it has version {version!r}, and this ligate reads version {FILE_VERSION}")
-        return _pipeline(text, Table(document, _TOP_KEYS + _GERMLINE_KEYS))
+        return _pipeline(text, folder, Table(document, _TOP_KEYS + _GERMLINE_KEYS))
 
 
-def _pipeline(text: str, table: Table) -> Pipeline:
+def _pipeline(text: str, folder: str, table: Table) -> Pipeline:
     inputs = table.texts("input")
     if len(inputs) not in (1, 2):
         raise InputError('input must name one file, or the two of a pair: input = "reads.fastq"')
-    kind = formats.NAMES.get(table.choice("format", formats.NAMES)) or formats.from_extension(inputs[0])
-    if kind is None:
-        raise InputError(f"the extension of {inputs[0]} names no format: set format to {', '.join(formats.FORMATS)}")
+    extension = re.sub(r"\.b?gz$", "", paths.shown(inputs[0]).lower()).rpartition(".")[2]
+    if (kind := _EXTENSIONS.get(table.choice("format", _EXTENSIONS, extension))) is None:
+        raise InputError(f"the extension of {inputs[0]} names no format: set format to {', '.join(_FORMATS)}")
     if len(inputs) == 2 and kind not in ("fastq", "pairs"):
         raise InputError("two inputs must be the two FASTQ files of paired reads")
     kind = "pairs" if len(inputs) == 2 else kind
@@ -166,6 +182,9 @@ def _pipeline(text: str, table: Table) -> Pipeline:
         raise InputError("intervals are for the built-in stages, and need a reference")
     return Pipeline(
         text=text,
+        folder=os.path.normpath(locate(table.get("folder", str, ""), folder)),
+        sample=table.get("sample", int),
+        seed=table.get("seed", int, 0),
         inputs=inputs,
         format=kind,
         header=table.count("header"),
@@ -194,7 +213,7 @@ def _stage(table: Table, given: str) -> Stage:
             raise InputError(f"a parameter cannot be called {key!r}")
     run = templates.split(table.require("run", str), parameters)
     files = templates.placeholders(run)
-    kind = formats.NAMES.get(table.choice("format", formats.NAMES), given)
+    kind = _EXTENSIONS.get(table.choice("format", _EXTENSIONS), given)
     for (whole, *mates), side in ((templates.INPUTS, given), (templates.OUTPUTS, kind)):
         if files & {*mates} and (not files >= {*mates} or whole in files or side != "pairs"):
             raise InputError(
@@ -228,16 +247,16 @@ def _stage(table: Table, given: str) -> Stage:
 
 
 def _builtin_stage(name: str, table: Table, given: str) -> Stage:
-    builtin = table.choice("builtin", builtins.OUTPUT_FORMATS)
+    builtin = table.choice("builtin", builtins.BUILTINS)
     for key in _COMMAND_KEYS:
         if key in table:
             raise InputError(f"a built-in stage takes no {key}")
-    if given not in ("bam", "sam", "bytes"):
-        raise InputError(f"{builtin} needs aligned reads as input, not {given}")
+    if given not in (taken := builtins.BUILTINS[builtin].reads):
+        raise InputError(f"{builtin} needs {' or '.join(taken[:2])} as input, not {given}")
     if bool(table.texts("known_sites")) != (builtin == "bqsr"):
         raise InputError('builtin = "bqsr" needs known_sites, and no other stage takes it')
     parameters = builtins.parameters(name, builtin, table.get("params", dict, {}))
-    kind = builtins.OUTPUT_FORMATS[builtin]
+    kind = builtins.BUILTINS[builtin].writes
     return Stage(name, parameters, kind, table.get("help", str, ""), builtin, needs=table.texts("known_sites"))
 
 
@@ -270,7 +289,6 @@ def _display(table: Table) -> Display:
 
 
 def locate(name: str, folder: str) -> str:
-    """A path in a pipeline file is relative to that file's folder."""
     name = name.removeprefix("file://")
     return name if "://" in name else os.path.join(folder, os.path.expanduser(name))
 

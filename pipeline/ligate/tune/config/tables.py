@@ -11,15 +11,13 @@ _KINDS = {str: "text in quotes", int: "a whole number", bool: "true or false", l
 
 
 class Table:
-    values: dict[str, Any]
-
     def __init__(self, values: object, keys: Collection[str]) -> None:
         if not isinstance(values, dict):
             raise InputError(f"expected a table, not {values!r}")
         for key in values:
             if key not in keys:
                 raise unknown("key", key, keys)
-        self.values = values
+        self.values: dict[str, Any] = values
 
     def __contains__(self, key: str) -> bool:
         return key in self.values

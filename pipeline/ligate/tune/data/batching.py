@@ -1,15 +1,16 @@
-"""Cut a stream into parts at record borders. The borders depend on the bytes alone, never on timing or workers."""
+"""Cut a stream into batches at record borders. The borders depend on the bytes alone, never on timing or workers."""
 
 import contextlib
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from ligate.tune.data.datasets import Blob, Part, blob_of
+from ligate.tune.data.datasets import Batch, Blob
 from ligate.tune.data.formats import FORMATS, Format, Malformed, announced
-from ligate.tune.data.streams import ReadInto
+from ligate.tune.data.streams import Stream
 
-Keep = Callable[[memoryview, Blob], Blob]
+Keep = Callable[[bytes | memoryview], Blob]
 
 FIRST_BATCH = 64 << 10
 MAX_RECORD = 1 << 30
@@ -21,70 +22,99 @@ _spare_buffers: list[bytearray] = []
 @dataclass(frozen=True)
 class Rules:
     kind: Format
-    size: int  # the largest part, unless one record is larger
-    growing: bool = True  # begin with small parts, for a quick first answer
+    size: int  # the largest batch, unless one record is larger
+    growing: bool = True  # begin with small batches, for a quick first answer
     header_lines: int = 0
     grouped: bool = False  # keep neighbouring lines with the same first column together
-    strict: bool = False  # raise Malformed, where otherwise the rest becomes parts without records
+    strict: bool = False  # raise Malformed, where otherwise the rest becomes batches without records
     index: Keep | None = None  # stores where the records start; it needs `strict`
     # For a batch's output: finds the text that the tool would repeat for every batch.
     repeated: Callable[[], bytes] | None = None
 
 
-def cut(read: ReadInto, rules: Rules, keep: Keep, known: Iterable[Part] = ()) -> list[Part]:
-    """At least one part. `known` are parts in the same format, whose records need no counting again."""
-    try:
-        data = _spare_buffers.pop()
-    except IndexError:
-        data = bytearray(FIRST_BATCH)
-    cutter = _Cutter(read, rules, keep, data, {part.body: part for part in known if part.records is not None})
-    try:
-        parts = cutter.run()
-    except Malformed as error:
-        at, reason = error.args
-        raise Malformed(cutter.offset + at, reason) from None
-    if len(data) <= 64 << 20:
-        _spare_buffers.append(data)
-    return parts
+def cut(stream: Stream, rules: Rules, keep: Keep, known: Iterable[Batch] = ()) -> list[Batch]:
+    """At least one batch. `known` are batches in the same format, whose records need no counting again."""
+    counts = {batch.body: batch.records for batch in known}
+    batches, is_bam = [], rules.kind.name == "bam"
+    with Cutter(stream, rules) as cutter, ThreadPoolExecutor(1) as thread:
+        data, text = cutter.data, cutter.header()
+        header = keep(text) if text else None
+        for end in cutter.ends():
+            records = index = None
+            with memoryview(data)[:end] as view:
+                if rules.index:  # Only inputs are indexed, before any tool runs, so hashing has a core to itself.
+                    kept = thread.submit(keep, view)
+                    try:
+                        starts = array("I", cutter.kind.starts(data, end))
+                    finally:
+                        body = kept.result()
+                    records, index = len(starts), rules.index(starts.tobytes())
+                else:
+                    body = keep(view)
+                    with cutter.or_opaque():
+                        records = (cutter.kind is rules.kind and counts.get(body)) or cutter.kind.count(data, end)
+            batches.append(Batch(body, header, records, is_bam or not end or data[end - 1] == 10, is_bam, index))
+    return batches
 
 
-def read_index(data: bytes) -> Sequence[int]:
-    return array("I", data)
+class Cutter:
+    """A context manager. Call `header`; then, for each of `ends`, `data[:end]` is a batch."""
 
-
-class _Cutter:
-    def __init__(self, read: ReadInto, rules: Rules, keep: Keep, data: bytearray, known: dict[Blob, Part]) -> None:
-        self._read, self._rules, self._keep, self._data, self._known = read, rules, keep, data, known
-        self._kind = rules.kind
-        self._filled = 0
+    def __init__(self, stream: Stream, rules: Rules) -> None:
+        self._stream, self._rules, self.kind = stream, rules, rules.kind
+        self._filled = self._offset = 0
         self._ended = False
-        self.offset = 0
+        try:
+            self.data = _spare_buffers.pop()
+        except IndexError:
+            self.data = bytearray(FIRST_BATCH)
 
-    def run(self) -> list[Part]:
+    def __enter__(self) -> "Cutter":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Malformed) and error.args[0] >= 0:
+            error.args = self._offset + error.args[0], error.args[1]
+        elif error is None and len(self.data) <= 64 << 20:
+            _spare_buffers.append(self.data)
+
+    def header(self) -> bytes:
         size = 0
-        with self._or_opaque():
+        with self.or_opaque():
             size = self._header_size()
-        if self._rules.strict and self._kind.name != "bam" and (at := self._data.find(b"\0", 0, size)) >= 0:
-            raise Malformed(at, "its header is not text")
-        header = self._store(size) if size else None
+        header = bytes(self.data[:size])
+        if self._rules.strict and self.kind.name != "bam" and b"\0" in header:
+            raise Malformed(header.index(0), "its header is not text")
         self._drop(size)
-        parts: list[Part] = []
-        while not parts or self._fill(1):
-            rules = self._rules
-            target = min(max(FIRST_BATCH, self.offset // 2), rules.size) if rules.growing else rules.size
-            end = self._border(target)
-            parts.append(self._part(end, header))
+        return header
+
+    def ends(self) -> Iterator[int]:
+        rules = self._rules
+        while True:
+            end = self._border(min(max(FIRST_BATCH, self._offset // 2), rules.size) if rules.growing else rules.size)
+            yield end
             self._drop(end)
-        return parts
+            if not self._fill(1):
+                return
+
+    @contextlib.contextmanager
+    def or_opaque(self) -> Iterator[None]:
+        """Data that is not in its format counts as plain bytes from there on. A damaged stream is always an error."""
+        try:
+            yield
+        except Malformed as error:
+            if self._rules.strict or error.args[0] < 0:
+                raise
+            self.kind = FORMATS["bytes"]
 
     def _header_size(self) -> int:
-        kind, wanted = self._kind, 64
+        kind, wanted = self.kind, 64
         if not self._fill(wanted):
             return 0
         if self._rules.repeated is not None and kind.name != "bam":
-            kind = announced(self._data[: min(self._filled, wanted)]) or kind
+            kind = announced(self.data[: min(self._filled, wanted)]) or kind
         measure = self._leading_lines if self._rules.header_lines else kind.header_size
-        while (size := measure(self._data, self._filled)) is None:
+        while (size := measure(self.data, self._filled)) is None:
             if self._ended and kind.name == "bam":
                 raise Malformed(0, "its header is cut off")
             if self._ended:
@@ -94,7 +124,7 @@ class _Cutter:
         may_be_longer = not self._rules.header_lines and kind.name != "bam"
         if may_be_longer and self._rules.repeated and len(text := self._rules.repeated()) > size:
             self._fill(len(text))
-            return len(text) if self._data.startswith(text, 0, self._filled) else size
+            return len(text) if self.data.startswith(text, 0, self._filled) else size
         return size
 
     def _leading_lines(self, data: bytearray, end: int) -> int | None:
@@ -106,9 +136,9 @@ class _Cutter:
 
     def _border(self, target: int) -> int:
         wanted = target
-        with self._or_opaque():
+        with self.or_opaque():
             while self._fill(wanted + 1) > wanted:
-                end = self._kind.last_border(self._data, wanted)
+                end = self.kind.last_border(self.data, wanted)
                 if end := self._group_start(end) if self._rules.grouped else end:
                     return end
                 wanted = _doubled(wanted)
@@ -119,58 +149,24 @@ class _Cutter:
         """Where the last group begins: it may go on beyond `end`."""
         group = None
         while end:
-            start = self._data.rfind(b"\n", 0, end - 1) + 1
-            name = self._data[start:end].split(b"\t", 1)[0].rstrip(b"\r\n")
+            start = self.data.rfind(b"\n", 0, end - 1) + 1
+            name = self.data[start:end].split(b"\t", 1)[0].rstrip(b"\r\n")
             if group is not None and name != group:
                 break
             group, end = name, start
         return end
 
-    def _part(self, end: int, header: Blob | None) -> Part:
-        if self._rules.index is None:
-            body, records, index = self._store(end), None, None
-            with self._or_opaque():
-                known = self._known.get(body) if self._kind is self._rules.kind else None
-                records = known.records if known else self._kind.count(self._data, end)
-        else:
-            body, starts = self._store_and_index(end)
-            records, index = len(starts) // 4, self._rules.index(memoryview(starts), blob_of(starts))
-        inflated = self._rules.kind.name == "bam"
-        return Part(body, header, records, inflated or not end or self._data[end - 1] == 10, inflated, index)
-
-    @contextlib.contextmanager
-    def _or_opaque(self) -> Iterator[None]:
-        try:
-            yield
-        except Malformed:
-            if self._rules.strict:
-                raise
-            self._kind = FORMATS["bytes"]
-
-    def _store(self, end: int) -> Blob:
-        with memoryview(self._data) as whole, whole[:end] as view:
-            return self._keep(view, blob_of(view))
-
-    def _store_and_index(self, end: int) -> tuple[Blob, bytes]:
-        """Only inputs are indexed, and while one is read no tool is running yet: hashing can have a core of its own."""
-        from concurrent.futures import ThreadPoolExecutor
-
-        with memoryview(self._data) as whole, whole[:end] as view, ThreadPoolExecutor(1) as thread:
-            blob = thread.submit(blob_of, view)
-            starts = array("I", self._kind.starts(self._data, end)).tobytes()
-            return self._keep(view, blob.result()), starts
-
     def _drop(self, count: int) -> None:
-        self._data[: self._filled - count] = self._data[count : self._filled]
+        self.data[: self._filled - count] = self.data[count : self._filled]
         self._filled -= count
-        self.offset += count
+        self._offset += count
 
     def _fill(self, wanted: int) -> int:
         while self._filled < wanted and not self._ended:
-            if self._filled == len(self._data):
-                self._data.extend(bytes(min(3 * len(self._data), max(wanted - self._filled, FIRST_BATCH))))
-            with memoryview(self._data) as whole, whole[self._filled : wanted] as room:
-                count = self._read(room)
+            if self._filled == len(self.data):
+                self.data.extend(bytes(min(3 * len(self.data), max(wanted - self._filled, FIRST_BATCH))))
+            with memoryview(self.data)[self._filled : wanted] as room:
+                count = self._stream.readinto(room)
             self._filled += count
             self._ended = not count
         return self._filled

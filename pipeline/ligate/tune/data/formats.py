@@ -7,7 +7,6 @@ from collections.abc import Sequence
 Buffer = bytes | bytearray
 
 BOM = b"\xef\xbb\xbf"
-GZIP_MAGIC = b"\x1f\x8b"
 _MATE_SUFFIX = re.compile(rb"/[12]$")
 _FASTA_START = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t\r]*\n|;[^\n]*\n)*+(?=>|\Z)")
 _BLANK = re.compile(rb"[ \t\r]*(?:\n|\Z)")
@@ -16,7 +15,7 @@ _FIRST_WORD = re.compile(rb"\S*")
 
 
 class Malformed(Exception):
-    """Its arguments are the offset in the data and what is wrong there."""
+    """Its arguments are the offset in the data (-1 if there is none) and what is wrong there."""
 
 
 class Format:
@@ -46,7 +45,7 @@ class Format:
         return data.count(b"\n", 0, end) + (end > 0 and data[end - 1] != ord("\n"))
 
     def label(self, record: bytes) -> bytes:
-        """The name by which a record is followed and compared."""
+        """The name by which a record is followed."""
         return record.rstrip(b"\r\n").split(b"\t", 1)[0]
 
     def movable(self, record: bytes) -> bytes:
@@ -120,11 +119,7 @@ class Fastq(Format):
 
     def _checked_lines(self, data: Buffer, end: int) -> list[bytes]:
         self._check(data, end)
-        lines = _lines(data, end)
-        used = len(lines)
-        while used and not lines[used - 1].strip():
-            used -= 1
-        del lines[used + -used % 4 :]  # blank lines at the end, but for a last read of length 0
+        lines = without_blank_end(_lines(data, end))
         bare = [line.rstrip(b"\r") for line in lines] if data.find(b"\r", 0, end) >= 0 else lines
         if not (
             len(lines) % 4 == 0
@@ -191,7 +186,7 @@ class Sam(_Columns):
 
 class Vcf(_Columns):
     name = extension = "vcf"
-    unit = "variants"
+    unit = "records"
     mark, columns = b"#", 8
 
     def label(self, record: bytes) -> bytes:
@@ -258,18 +253,6 @@ class Opaque(Format):
 
 
 FORMATS = {kind.name: kind for kind in (Format(), Fasta(), Fastq(), Pairs(), Sam(), Vcf(), Bam(), Opaque())}
-NAMES = {
-    **{name: name for name in FORMATS},
-    **dict.fromkeys(("fa", "fna", "faa", "ffn", "frn", "fas", "fsa", "mfa"), "fasta"),
-    **dict.fromkeys(("txt", "text", "tsv", "tab", "csv", "bed", "jsonl", "ndjson", "list", "log", "paf"), "lines"),
-    "fq": "fastq",
-    "cram": "bytes",
-}
-
-
-def from_extension(url: str) -> str | None:
-    name = url.split("?")[0] if "://" in url else url
-    return NAMES.get(re.sub(r"\.b?gz$", "", name.lower()).rpartition(".")[2])
 
 
 def announced(head: Buffer) -> Format | None:
@@ -281,6 +264,14 @@ def announced(head: Buffer) -> Format | None:
 
 def split_records(kind: Format, data: bytes) -> list[bytes]:
     return [data[start:end] for start, end in itertools.pairwise([*kind.starts(data, len(data)), len(data)])]
+
+
+def without_blank_end(lines: list[bytes]) -> list[bytes]:
+    """The lines of FASTQ, less blank ones at the end that are not those of a last read of length 0."""
+    used = len(lines)
+    while used and not lines[used - 1].strip():
+        used -= 1
+    return lines[: used + -used % 4]
 
 
 def _lines(data: Buffer, end: int) -> list[bytes]:

@@ -1,74 +1,58 @@
-"""Adapters between the streams that inputs, tools and the cutter speak."""
+"""Streams of bytes, as inputs, tools and the store give them: chained, inflated, or two FASTQ files interleaved."""
 
 import gzip
 import io
 import itertools
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from ligate.tune.data.formats import BOM, Malformed
+from ligate.tune.data.formats import BOM, Malformed, without_blank_end
 
-ReadInto = Callable[[memoryview], int]
+Stream = io.BufferedReader
 
+_GZIP_MAGIC = b"\x1f\x8b"
 _LINES_AT_ONCE = 40_000
-_READ_SIZE = 64 << 20  # the connector fetches it in several requests at once
 
 
-class Stream(io.RawIOBase):
-    def __init__(self, read: ReadInto) -> None:
-        self._read = read
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks, self._rest = filter(None, chunks), memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._read(memoryview(buffer))
-
-
-def reader_of(chunks: Iterable[bytes]) -> ReadInto:
-    pieces: Iterator[bytes] = filter(None, chunks)
-    rest = memoryview(b"")
-
-    def read(into: memoryview) -> int:
-        nonlocal rest
-        rest = rest or memoryview(next(pieces, b""))
-        count = min(len(into), len(rest))
-        into[:count], rest = rest[:count], rest[count:]
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        count = min(len(buffer), len(rest))
+        buffer[:count], self._rest = rest[:count], rest[count:]
         return count
 
-    return read
+
+def stream_of(chunks: Iterable[bytes]) -> Stream:
+    return io.BufferedReader(_Chunks(chunks), 1 << 16)
 
 
-def object_reader(url: str, storage_options: dict[str, Any] | None) -> ReadInto:
-    import ligate_fs
-
-    source = ligate_fs.open_source(url, storage_options)
-    return reader_of(source.read(at, min(at + _READ_SIZE, source.size)) for at in range(0, source.size, _READ_SIZE))
+def is_gzip(stream: Stream) -> bool:
+    return stream.peek(2).startswith(_GZIP_MAGIC)
 
 
-def buffered(read: ReadInto) -> "io.BufferedReader":
-    return io.BufferedReader(Stream(read), 1 << 16)
+def inflated(stream: Stream) -> Stream:
+    """The stream itself, unless it is gzipped."""
 
+    def chunks() -> Iterator[bytes]:
+        from isal import igzip, isal_zlib
 
-def inflating(file: IO[bytes]) -> ReadInto:
-    stream = gzip.GzipFile(fileobj=file)
-
-    def read(into: memoryview) -> int:
         try:
-            return stream.readinto(into[: 1 << 20])
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise DamagedGzip(str(error)) from None
+            with igzip.open(stream) as file:  # type: ignore[no-untyped-call]
+                yield from iter(lambda: file.read(1 << 20), b"")
+        except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
+            raise Malformed(-1, f"it is truncated or damaged: {error}") from None
 
-    return read
-
-
-class DamagedGzip(Exception):
-    """Whoever knows the stream's name turns this into an error for the user."""
+    return stream_of(chunks()) if is_gzip(stream) else stream
 
 
-def interleave(first: Iterator[bytes], second: Iterator[bytes]) -> Iterator[bytes]:
-    """One FASTQ with each read followed by its mate, from the lines of two."""
+def interleave(first: IO[bytes], second: IO[bytes]) -> Iterator[bytes]:
+    """One FASTQ with each read followed by its mate."""
     done = 0
     while True:
         reads, mates = _take_reads(first), _take_reads(second)
@@ -84,18 +68,8 @@ def interleave(first: Iterator[bytes], second: Iterator[bytes]) -> Iterator[byte
         yield b"".join(lines)
 
 
-def deinterleave(data: bytes) -> tuple[bytes, bytes]:
-    lines = data.splitlines(keepends=True)
-    reads = [b"".join(lines[at : at + 4]) for at in range(0, len(lines), 4)]
-    return b"".join(reads[::2]), b"".join(reads[1::2])
-
-
-def _take_reads(source: Iterator[bytes]) -> list[bytes]:
-    lines = list(itertools.islice(source, _LINES_AT_ONCE))
-    used = len(lines)
-    while used and not lines[used - 1].strip():
-        used -= 1
-    del lines[used + -used % 4 :]
+def _take_reads(file: IO[bytes]) -> list[bytes]:
+    lines = without_blank_end(list(itertools.islice(file, _LINES_AT_ONCE)))
     if len(lines) % 4:
         raise Malformed(-1, "the last read of one file is cut off")
     if lines:

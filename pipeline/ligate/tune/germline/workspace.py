@@ -6,26 +6,24 @@ import functools
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 import ligate_fs
 from ligate.germline.running import Run
 from ligate.germline.settings import Regions, Settings
 from ligate.runtime.engines.base import Engine
 from ligate.runtime.engines.local import LocalEngine
+from ligate.runtime.scratch import scratch_folder
 from ligate.tune.cache import outputs
-from ligate.tune.cache.store import Store, discard
-from ligate.tune.config.pipeline_file import locate
+from ligate.tune.cache.store import Store
 from ligate.tune.data.batching import Rules, cut
-from ligate.tune.data.datasets import Dataset, Part
+from ligate.tune.data.datasets import Batch, Dataset
 from ligate.tune.data.formats import FORMATS
-from ligate.tune.data.streams import ReadInto, buffered, object_reader, reader_of
+from ligate.tune.data.streams import stream_of
 from ligate.tune.errors import DependencyChanged
+from ligate.tune.run.runner import Runner
 from ligate_fs.errors import InputError
-
-if TYPE_CHECKING:
-    from ligate.tune.run.runner import Runner
-    from ligate_fs.objects.sources import Source
+from ligate_fs.stores.settings import StorageOptions
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -35,94 +33,92 @@ _SMALL_READS = 16 << 20  # Below this, starting worker processes takes longer th
 _SHARD_SIZES = 2 << 20, 32 << 20
 
 
-class Bench(contextlib.ExitStack):
-    """A stage's input and output as files, and the settings to run it with.
+@dataclasses.dataclass(frozen=True)
+class Workspace:
+    """A stage's input and output as files, and the settings to run it with."""
 
-    With a `key`, the files outlive a stop or a failure, so that the step's command finds its finished shards again.
-    """
-
-    def __init__(self, runner: "Runner", data: Dataset, key: str = "", *, small: bool = False) -> None:
-        super().__init__()
-        self._runner, self._data, self._key, self._small = runner, data, key, small
-        self._store, self._storage = runner.worker.store, runner.worker.fingerprints.storage_options
-        pipeline, folder = runner.plan.pipeline, runner.plan.folder
-        self.reference = locate(pipeline.reference, folder) if pipeline.reference else None
-        intervals = [locate(pipeline.intervals, folder)] if pipeline.intervals else []
-        self.regions = Regions(intervals, padding=pipeline.interval_padding)
-
-    def __enter__(self) -> "Bench":
-        with contextlib.ExitStack() as opening:
-            folder, data = opening.enter_context(self._folder()), self._data
-            self.reads, self.output = data.origin[0] if data.origin else f"{folder}/input.bam", f"{folder}/output.bam"
-            if not data.origin and not _exists(self.reads, self._storage):
-                outputs.write(self._store, data, self.reads, self._storage)
-            size = ligate_fs.open_source(self.reads, self._storage).size
-            self._engine = engine_for(self._runner, small=self._small or size < _SMALL_READS)
-            self.settings = Settings(
-                shard_size=min(max(size // 256, _SHARD_SIZES[0]), _SHARD_SIZES[1]),
-                compression_level=1,
-                storage_options=self._storage,
-                engine=self._engine,
-            )
-            self.push(opening.pop_all())
-        return self
+    runner: Runner
+    reads: str
+    output: str
+    reference: str | None
+    regions: Regions
+    settings: Settings
 
     def run(self) -> Run:
-        return Run("tune", self.reads, self.reference, (), [self.output], self.settings)
+        return Run("tune", {"-I": self.reads, "-R": self.reference}, {"-O": self.output}, [], self.settings)
 
-    def keep_output(self, *, as_sam: bool = False) -> list[Part]:
+    def keep_output(self, *, as_sam: bool = False) -> list[Batch]:
         """BAM is hashed and stored by the workers."""
-        size = self._runner.plan.pipeline.batch_size
+        size, store, options = self.runner.pipeline.batch_size, self.runner.worker.store, self.settings.storage_options
         if as_sam:
-            text = _sam_text(object_reader(self.output, self._storage), self._store.scratch())
-            return cut(reader_of(text), Rules(FORMATS["sam"], size), self._store.put)
-        source = ligate_fs.open_source(self.output, self._storage)
-        return list(self._engine.map(functools.partial(_keep, self._store, source, size), range(0, source.size, size)))
-
-    @contextlib.contextmanager
-    def _folder(self) -> Iterator[str]:
-        stop = self._runner.worker.stop
-        with stop.claim(self._key) as own:
-            name = self._key if own else os.urandom(12).hex()
-            resumable = False
-            try:
-                yield self._store.open_workspace(stop.owner, name)
-            except BaseException as error:
-                resumable = own and not isinstance(error, InputError | DependencyChanged)
-                raise
-            finally:
-                if not resumable:
-                    self._store.remove_workspace(stop.owner, name)
+            return cut(stream_of(sam_text(self.output, None, options)), Rules(FORMATS["sam"], size), store.put)
+        source = ligate_fs.open_source(self.output, options)
+        assert self.settings.engine is not None
+        return list(
+            self.settings.engine.map(functools.partial(_keep, store, source, size), range(0, source.size, size))
+        )
 
 
-def _exists(url: str, storage_options: dict[str, Any] | None) -> bool:
-    try:
-        ligate_fs.open_source(url, storage_options)
-    except FileNotFoundError:
-        return False
-    return True
+@contextlib.contextmanager
+def open_workspace(runner: Runner, data: Dataset, key: str = "", *, small: bool = False) -> Iterator[Workspace]:
+    """With a `key`, the files outlive a stop or a failure, so that the step's command finds its finished shards."""
+    pipeline, store, stop = runner.pipeline, runner.worker.store, runner.worker.stop
+    options, resumable = runner.worker.fingerprints.storage_options, False
+    with stop.claim(key) as own:
+        name = key if own else os.urandom(12).hex()
+        try:
+            folder = store.open_workspace(stop.owner, name)
+            reads = data.origin[0] if data.origin else f"{folder}/input.{data.kind.extension}"
+            if not data.origin and not _holds(reads, data, store, options):
+                outputs.write(store, data, reads, options)
+            size = ligate_fs.open_source(reads, options).size
+            settings = Settings(
+                shard_size=min(max(size // 256, _SHARD_SIZES[0]), _SHARD_SIZES[1]),
+                compression_level=1,
+                storage_options=options,
+                engine=engine_for(runner, small=small or size < _SMALL_READS),
+                provenance=False,
+            )
+            reference = pipeline.locate(pipeline.reference) if pipeline.reference else None
+            intervals = [pipeline.locate(pipeline.intervals)] if pipeline.intervals else []
+            regions = Regions(intervals, padding=pipeline.interval_padding)
+            yield Workspace(runner, reads, f"{folder}/output.bam", reference, regions, settings)
+        except BaseException as error:
+            resumable = own and not isinstance(error, InputError | DependencyChanged)
+            raise
+        finally:
+            if not resumable:
+                store.remove_workspace(stop.owner, name)
 
 
-def _keep(store: Store, source: "Source", size: int, start: int) -> Part:
-    return Part(store.put(source.read(start, min(start + size, source.size))))
-
-
-def _sam_text(bam: ReadInto, scratch: str) -> Iterator[bytes]:
+def sam_text(url: str, reference: str | None, storage_options: StorageOptions) -> Iterator[bytes]:
     import pysam
 
-    try:
-        with open(scratch, "wb") as file:
-            shutil.copyfileobj(buffered(bam), file)
-        with pysam.AlignmentFile(scratch) as reads:
+    with scratch_folder("tune") as folder:
+        if "://" in url:
+            with outputs.open_url(url, storage_options) as source, open(url := f"{folder}/reads", "wb") as copy:
+                shutil.copyfileobj(source, copy)
+        with pysam.AlignmentFile(url, reference_filename=reference) as reads:
             yield str(reads.header).encode()
             yield from (f"{read.to_string()}\n".encode() for read in reads)
-    finally:
-        discard(scratch)
 
 
-def engine_for(runner: "Runner", *, small: bool) -> Engine:
-    inline = small and runner.resources.spark is None
+def engine_for(runner: Runner, *, small: bool) -> Engine:
+    inline = small and runner.workers.resources.spark is None
     return _Stoppable(LocalEngine(1) if inline else runner.workers.engine(), runner.worker.stop.check)
+
+
+def _holds(url: str, data: Dataset, store: Store, storage_options: StorageOptions) -> bool:
+    """Whether a stopped run has left the data there, unharmed. Writing it again would lose that run's shards."""
+    try:
+        with outputs.open_url(url, storage_options) as file:
+            return all(file.read(len(chunk)) == chunk for chunk in outputs.chunks(store, data)) and not file.read(1)
+    except FileNotFoundError:
+        return False
+
+
+def _keep(store: Store, source: "ligate_fs.Source", size: int, start: int) -> Batch:
+    return Batch(store.put(source.read(start, min(start + size, source.size))))
 
 
 @dataclasses.dataclass(frozen=True)

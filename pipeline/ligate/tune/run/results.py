@@ -1,6 +1,6 @@
 """What a run tells: while it goes on, and when it has ended."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,7 @@ from ligate.tune.config.parameters import Value
 from ligate.tune.config.pipeline_file import Pipeline
 from ligate.tune.config.tables import show_size
 from ligate.tune.data.datasets import Dataset
+from ligate.tune.run.workers import Resources
 
 
 @dataclass
@@ -69,16 +70,36 @@ class Result:
         renewed: dict[str, Any] = {"pipeline": pipeline, "stages": stages, "reused": True}
         return cls(**fields | renewed)
 
-    def estimate(self, workers: int) -> tuple[float, int] | None:
+    @property
+    def is_sample(self) -> bool:
+        return self.records != self.total
+
+    def estimate(self, resources: Resources) -> tuple[float, int] | None:
         """Seconds and stored bytes for everything. It errs high where a tool's start-up cannot be told apart."""
-        if not self.records or not self.total or self.records == self.total:
+        if not self.records or not self.total or not self.is_sample:
             return None
         scale = self.total / self.records
-        shares = (workers if stage.split != "none" or stage.builtin else 1 for stage in self.pipeline.stages)
+        shares = (resources.count if stage.split != "none" or stage.builtin else 1 for stage in self.pipeline.stages)
         seconds = sum(report.seconds_for_all / share for report, share in zip(self.stages, shares))
         return seconds, int(sum(report.size for report in self.stages) * scale)
+
+    def give_reasons(self, changed: list[tuple[str, str]] | None) -> None:
+        """Say why each stage ran, from what differs from the run before, if there was one."""
+        fallback = "first run" if changed is None else "new records"
+        for report in self.stages:
+            own = [text for stage, text in changed or () if (stage or report.name) == report.name]
+            if report.computed:
+                report.reason = ", ".join(own) or fallback
+            if own:
+                fallback = "its input changed"
+                changed = [change for change in changed or () if change[0]]
 
     @property
     def headline(self) -> str:
         last = self.stages[-1]
         return show_size(last.size) if last.records_out is None else f"{last.records_out:,} {last.unit}"
+
+
+def region_texts(regions: Iterable[Sequence[Any]] | None) -> list[str]:
+    """A sample's regions as `-L` takes them."""
+    return [f"{contig}:{start + 1}-{end}" for contig, start, end in regions or ()]

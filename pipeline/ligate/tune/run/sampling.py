@@ -7,16 +7,15 @@ fixed ranks, so that a larger sample begins with the batches of a smaller one.
 import bisect
 import itertools
 import random
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ligate.tune.cache.stopping import Stop
-from ligate.tune.cache.store import Store
-from ligate.tune.data.batching import Rules, cut, read_index
-from ligate.tune.data.datasets import Dataset, Part, key_of
-from ligate.tune.data.streams import reader_of
+from ligate.tune.data.batching import Rules, cut
+from ligate.tune.data.datasets import Batch, Dataset, key_of
+from ligate.tune.data.streams import stream_of
 from ligate.tune.run import steps
-from ligate.tune.run.steps import Outcome
+from ligate.tune.run.steps import Outcome, Worker
 
 # A full run in any order begins with the batches of a sample of this size.
 SHARED_WITH_SAMPLES = 100_000
@@ -41,9 +40,9 @@ def borders(size: int) -> list[int]:
 
 
 class Sampler:
-    def __init__(self, store: Store, stop: Stop, data: Dataset, seed: int, rules: Rules) -> None:
-        self._store, self._stop, self._data, self._seed, self._rules = store, stop, data, seed, rules
-        self._firsts = list(itertools.accumulate((part.records or 0 for part in data.parts), initial=0))
+    def __init__(self, worker: Worker, data: Dataset, seed: int, rules: Rules) -> None:
+        self._store, self._stop, self._data, self._seed, self._rules = worker.store, worker.stop, data, seed, rules
+        self._firsts = list(itertools.accumulate((batch.records or 0 for batch in data.batches), initial=0))
         self._identity = (data.kind.name, data.digest, data.header, rules.size)
 
     def draw(self, size: int, *, keep_order: bool) -> Dataset:
@@ -60,10 +59,10 @@ class Sampler:
         if total <= SHARED_WITH_SAMPLES:
             return sample
         drawn = set(itertools.islice(random_order(total, self._seed), SHARED_WITH_SAMPLES))
-        parts = list(sample.parts)
+        batches = list(sample.batches)
         for first, end in itertools.pairwise(self._firsts):
-            parts += self._gather([[number for number in range(first, end) if number not in drawn]]).parts
-        return Dataset(self._data.format, tuple(parts))
+            batches += self._gather([[number for number in range(first, end) if number not in drawn]]).batches
+        return Dataset(self._data.format, tuple(batches))
 
     def _gather(self, batches: list[list[int]]) -> Dataset:
         keys = [key_of("sample", self._identity, batch) for batch in batches]
@@ -73,7 +72,7 @@ class Sampler:
         records: dict[int, bytes] = {}
         for place, number in enumerate(missing):
             if batches[number] and batches[number][0] not in records:
-                # Each part is visited once for as many batches as fit in memory.
+                # Each batch is visited once for as many batches as fit in memory.
                 wanted = list(batches[number])
                 for later in missing[place + 1 :]:
                     if len(wanted) + len(batches[later]) > at_once:
@@ -82,29 +81,29 @@ class Sampler:
                 records = self._fetch(wanted)
             chosen = [records[each] for each in batches[number]]
             found[number] = steps.cached(self._store, keys[number], lambda chosen=chosen: self._keep(chosen))  # type: ignore[misc]
-        return Dataset(self._data.format, tuple(part for outcome in found if outcome for part in outcome.parts))
+        return Dataset(self._data.format, tuple(batch for outcome in found if outcome for batch in outcome.batches))
 
     def _fetch(self, numbers: Sequence[int]) -> dict[int, bytes]:
-        by_part = defaultdict(list)
+        by_batch = defaultdict(list)
         for number in sorted(numbers):
-            by_part[bisect.bisect_right(self._firsts, number) - 1].append(number)
+            by_batch[bisect.bisect_right(self._firsts, number) - 1].append(number)
         records: dict[int, bytes] = {}
-        for place, wanted in by_part.items():
+        for place, wanted in by_batch.items():
             self._stop.check()
-            part, first = self._data.parts[place], self._firsts[place]
-            records.update(zip(wanted, self._records(part, [number - first for number in wanted])))
+            batch, first = self._data.batches[place], self._firsts[place]
+            records.update(zip(wanted, self._records(batch, [number - first for number in wanted])))
         return records
 
-    def _records(self, part: Part, numbers: list[int]) -> list[bytes]:
-        assert part.starts is not None
-        starts = read_index(self._store.read(part.starts))
+    def _records(self, batch: Batch, numbers: list[int]) -> list[bytes]:
+        assert batch.starts is not None
+        starts = array("I", self._store.read(batch.starts))
         last = len(starts) - 1
-        ranges = [(starts[number], part.body.size if number == last else starts[number + 1]) for number in numbers]
-        records = self._store.read_ranges(part.body, ranges)
-        if numbers[-1] == last and not part.inflated:
+        ranges = [(starts[number], batch.body.size if number == last else starts[number + 1]) for number in numbers]
+        records = self._store.read_ranges(batch.body, ranges)
+        if numbers[-1] == last and not batch.inflated:
             records[-1] = self._data.kind.movable(records[-1])
         return records
 
     def _keep(self, records: list[bytes]) -> Outcome:
         header = self._store.read(self._data.header) if self._data.header else b""
-        return Outcome(cut(reader_of([header, b"".join(records)]), self._rules, self._store.put))
+        return Outcome(cut(stream_of([header, b"".join(records)]), self._rules, self._store.put))

@@ -4,16 +4,15 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from ligate.runtime.allowance import allowed_cores
+from ligate.runtime.engines import start_engine
+from ligate.runtime.engines.base import Engine
+from ligate.tune.cache.stopping import Stop
 from ligate_fs.errors import InputError
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
-
-    from ligate.runtime.engines.base import Engine
-    from ligate.tune.cache.stopping import Stop
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -39,44 +38,35 @@ class Resources:
 
     @property
     def count(self) -> int:
-        return self.workers or (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        )
+        return self.workers or allowed_cores()
 
 
 class Workers:
     """Starts an engine only when there is work for it."""
 
-    def __init__(self, resources: Resources, stop: "Stop", cleanup: contextlib.ExitStack) -> None:
-        self._resources, self._stop, self._cleanup = resources, stop, cleanup
+    def __init__(self, resources: Resources, stop: Stop, cleanup: contextlib.ExitStack) -> None:
+        self.resources, self._stop, self._cleanup = resources, stop, cleanup
         self._engine: Engine | None = None
 
     def map(self, task: Callable[[T], R], items: Sequence[T], *, large: bool) -> Iterator[R]:
-        if self._resources.spark is not None or (large and self._resources.count > 1):
+        count = 1 if len(items) == 1 else self.resources.count
+        if self.resources.spark is not None or (large and count > 1):
             return self.engine().map(task, items)
-        if len(items) == 1 or self._resources.count == 1:
+        if count == 1:
             return map(task, items)
-        from concurrent.futures import ThreadPoolExecutor
-
-        threads = ThreadPoolExecutor(self._resources.count, initializer=_run_as_batch)
+        threads = ThreadPoolExecutor(count, initializer=_run_as_batch)
         self._cleanup.callback(threads.shutdown, cancel_futures=True)
         self._cleanup.callback(self._stop.set)
         return map(_result, [threads.submit(task, item) for item in items])
 
-    def engine(self) -> "Engine":
+    def engine(self) -> Engine:
         if self._engine is None:
-            self._engine = self._start()
+            given, done = self.resources, threading.Event()
+            self._engine = self._cleanup.enter_context(start_engine(given.workers, given.spark, given.spark_conf))
             # Workers cannot see the caller's event, and must end their tools before they are ended themselves.
-            done = threading.Event()
             threading.Thread(target=self._relay, args=[done], daemon=True).start()
             self._cleanup.push(lambda error, *_: self._wind_down(done, failed=error is not None))
         return self._engine
-
-    def _start(self) -> "Engine":
-        from ligate.runtime.engines import start_engine
-
-        given = self._resources
-        return self._cleanup.enter_context(start_engine(given.workers, given.spark, given.spark_conf))
 
     def _relay(self, done: threading.Event) -> None:
         while not done.wait(0.05) and not self._stop.is_set():
@@ -89,16 +79,14 @@ class Workers:
         done.set()
 
 
-def _result(future: "Future[R]") -> R:
+def _result(future: Future[R]) -> R:
     """In short waits: a signal that lands on another thread does not wake this one, which alone can act on it."""
-    from concurrent.futures import wait
-
     while not wait([future], _SIGNAL_SECONDS).done:
         pass
     return future.result()
 
 
 def _run_as_batch() -> None:
-    """On Linux, a tool and its reader then take turns by whole pipefuls, and stop interrupting each other."""
+    """On Linux, a tool and its reader then alternate by whole pipefuls, and stop interrupting each other."""
     with contextlib.suppress(AttributeError, OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

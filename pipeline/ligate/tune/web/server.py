@@ -1,31 +1,26 @@
 """The page's server. It starts programs, so it listens on loopback only, and wants its token and its own origin."""
 
-import asyncio
 import contextlib
 import hmac
-import importlib.util
+import importlib.resources
 import json
+import logging
+import mimetypes
+import os
 import secrets
-import signal
-import socket
-import threading
-from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+import urllib.parse
+from collections.abc import Callable, Iterable
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 
-from aiohttp import web
+from ligate.tune.cache.store import decode_record, discard, encode_record
+from ligate.tune.data.datasets import key_of
+from ligate.tune.web.session import ACTIONS, QUERIES, Session
+from ligate.tune.web.state import Json, failure
+from ligate_fs.errors import InputError
 
-from ligate.tune.cache import outputs
-from ligate.tune.tuner import Tuner
-from ligate.tune.web.session import Json, Session, failure
-from ligate_fs.errors import InputError, LigateError
-
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
-
-_PAGE = Path(__file__).parent / "page"
-_CALLS = frozenset(
-    ("describe", "run", "sweep", "stop_sweep", "history", "annotate", "baseline", "compare", "follow", "check")
-) | {"export", "gc", "everything"}
 _HEADERS = {
     # Plotly styles its charts inline.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
@@ -33,147 +28,131 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
+    "Transfer-Encoding": "chunked",  # A download that breaks off then never passes for a whole one.
 }
-_LINES = "application/x-ndjson"
+_POLL_SECONDS = 10
+_MAX_BODY = 1 << 20
+
+logger = logging.getLogger(__name__)
 
 
-def serve(
-    tuner: Tuner,
-    port: int = 0,
-    settings: Mapping[str, object] | None = None,
-    sample: int | None = None,
-    seed: int = 0,
-    announce: Callable[[str], None] = print,
-) -> None:
+def serve(session: Session, port: int | None, announce: Callable[[str], None]) -> None:
     """Serve until Ctrl-C. `announce` is given the page's address, which holds the token."""
-    session = Session(tuner, settings or {}, sample, seed)
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise InputError(f"cannot listen on port {port}: {error.strerror}") from None
-    if tuner.pipeline.samples_regions:
-        threading.Thread(target=_load_caller, daemon=True).start()
-    with listener, ThreadPoolExecutor(32) as threads:
-        asyncio.run(_Server(session, listener, threads).serve(announce))
-
-
-def _load_caller() -> None:
-    """So that the first changed threshold does not wait for the caller's code."""
-    importlib.import_module("ligate.tune.germline.stages").load_genotyper()
-
-
-class _Server:
-    def __init__(self, session: Session, listener: socket.socket, threads: ThreadPoolExecutor) -> None:
-        self._session, self._listener, self._threads = session, listener, threads
-        self._token = secrets.token_urlsafe(24)
-
-    async def serve(self, announce: Callable[[str], None]) -> None:
-        @web.middleware
-        async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-            self._admit(request)
-            return await handler(request)
-
-        app = web.Application(middlewares=[guard])
-        app.on_response_prepare.append(_add_headers)
-        plotly = importlib.util.find_spec("plotly")
-        assert plotly and plotly.origin
-        app.router.add_get("/", _file(_PAGE / "index.html"))
-        app.router.add_get("/static/plotly.js", _file(Path(plotly.origin).parent / "package_data" / "plotly.min.js"))
-        app.router.add_static("/static", _PAGE)
-        app.router.add_get("/output", self._download)
-        app.router.add_post("/api/{call}", self._call)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        ended = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, ended.set)
+    # The address is kept, so that open tabs and bookmarks work after a restart.
+    file = Path(session.tuner.home, f"address-{key_of(session.tuner.file, os.getuid())[:16]}")
+    is_ours = file.exists() and file.stat().st_uid == os.getuid()
+    last = (is_ours and decode_record(file.read_text(errors="replace"))) or [0, secrets.token_urlsafe(24)]
+    with _listening([last[0], 0] if port is None else [port]) as server:
+        server.session, server.token = session, last[1]
+        if not is_ours or port is not None or last[0] == 0:
+            discard(str(file))
+            with open(file, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as saved:
+                saved.write(encode_record([server.server_port, server.token]))
         try:
-            await web.SockSite(runner, self._listener).start()
-            announce(f"http://127.0.0.1:{self._listener.getsockname()[1]}/?token={self._token}")
-            await ended.wait()
+            with contextlib.suppress(KeyboardInterrupt):
+                announce(f"http://127.0.0.1:{server.server_port}/?token={server.token}")
+                server.serve_forever()
         finally:
-            await asyncio.to_thread(self._session.close)
-            await runner.cleanup()
+            session.state.close()
 
-    def _admit(self, request: web.Request) -> None:
-        # Any port will do, for the sake of SSH tunnels. Any other name would be a site that points its DNS here.
-        if request.host.partition(":")[0] not in ("127.0.0.1", "localhost"):
-            raise web.HTTPForbidden(text="This server answers only as 127.0.0.1 or localhost.")
-        if request.headers.get("Origin", f"http://{request.host}") != f"http://{request.host}":
-            raise web.HTTPForbidden(text="Requests from other sites are refused.")
-        given = request.headers.get("Authorization", "").removeprefix("Bearer ") or request.query.get("token", "")
-        # The scripts and styles are the same for everyone, and a browser sends no token for them.
-        if not request.path.startswith("/static/") and not hmac.compare_digest(
-            given.encode(errors="replace"), self._token.encode()
-        ):
-            raise web.HTTPForbidden(text="Open the address that `ligate tune serve` printed, with its token.")
 
-    async def _call(self, request: web.Request) -> web.StreamResponse:
-        """Answers with lines of JSON: any number of events, then one of done, error and stopped."""
-        if (name := request.match_info["call"]) not in _CALLS:
-            raise web.HTTPNotFound
-        body, loop = _object(await request.read()), asyncio.get_running_loop()
-        events: asyncio.Queue[tuple[bytes, bool]] = asyncio.Queue()
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 64
+    session: Session
+    token: str
 
-        def emit(event: Json, last: bool = False) -> None:
-            with contextlib.suppress(RuntimeError):  # the server has ended
-                loop.call_soon_threadsafe(events.put_nowait, (json.dumps(event).encode() + b"\n", last))
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        logger.info("a request ended early", exc_info=True)
 
-        def work() -> None:
+
+def _listening(ports: list[int]) -> _Server:
+    try:
+        return _Server(("127.0.0.1", ports[0]), _Handler)
+    except OSError as error:
+        if not ports[1:]:
+            raise InputError(f"cannot listen on port {ports[0]}: {error.strerror}") from None
+        return _listening(ports[1:])
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    wbufsize = 1 << 16
+
+    def do_GET(self) -> None:
+        if (path := self._admitted()) == "/output":
             try:
-                emit(getattr(self._session, name)(body, emit) | {"event": "done"}, last=True)
+                name, chunks = self.server.session.download(_object(self._query.get("result", "")))
             except Exception as error:
-                emit(failure(error), last=True)
+                return self._refuse(HTTPStatus.CONFLICT, failure(error)["message"])
+            self._answer("application/octet-stream", chunks, {"Content-Disposition": f"attachment; filename={name}"})
+        elif path is not None:
+            files = {
+                f"/static/{file.name}": file for file in (importlib.resources.files(__package__) / "page").iterdir()
+            }
+            files["/"] = files["/static/index.html"]
+            if path == "/static/plotly.js":
+                files[path] = importlib.resources.files("plotly") / "package_data" / "plotly.min.js"
+            if path not in files:
+                return self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
+            self._answer(mimetypes.guess_type(files[path].name)[0] or "text/plain", [files[path].read_bytes()])
 
-        self._threads.submit(work)
-        line, last = await events.get()
-        if last:
-            return web.Response(body=line, content_type=_LINES)
-        response = web.StreamResponse(headers={"Content-Type": _LINES})
-        with contextlib.suppress(ConnectionError):
-            await response.prepare(request)
-            await response.write(line)
-            while not last:
-                line, last = await events.get()
-                await response.write(line)
-        return response
-
-    async def _download(self, request: web.Request) -> web.StreamResponse:
-        tuner, loop = self._session.tuner, asyncio.get_running_loop()
+    def do_POST(self) -> None:
+        """Every answer has the state's changes since the revision `since`; an `answer` or an `error` may come too."""
+        if (path := self._admitted()) is None:
+            return None
+        name, session, size = path.removeprefix("/api/"), self.server.session, self.headers["Content-Length"] or ""
+        if name not in ("state", *ACTIONS, *QUERIES):
+            return self._refuse(HTTPStatus.NOT_FOUND, "There is no such call.")
         try:
-            result = await loop.run_in_executor(
-                self._threads, self._session.stored, _object(request.query.get("run", "{}"))
-            )
-            data = await loop.run_in_executor(self._threads, tuner.data, result)
-        except (LigateError, OSError) as error:
-            raise web.HTTPConflict(text=str(error)) from None
-        extension = data.kind.extension if data.splittable or data.format == "bam" else "txt"
-        headers = {
-            "Content-Type": "application/octet-stream",
-            "Content-Disposition": f"attachment; filename=output.{extension}",
-        }
-        response = web.StreamResponse(headers=headers)
-        await response.prepare(request)
-        chunks = outputs.chunks(tuner.store, data)
-        with contextlib.suppress(ConnectionError):
-            while (chunk := await loop.run_in_executor(self._threads, next, chunks, None)) is not None:
-                await response.write(chunk)
-        return response
+            body = _object(self.rfile.read(min(abs(int(size)), _MAX_BODY)))
+            since = int(body.get("since", 0))
+        except (ValueError, TypeError):
+            return self._refuse(HTTPStatus.BAD_REQUEST, "Expected a JSON object.")
+        try:
+            reply = {} if name == "state" else {"answer": getattr(session, name)(body)}
+        except Exception as error:
+            reply = {"error": failure(error)}
+        reply |= session.state.since(since, _POLL_SECONDS * (name == "state"))
+        return self._answer("application/json", [json.dumps(reply).encode()])
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Requests hold the token, so they are not logged."""
+
+    def _admitted(self) -> str | None:
+        """The path, or None if the request has been refused."""
+        url, host = urllib.parse.urlsplit(self.path), self.headers["Host"] or ""
+        self._query = dict(urllib.parse.parse_qsl(url.query))
+        token = self.headers.get("Authorization", "").removeprefix("Bearer ") or self._query.get("token", "")
+        # The scripts and styles are the same for everyone, and a browser sends no token for them.
+        is_open = self.command == "GET" and url.path.startswith("/static/")
+        # Any port will do, for the sake of SSH tunnels. Any other name would be a site that points its DNS here.
+        if host.partition(":")[0] not in ("127.0.0.1", "localhost"):
+            self._refuse(HTTPStatus.FORBIDDEN, "This server answers only as 127.0.0.1 or localhost.")
+        elif self.headers.get("Origin", f"http://{host}") != f"http://{host}":
+            self._refuse(HTTPStatus.FORBIDDEN, "Requests from other sites are refused.")
+        elif not is_open and not hmac.compare_digest(token.encode(errors="replace"), self.server.token.encode()):
+            self._refuse(HTTPStatus.FORBIDDEN, "Open the address that `ligate tune serve` printed, with its token.")
+        else:
+            return url.path
+        return None
+
+    def _refuse(self, status: HTTPStatus, reason: str) -> None:
+        self._answer("text/plain; charset=utf-8", [reason.encode()], {"Connection": "close"}, status)
+
+    def _answer(self, kind: str, chunks: Iterable[bytes], headers: Json | None = None, status: int = 200) -> None:
+        self.send_response(status)
+        for name, value in {**_HEADERS, "Content-Type": kind, **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        for chunk in filter(None, chunks):
+            self.wfile.writelines([b"%x\r\n" % len(chunk), chunk, b"\r\n"])
+        self.wfile.write(b"0\r\n\r\n")
 
 
 def _object(text: str | bytes) -> Json:
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(body := json.loads(text), dict):
             return body
-    raise web.HTTPBadRequest(text="Expected a JSON object.")
-
-
-def _file(path: Path) -> Handler:
-    async def handle(request: web.Request) -> web.StreamResponse:
-        return web.FileResponse(path)
-
-    return handle
-
-
-async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
+    raise InputError("expected a JSON object")

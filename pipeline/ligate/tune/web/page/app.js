@@ -1,123 +1,92 @@
-// Ties the page together: a change of configuration starts a run, and the run's events go to the panels.
+// The whole page, as a function of the state.
 
-import { $, count, el, fill } from "./dom.js";
-import { ask, call, change, fromAddress, on, parameters, showProblem, state, tell, toAddress } from "./state.js";
-import "./stages.js";
-import "./result.js";
-import "./history.js";
-import "./compare.js";
-import "./sweep.js";
-import "./records.js";
-import "./provenance.js";
-import "./everything.js";
+import { comparePanel } from "./compare.js";
+import { el, render } from "./dom.js";
+import { everythingButton, everythingPanel } from "./everything.js";
+import { historyColumn } from "./history.js";
+import { provenancePanel } from "./provenance.js";
+import { recordsPanel } from "./records.js";
+import { resultPanel } from "./result.js";
+import { stageCards } from "./stages.js";
+import { change, connect, openAddress, state, update } from "./state.js";
+import { sweepPanel } from "./sweep.js";
+import { button, count, failure, field } from "./widgets.js";
 
-const TABS = { result: "Result", compare: "Compare", sweep: "Sweep", records: "Records", provenance: "Provenance", full: "Everything" };
-let newest = 0;
+const TABS = {
+  result: ["Result", resultPanel],
+  compare: ["Compare", comparePanel],
+  sweep: ["Sweep", sweepPanel],
+  records: ["Records", recordsPanel],
+  provenance: ["Provenance", provenancePanel],
+  full: ["Everything", everythingPanel],
+};
 
-async function run(config, { remember = false, force = [] } = {}) {
-  const mine = ++newest;
-  const isCurrent = () => mine === newest;
-  Object.assign(state, { config, latest: null });
-  document.body.dataset.state = "running";
-  showProblem(null);
-  tell("started");
-  // The file may have been edited since, and an old version brings its own.
-  const pipeline = await call("describe", { base: config.base });
-  if (!isCurrent()) return;
-  if (pipeline.event !== "done") return fail(pipeline);
-  if (pipeline.text !== state.pipeline?.text) usePipeline(pipeline);
-  const changed = parameters().filter((each) => String(config.settings[each.name] ?? each.default) !== String(each.default));
-  const unknown = Object.entries(config.settings).filter(([name]) => !parameters().some((each) => each.name === name));
-  config.settings = Object.fromEntries([...changed.map(({ name }) => [name, config.settings[name]]), ...unknown]);
-  record(config, remember);
-  $("sample").value = config.sample ?? "";
-  $("seed").value = config.seed;
-  tell("configured");
-  const answer = await call("run", { ...config, force }, (progress) => {
-    if (!isCurrent()) return;
-    showBar(progress.total ? Math.max(progress.done / progress.total, 0.04) : 0.04);
-    tell("progress", progress);
-  });
-  if (!isCurrent()) return;
-  if (answer.event !== "done") return fail(answer);
-  state.latest = answer;
-  showBar(0);
-  const { total, unit, records } = answer.result;
-  fill($("total"), total != null && `${count(total)} ${unit}`);
-  $("grow").disabled = records === total;
-  tell("result", answer);
-  document.body.dataset.state = "done";
+function numberField(name, smallest, attributes) {
+  const commit = (typed) => {
+    const text = typed.replace(/[,_ ]/g, "").toLowerCase();
+    if (name === "sample" && text === "all") return change(() => ({ sample: null }));
+    if (/^\d{1,15}$/.test(text) && Number(text) >= smallest) return change(() => ({ [name]: Number(text) }));
+    update({ problem: { message: `The ${name} must be a whole number from ${smallest}${name === "sample" ? ", or all" : ""}.` } });
+    return false;
+  };
+  return field(name, state.config[name] ?? "all", commit, { inputmode: "numeric", ...attributes });
 }
 
-function record(config, remember) {
-  const depth = history.state?.depth ?? 0;
-  if (remember && toAddress(config) !== location.hash) history.pushState({ depth: depth + 1 }, "", toAddress(config));
-  else history.replaceState({ depth }, "", toAddress(config));
+function header() {
+  const result = state.shown?.result;
+  const grow = { id: "grow", title: "Double the sample. Finished batches are reused.", disabled: !state.config.sample || (result && result.records === result.total) };
+  return el(
+    "header",
+    el("h1", el("img", { src: "/static/icon.svg", alt: "" }), "ligate", el("span", "tune")),
+    el("div", { id: "source" }, el("strong", state.pipeline.inputs.join(" + ")), " ", el("span.soft", { id: "total" }, result?.total != null && `${count(result.total)} ${result.unit}`)),
+    el(
+      "div.row",
+      el("label", "Sample ", numberField("sample", 1, { size: 7 })),
+      el("button", { ...grow, onclick: () => change(({ sample }) => ({ sample: sample && 2 * sample })) }, "Grow ×2"),
+      el("label", "Seed ", numberField("seed", 0, { size: 3 })),
+    ),
+    everythingButton(),
+  );
 }
 
-function usePipeline(pipeline) {
-  const isEdit = state.pipeline !== null;
-  state.pipeline = pipeline;
-  if (isEdit) {
-    const known = new Set(parameters().map((each) => each.name));
-    state.config.settings = Object.fromEntries(Object.entries(state.config.settings).filter(([name]) => known.has(name)));
-  }
-  document.title = `${pipeline.file} · ligate tune`;
-  fill($("inputs"), pipeline.inputs.join(" + "));
-  tell("pipeline");
+function centre() {
+  const { run, config } = state;
+  const share = run.phase === "running" ? Math.max(run.progress?.done / run.progress?.total || 0, 0.04) : 0;
+  const tab = ([name, [title]]) => el("button", { role: "tab", "aria-selected": String(name === state.tab), onclick: () => update({ tab: name, problem: null }) }, title);
+  const toToday = button("Back to today's pipeline file", () => change(() => ({ base: null })), "link");
+  return el(
+    "section.card",
+    { id: "centre" },
+    el("nav", { id: "tabs", role: "tablist" }, Object.entries(TABS).map(tab)),
+    el("div", { id: "bar", role: "progressbar", "aria-valuenow": Math.round(100 * Math.min(share, 1)) }, el("progress", { value: Number.isFinite(share) ? share : 0.04 })),
+    el(
+      "div",
+      { id: "problem" },
+      [state.offline, state.problem, run.error].map((error) => error && failure(error)),
+      run.dropped?.length > 0 && el("div.notice", `The pipeline file has no parameter ${run.dropped.join(" or ")} any more, so that setting was dropped.`),
+      config.base != null && el("div.notice", `This is the pipeline file as it was for v${config.base}. `, toToday),
+    ),
+    el("div", { id: state.tab, key: state.tab, role: "tabpanel" }, TABS[state.tab][1]()),
+  );
 }
 
-function fail(error) {
-  showBar(0);
-  showProblem({ message: "The run was stopped.", ...error });
-  tell("failed", error);
-  document.body.dataset.state = "failed";
+function draw() {
+  if (!state.pipeline) return render(document.body, [state.offline && failure(state.offline)]);
+  document.title = `${state.pipeline.file} · ligate tune`;
+  document.body.dataset.state = state.pending ? "running" : state.run.phase;
+  const stages = el("section", { "aria-label": "Stages" }, el("h2", "Stages"), el("ol", { id: "stages" }, stageCards()));
+  render(document.body, [header(), el("main", stages, centre(), historyColumn())]);
 }
 
-function showBar(share) {
-  $("bar").firstElementChild.style.width = `${100 * share}%`;
-  $("bar").setAttribute("aria-valuenow", Math.round(100 * share));
-}
-
-function showTab(name) {
-  for (const [each, button] of buttons) {
-    button.setAttribute("aria-selected", each === name);
-    $(each).hidden = each !== name;
-  }
-  tell(`shown ${name}`);
-}
-
-function wholeNumber(field, smallest) {
-  const text = field.value.replace(/[,_ ]/g, "");
-  const isValid = /^\d{1,15}$/.test(text) && Number(text) >= smallest;
-  field.setAttribute("aria-invalid", !isValid);
-  if (!isValid) showProblem({ message: `The ${field.id} must be a whole number from ${smallest}.` });
-  return isValid ? Number(text) : null;
-}
-
-const buttons = new Map(
-  Object.entries(TABS).map(([name, title]) => [name, el("button", { role: "tab", onclick: () => showTab(name) }, title)]),
-);
-fill($("tabs"), [...buttons.values()]);
-showTab("result");
-on("tab", showTab);
-on("change", (config) => run(config, { remember: true }));
-on("force", (stage) => run(state.config, { force: [stage] }));
-addEventListener("popstate", () => fromAddress() && run(fromAddress()));
+addEventListener("popstate", openAddress);
 addEventListener("keydown", (event) => {
-  const isTyping = event.target.matches("input:not([type])");
+  // While something typed has not been committed, or the field is no setting, the keys are the field's own.
+  const isTyping = state.drafts[event.target.id] || event.target.matches("[role=tabpanel] input, #history input");
   if (!(event.ctrlKey || event.metaKey) || event.key.toLowerCase() !== "z" || isTyping) return;
   event.preventDefault();
   if (event.shiftKey) history.forward();
   else if (history.state?.depth) history.back();
 });
-$("sample").onchange = ({ target }) => {
-  const isAll = ["", "all"].includes(target.value.trim().toLowerCase());
-  const sample = isAll ? null : wholeNumber(target, 1);
-  if (isAll || sample !== null) change({ sample });
-};
-$("seed").onchange = ({ target }) => wholeNumber(target, 0) !== null && change({ seed: wholeNumber(target, 0) });
-$("grow").onclick = () => change({ sample: state.config.sample && 2 * state.config.sample });
-
-const first = await ask("describe");
-if (first) run(fromAddress() ?? { ...first.start, base: null });
+const dark = matchMedia("(prefers-color-scheme: dark)");
+dark.onchange = () => update({ isDark: dark.matches });
+connect(draw);

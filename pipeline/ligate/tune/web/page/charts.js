@@ -1,6 +1,8 @@
 // Views drawn with Plotly. Plotly reads some HTML in labels, so tools' text is escaped on the way in.
 
-import { count, el, fill, table } from "./dom.js";
+import { el } from "./dom.js";
+import { state } from "./state.js";
+import { count, empty, table } from "./widgets.js";
 
 const MOST_BARS = 24;
 const FEW = 10;
@@ -12,7 +14,6 @@ const clipped = (text) => plain(text.length > 40 ? `${text.slice(0, 39)}…` : t
 
 export function plot(node, traces, { xaxis, yaxis, ...layout }) {
   const axis = { automargin: true, gridcolor: colour("line"), zerolinecolor: colour("line") };
-  if (!node.classList.contains("js-plotly-plot")) fill(node);
   node.style.height = `${layout.height ?? 400}px`;
   const look = {
     height: 400,
@@ -29,12 +30,8 @@ export function plot(node, traces, { xaxis, yaxis, ...layout }) {
   return Plotly.react(node, traces, look, { displayModeBar: false, responsive: true });
 }
 
-export function clear(node, ...content) {
-  Plotly.purge(node);
-  node.classList.remove("js-plotly-plot");
-  node.style.height = "";
-  fill(node, content);
-}
+/** An element that `draw` fills, again whenever one of the things that it is `of` is another. */
+export const plotted = (of, draw) => el("div.chart", { key: "chart" }, el("div", { draw, of: [...of, state.isDark] }));
 
 /** Wilson's 95% interval for a count, on the scale of the count. */
 function interval(hits, total) {
@@ -43,11 +40,14 @@ function interval(hits, total) {
   return [Math.max(hits - (centre - half) * total, 0), Math.max((centre + half) * total - hits, 0)];
 }
 
-function bars(node, series, isSample) {
-  const [main] = series;
+function labelsOf(series) {
   const best = (label) => Math.max(...series.map(({ view }) => countOf(view, label)));
   const all = [...new Set(series.flatMap(({ view }) => Object.keys(view.tally)))];
-  const labels = all.sort((a, b) => countOf(main.view, b) - countOf(main.view, a) || best(b) - best(a)).slice(0, MOST_BARS);
+  return all.sort((a, b) => countOf(series[0].view, b) - countOf(series[0].view, a) || best(b) - best(a));
+}
+
+function bars(node, series, labels, isSample) {
+  const [main] = series;
   const traces = series.map(({ view, name }, place) => {
     const counts = labels.map((label) => countOf(view, label));
     const errors = counts.map((hits) => interval(hits, view.total));
@@ -86,8 +86,6 @@ function bars(node, series, isSample) {
     xaxis: { rangemode: "tozero" },
     yaxis: { tickvals: labels.map((_, row) => row), ticktext: labels.map(short), ticksuffix: " ", ticklabelstandoff: 6, range: [labels.length - 0.5, -0.5], showgrid: false, zeroline: false, fixedrange: true },
   });
-  const notes = [all.length > labels.length && `The ${labels.length} largest are shown.`, isSample && "Whiskers: 95% intervals for the sample."];
-  return [...notes, isSample && labels.some((label) => countOf(main.view, label) < FEW) && `* Fewer than ${FEW} records back this count.`];
 }
 
 const countOf = (view, label) => (Object.hasOwn(view.tally, label) ? view.tally[label] : 0);
@@ -121,7 +119,6 @@ function sunburst(node, { tally, separator }) {
     hovertemplate: "%{label}<br>%{value:,} (%{percentRoot:.1%})<extra></extra>",
   };
   plot(node, [trace], { height: 580 });
-  return ["Click a ring to go into it, and the centre to come back."];
 }
 
 function histogram(node, series) {
@@ -143,21 +140,24 @@ function histogram(node, series) {
     xaxis: { title: { text: title }, rangemode: isQuality ? "tozero" : "normal" },
     yaxis: { title: { text: isQuality ? "variants" : "records" } },
   });
-  return [];
 }
 
-/** Draws the first of `series` against the others, and returns notes for beneath it. */
-export function draw(node, series, { isSample = false, rings = false } = {}) {
-  const { view } = series[0];
-  series = series.filter((each) => each.view.show === view.show);
-  if (view.show === "table" && view.rows.length) {
-    clear(node, el("div.scroll", table(null, view.rows)));
-    return [view.rows.length >= 100 && "The first 100 rows."];
-  }
-  if (series.every((each) => !Object.keys(each.view.tally).length)) {
-    clear(node, el("div.empty", "The last stage left nothing to show."));
-    return [];
-  }
-  if (view.show === "taxa" && rings) return sunburst(node, view);
-  return ["counts", "taxa"].includes(view.show) ? bars(node, series, isSample) : histogram(node, series);
+/** The first of `views` against the others, with notes beneath. */
+export function chart(views, { isSample = false, rings = false, notes = [] } = {}) {
+  const { view } = views[0];
+  const series = views.filter((each) => each?.view.show === view.show);
+  const drawing = (draw) => plotted([view, series[1]?.view, series[1]?.name, rings], draw);
+  const noted = (body, ...more) => el("div", body, el("p.soft.small", [...more, view.note, ...notes].filter(Boolean).join(" ")));
+  if (view.rows.length) return noted(el("div.scroll", table(null, view.rows)), view.rows.length >= 100 && "The first 100 rows.");
+  if (series.every((each) => !Object.keys(each.view.tally).length)) return noted(empty(view.figures.bytes ? "The last stage's output is not text, so it cannot be shown." : "The last stage left nothing to show."));
+  if (view.show === "taxa" && rings) return noted(drawing((node) => sunburst(node, view)), "Click a ring to go into it, and the centre to come back.");
+  if (!["counts", "taxa"].includes(view.show)) return noted(drawing((node) => histogram(node, series)));
+  const all = labelsOf(series);
+  const labels = all.slice(0, MOST_BARS);
+  return noted(
+    drawing((node) => bars(node, series, labels, isSample)),
+    all.length > labels.length && `The ${labels.length} largest are shown.`,
+    isSample && "Whiskers: 95% intervals for the sample.",
+    isSample && labels.some((label) => countOf(view, label) < FEW) && `* Fewer than ${FEW} records back this count.`,
+  );
 }

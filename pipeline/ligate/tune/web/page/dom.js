@@ -1,75 +1,63 @@
-// Everything on the page is built here, from elements and text nodes. No string is ever parsed as HTML.
+// The page is described anew from the state, with `el`, and `render` makes the document equal to the description.
+// Elements that stay keep their focus and their scroll position. No string is ever parsed as HTML.
 
-export const $ = (id) => document.getElementById(id);
+const PROPERTIES = new Set(["value", "checked"]);
 
-/** el("button.primary", { onclick }, "Run") */
+/** el("button.primary", { onclick }, "Run"). A `key` tells two elements apart; `draw` fills one whenever `of` changes. */
 export function el(name, ...rest) {
   const [tag, ...classes] = name.split(".");
-  const node = document.createElement(tag);
-  node.classList.add(...classes);
-  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
-  for (const [key, value] of Object.entries(attributes)) {
-    if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
-    else if (value !== false && value != null) node.setAttribute(key, value);
+  const attributes = rest[0]?.constructor === Object && !rest[0].isElement ? rest.shift() : {};
+  const className = [...classes, attributes.class].filter(Boolean).join(" ") || null;
+  return { isElement: true, tag, attributes: { ...attributes, class: className }, children: rest };
+}
+
+export function render(parent, children) {
+  const focused = document.activeElement;
+  const selection = focused.selectionStart;
+  patchChildren(parent, children);
+  const successor = !focused.isConnected && focused.id && document.getElementById(focused.id);
+  if (successor) successor.focus();
+  if (successor && selection != null) successor.setSelectionRange(selection, selection);
+}
+
+function patchChildren(parent, children) {
+  // What is left out keeps its place as an empty text, so that its neighbours stay the same elements.
+  const wanted = children.flat(Infinity).map((child) => (child?.isElement ? child : String(child === false ? "" : (child ?? ""))));
+  const nodes = [...parent.childNodes];
+  wanted.forEach((child, place) => {
+    let node = nodes[place];
+    const old = node?.described;
+    if (child.isElement ? old?.tag !== child.tag || old.attributes.key !== child.attributes.key : !(node instanceof Text)) {
+      const made = child.isElement ? document.createElement(child.tag) : new Text();
+      parent.insertBefore(made, node ?? null);
+      if (node) remove(node);
+      node = made;
+    }
+    if (child.isElement) patch(node, child);
+    else if (node.data !== child) node.data = child;
+  });
+  nodes.slice(wanted.length).forEach(remove);
+}
+
+function patch(node, described) {
+  const before = node.described?.attributes ?? {};
+  const { key, draw, of, ...attributes } = described.attributes;
+  node.described = described;
+  for (const name of new Set([...Object.keys(before), ...Object.keys(attributes)])) {
+    const value = attributes[name];
+    if (name.startsWith("on")) node[name] = value ?? null;
+    else if (PROPERTIES.has(name) || value === before[name]) continue;
+    else if (value === false || value == null) node.removeAttribute(name);
+    else node.setAttribute(name, value);
   }
-  return fill(node, rest);
+  if (!draw) patchChildren(node, described.children);
+  else if (of.some((each, place) => each !== before.of?.[place])) queueMicrotask(() => node.isConnected && draw(node));
+  for (const name of PROPERTIES) {
+    if (name in attributes && String(node[name]) !== String(attributes[name])) node[name] = attributes[name];
+  }
 }
 
-export function fill(node, ...children) {
-  node.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false && child !== ""));
-  return node;
-}
-
-export function table(titles, rows) {
-  const row = (tag, cells) => el("tr", cells.map((cell) => el(tag, [cell])));
-  return el("table", titles && el("thead", row("th", titles)), el("tbody", rows.map((cells) => row("td", cells))));
-}
-
-export function select(label, options, chosen, onchange) {
-  const choices = options.map(([value, text]) => el("option", { value, selected: String(value) === String(chosen) }, text));
-  return el("select", { "aria-label": label, onchange }, choices);
-}
-
-export const count = (number) => number.toLocaleString("en-US", { maximumFractionDigits: 2 });
-
-const SHARES = new Set(["precision", "recall", "top share"]);
-
-export function figure(name, value) {
-  if (value == null) return "–";
-  if (SHARES.has(name)) return `${(100 * value).toFixed(1)}%`;
-  return name === "F1" ? value.toFixed(3) : name === "bytes" ? size(value) : count(value);
-}
-
-export function difference(name, value, other) {
-  if (value == null || other == null) return "";
-  return value === other ? "same" : (value > other ? "+" : "−") + figure(name, Math.abs(value - other));
-}
-
-export function size(bytes) {
-  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 4);
-  return `${(bytes / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
-}
-
-export function duration(seconds) {
-  if (seconds < 1) return `${Math.max(Math.round(seconds * 1000), 1)} ms`;
-  if (seconds < 100) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
-  return seconds < 6000 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
-}
-
-export const numberText = (value) =>
-  typeof value === "number" && value !== 0 && Math.abs(value) < 1e-3 ? value.toExponential() : String(value);
-
-export function tiles(figures, other, otherName) {
-  const tile = ([name, value]) => {
-    const delta = difference(name, value, other?.[name]);
-    const against = delta && el("span.delta", delta === "same" ? `as ${otherName}` : `${delta} vs ${otherName}`);
-    return el("div.tile", { "data-figure": name }, el("span.soft.small", name), el("b", figure(name, value)), against);
-  };
-  return el("div.tiles", Object.entries(figures).map(tile));
-}
-
-export function save(name, text) {
-  const url = URL.createObjectURL(new Blob([text]));
-  el("a", { href: url, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(url), 10000);
+function remove(node) {
+  if (node instanceof Element) [node, ...node.querySelectorAll(".js-plotly-plot")].forEach((each) => each.layout && Plotly.purge(each));
+  node.remove();
 }

@@ -1,100 +1,87 @@
-// The full run. It lives in the server, so this tab only starts it, pauses it and looks at it.
+// The run on everything. It lives in the server, so a tab only starts it, pauses it and looks at it.
 
-import { draw } from "./charts.js";
-import { $, count, duration, el, figure, fill, size, table, tiles } from "./dom.js";
-import { ask, call, describeFailure, on, outputLink, state, tell, toAddress } from "./state.js";
+import { chart } from "./charts.js";
+import { el } from "./dom.js";
+import { download, examples } from "./result.js";
+import { act, current, state, toAddress, update } from "./state.js";
+import { amountOf, button, duration, failure, figure, size, table, tiles } from "./widgets.js";
 
-const POLL_MS = 300;
-const ADDITIVE = new Set(["counted", "variants", "SNVs", "indels", "false calls", "missed", "bytes", "lines", "sequences", "reads", "pairs", "alignments"]);
-const output = el("input", { size: 34, placeholder: "Optional: a path or s3:// URL", "aria-label": "Output" });
-const [offer, status, figures, chart] = ["div.row", "div", "div", "div.chart"].map((name) => el(name));
-status.id = "full-status";
-fill($("full"), el("p.row", "Write the output to", output, offer), status, figures, chart);
+const shareOf = ({ progress }) => (progress?.total ? progress.done / progress.total : null);
+const isUnfinished = () => ["running", "stopped"].includes(state.full.phase);
+const settingsOf = ({ settings, base }) => toAddress({ settings, base });
+const isOfTheseSettings = ({ config, file }) => settingsOf(config) === settingsOf(state.config) && file === state.pipeline.digest;
 
-let job = { state: "none" };
-let timer;
-
-const isOfThisConfig = () => job.request && toAddress({ ...job.request, sample: null }) === toAddress({ ...state.config, sample: null });
-
-async function act(action, request = {}) {
-  clearTimeout(timer);
-  const answer = await (action === "status" ? call : ask)("everything", { ...request, action });
-  if (!answer?.state) return;
-  if (job.state === "running" && answer.state === "done") tell("history changed");
-  job = answer;
-  clearTimeout(timer);
-  if (job.state === "running") timer = setTimeout(() => act("status"), POLL_MS);
-  render();
+function start(replace = false) {
+  update({ taken: null });
+  return act("everything", { output: state.output, replace }, (answer) => update({ taken: answer?.exists, output: answer ? state.output : "" }));
 }
 
-function start() {
-  // The sample's figures travel with the request, for the comparison at the end.
-  const { result, view } = state.latest ?? {};
-  const sampled = result?.sample && result.records < result.total ? { figures: view.figures, scale: result.total / result.records } : null;
-  act("start", { ...state.config, output: output.value.trim(), sampled });
+/** It starts a run only if that leaves nothing to choose: no other run to give up, and no file to write. */
+export function everythingButton() {
+  const { phase } = state.full;
+  const share = shareOf(state.full);
+  const about = current()?.estimate ? `: up to about ${duration(current().estimate[0])}` : "";
+  const text = isUnfinished() ? `${phase === "running" ? "Running" : "Paused"} on everything${share == null ? "" : `: ${Math.round(100 * share)}%`}` : `Run on everything${about}`;
+  const onclick = () => (update({ tab: "full" }), isUnfinished() || state.output || state.config.version || start());
+  return el("button.primary", { id: "everything", onclick }, text);
 }
 
-function render() {
-  const { state: phase, progress, result, request } = job;
-  const estimate = state.latest?.estimate;
-  const share = progress?.total ? progress.done / progress.total : null;
-  const about = estimate ? `: up to about ${duration(estimate[0])}` : "";
-  fill($("everything"), phase === "running" ? `Running on everything${share == null ? "…" : `: ${Math.round(100 * share)}%`}` : `Run on everything${about}`);
-  if ($("full").hidden) return;
-  const wanted = phase === "running" && isOfThisConfig() ? "none" : `${estimate}`;
-  if (offer.dataset.shown !== wanted) {
-    offer.dataset.shown = wanted;
-    const cost = estimate && el("span.soft", `up to about ${duration(estimate[0])} and ${size(estimate[1])} in the store`);
-    fill(offer, wanted !== "none" && [el("button.primary", { onclick: start }, "Start"), cost]);
-  }
-  renderStatus(share);
-  const view = phase === "done" ? job.view : progress?.view;
-  const { sampled } = request ?? {};
-  const guess = (name) => (sampled.figures[name] == null ? null : ADDITIVE.has(name) ? Math.round(sampled.figures[name] * sampled.scale) : sampled.figures[name]);
-  const row = ([name, value]) => [name, figure(name, guess(name)), el("strong", figure(name, value))];
-  const comparison = () => table(["", "Expected from the sample", "Everything"], Object.entries(view.figures).map(row));
-  fill(figures, view && (phase === "done" && sampled ? el("p", comparison()) : tiles(view.figures)));
-  chart.hidden = !view;
-  if (view) draw(chart, [{ view, name: result ? `v${result.version}` : "so far" }]);
+function offer() {
+  const estimate = current()?.estimate;
+  const isOther = isUnfinished() && !isOfTheseSettings(state.full);
+  const oninput = ({ target }) => update({ output: target.value, taken: null });
+  return el(
+    "div",
+    el(
+      "p.row",
+      "Write the output to",
+      el("input", { size: 34, value: state.output ?? "", placeholder: "Optional: a path or a bucket's URL", title: `A path counts from ${state.pipeline.folder}`, "aria-label": "Output", oninput }),
+      button(isOther ? "Start with the settings on the left instead" : "Start", () => start(), !isUnfinished() && "primary"),
+      estimate && el("span.soft", `up to about ${duration(estimate[0])} and ${size(estimate[1])} in the store`),
+    ),
+    state.taken && el("div.notice.row", `${state.taken} exists.`, button("Replace it", () => start(true)), button("Keep it", () => update({ taken: null }))),
+  );
 }
 
-const [headline, control, meter] = [el("strong"), el("span.row"), el("progress", { max: 1 })];
-const details = el("div");
-fill(status, el("p.row.spread", headline, control), meter, details);
-
-function renderStatus(share) {
-  const { state: phase, progress, result, request } = job;
-  status.hidden = phase === "none";
-  if (status.hidden) return;
-  const amount = progress?.total ? `${count(progress.done)} of ${count(progress.total)}` : (progress?.activity ?? "starting");
+function status({ phase, progress, outcome, output, config, error }) {
   const texts = {
-    running: `Running: ${amount}. You may close this tab.`,
-    paused: `Paused at ${amount}. Finished batches are kept.`,
-    done: result && `Done: v${result.version} on everything, in ${duration(result.seconds)}.${request.output ? ` Written to ${request.output}.` : ""}`,
-    failed: "The run failed.",
+    running: () => `Running: ${outcome ? `writing ${output}` : amountOf(progress)}. You may close this tab.`,
+    stopped: () => `Paused${progress ? ` at ${amountOf(progress)}` : ""}. Finished batches are kept.`,
+    done: () => `Done: v${outcome.result.version} on everything, in ${duration(outcome.result.seconds)}.${output ? ` Written to ${output}.` : ""}`,
+    failed: () => "The run failed.",
   };
-  fill(headline, texts[phase]);
-  meter.hidden = !["running", "paused"].includes(phase);
-  if (share == null) meter.removeAttribute("value");
-  else meter.value = share;
-  // A button that was replaced at every poll would lose clicks.
-  if (control.dataset.shown !== `${phase} ${request.serial}`) {
-    control.dataset.shown = `${phase} ${request.serial}`;
-    fill(
-      control,
-      phase === "running" && el("button", { onclick: () => act("pause") }, "Pause"),
-      phase === "paused" && el("button", { onclick: () => act("start", request) }, "Resume"),
-      phase === "done" && el("a.button", { href: outputLink({ settings: request.settings, base: request.base, seed: request.seed }) }, "Download"),
-    );
-  }
-  const settings = Object.entries(request.settings ?? {}).map(([name, value]) => `${name} = ${value}`).join(", ") || "the file's defaults";
-  fill(details, !isOfThisConfig() && el("p.refusal", `This run is not of the settings on the left. It has ${settings}.`), phase === "failed" && describeFailure(job));
+  const settings = Object.entries(config.settings).map(([name, value]) => `${name} = ${value}`).join(", ") || "its file's defaults";
+  const share = shareOf(state.full);
+  return el(
+    "div",
+    { id: "full-status" },
+    el(
+      "p.row.spread",
+      el("strong", texts[phase]()),
+      phase === "running" && button("Pause", () => act("stop", { job: "full" })),
+      phase === "stopped" && !state.offline && button("Resume", () => act("everything", { resume: true }), "primary"),
+      outcome && download(outcome.result),
+    ),
+    isUnfinished() && (share == null ? el("progress", { key: "unknown" }) : el("progress", { value: share })),
+    !isOfTheseSettings(state.full) && el("div.notice", `This run is not of the settings on the left. It has ${settings}.`),
+    error && failure(error),
+  );
 }
 
-$("everything").onclick = () => {
-  if (job.state !== "running") start();
-  tell("tab", "full");
-};
-on("result", render);
-on("shown full", render);
-on("pipeline", () => act("status"));
+function figures({ result, view }, sampled) {
+  if (sampled?.result.version !== result.version || sampled.result.records === sampled.result.total) return tiles(view.figures);
+  const estimate = (name) => (name in sampled.extrapolated ? `about ${figure(name, sampled.extrapolated[name])}` : "");
+  const row = ([name, value]) => [name, figure(name, sampled.figures[name]), estimate(name), el("strong", figure(name, value))];
+  return table(["", "On the sample", "Estimated from it", "On everything"], Object.entries(view.figures).map(row));
+}
+
+export function everythingPanel() {
+  const { phase, progress, outcome, sampled } = state.full;
+  const partial = isUnfinished() && progress?.view;
+  const { version, sample, seed } = outcome?.result ?? {};
+  return [
+    offer(),
+    phase !== "none" && status(state.full),
+    outcome ? el("div", figures(outcome, sampled), examples(outcome.view, { version, sample, seed }), chart([{ view: outcome.view, name: `v${version}` }])) : partial && el("div", el("p.soft", "So far"), tiles(partial.figures), chart([{ view: partial, name: "so far" }])),
+  ];
+}

@@ -1,7 +1,8 @@
-// What exactly made the result, and ways to take it away.
+// What exactly made the result that is shown, and ways to take it away.
 
-import { $, count, el, fill, save, table } from "./dom.js";
-import { ask, on, state, versionOf } from "./state.js";
+import { el } from "./dom.js";
+import { current, query, saveExport, state, update } from "./state.js";
+import { button, empty, failure, scopeOf, table } from "./widgets.js";
 
 const EXPORTS = [
   ["script", "sh", "Shell script"],
@@ -9,39 +10,26 @@ const EXPORTS = [
   ["json", "json", "Provenance as JSON"],
 ];
 
-function render() {
-  const result = state.latest?.result;
-  const version = result && versionOf(result.version);
-  if (!version) return fill($("provenance"), el("div.empty", "There is no result yet."));
-  const { input, digest, stages } = version.provenance;
-  const exporter = ([kind, extension, title]) => {
-    const onclick = async () => {
-      const answer = await ask("export", { version: version.number, kind });
-      if (answer) save(`v${version.number}.${extension}`, answer.text);
-    };
-    return el("button", { onclick }, title);
-  };
-  const verdicts = el("span.row");
-  const check = async () => {
-    fill(verdicts, "Checking…");
-    const found = Object.entries((await ask("check", state.config))?.verdicts ?? {});
-    fill(verdicts, found.map(([name, same]) => el(same ? "span.badge.good" : "span.badge.failed", `${name}: ${same ? "✓ the same" : "✕ differs"}`)));
-  };
-  const files = (entries) => table(null, entries.map(([name, value]) => [name, el("code", value)]));
-  const scope = result.sample ? `A sample of ${count(result.records)} ${result.unit}, seed ${result.seed}.` : "All records.";
-  fill(
-    $("provenance"),
-    el("div.row", "Export", EXPORTS.map(exporter)),
-    el("h3", "Input"),
-    files([[input.join(" + "), digest]]),
-    el("p.soft.small", `${scope} First run ${new Date(1000 * version.created).toLocaleString()}.`),
-    stages.map((stage) => [el("h3", stage.name), el("pre", stage.command), stage.version && el("pre.soft", stage.version), files(Object.entries(stage.files))]),
-    state.pipeline.stages.some((stage) => stage.split !== "none") && [
-      el("h3", "Is splitting safe?"),
-      el("p.row", el("button", { onclick: check }, "Run a sample whole and in batches"), verdicts),
-    ],
-  );
+function splitCheck(key) {
+  if (state.checked !== key) return button("Run a sample whole and in batches", () => update({ checked: key }));
+  const { answer, error } = query("check", "check", { key });
+  const verdict = ([name, same]) => el(same ? "span.badge.good" : "span.badge.failed", `${name}: ${same ? "✓ the same" : "✕ differs"}`);
+  return error ? failure(error) : answer ? Object.entries(answer).map(verdict) : "Checking…";
 }
 
-on("started", render);
-on("versions", render);
+export function provenancePanel() {
+  if (!current()) return empty("These settings have no result yet.");
+  const { result, provenance, regions } = state.shown;
+  const digests = (entries) => table(null, entries.map(([name, value]) => [name, el("code", value)]));
+  const exporter = ([kind, extension, title]) => button(title, () => saveExport(result, kind, `v${result.version}.${extension}`));
+  const stage = ({ name, command, version, files }) => [el("h3", name), el("pre", command), version && el("pre.soft", version), digests(Object.entries(files))];
+  return [
+    el("div.row", `Export v${result.version} on ${scopeOf(result)}`, EXPORTS.map(exporter)),
+    el("h3", "Input"),
+    digests([[provenance.input.join(" + "), provenance.digest]]),
+    el("p.soft.small", result.records !== result.total && `The sample's seed is ${result.seed}. `, `First run ${new Date(1000 * provenance.created).toLocaleString()}.`),
+    regions.length > 0 && [el("h3", "Sampled regions"), el("pre", regions.join("\n"))],
+    provenance.stages.map(stage),
+    state.pipeline.stages.some((each) => each.split !== "none") && [el("h3", "Is splitting safe?"), el("div.row", splitCheck(result.key))],
+  ];
+}

@@ -1,75 +1,56 @@
-// The Result tab. The last chart stays, dimmed and labelled, until the new run has something to show.
+// The Result tab. The last finished result stays, dimmed and labelled, whenever there is no newer one to show.
 
-import { draw } from "./charts.js";
-import { $, count, duration, el, fill, save, size, tiles } from "./dom.js";
-import { ask, call, on, outputLink, state, titleOf } from "./state.js";
+import { chart } from "./charts.js";
+import { el } from "./dom.js";
+import { act, change, current, outputLink, saveExport, state, update } from "./state.js";
+import { amountOf, button, chips, count, duration, scopeOf, tiles, titleOf } from "./widgets.js";
 
-const [status, actions, figures, chart, notes] = ["div", "div.row", "div", "div.chart", "p.soft.small"].map((name) => el(name));
-const body = el("div", figures, chart, notes);
-status.id = "status";
-status.setAttribute("role", "status");
-fill($("result"), el("div.row.spread", status, actions), body);
+export const download = (result) => el("a.button", { href: outputLink(result), target: "_blank" }, "Download");
 
-let shown = null; // { view, name, isSample, notes }
-let baseline = null; // { view, name, of }
-let rings = false;
+function status(partial) {
+  const { run, shown } = state;
+  if (current()) {
+    const { result } = shown;
+    const how = shown.changed.length ? "as it was stored" : `${result.reused ? "from the history " : ""}in ${duration(result.seconds)}`;
+    return [el("strong", `v${result.version}`), ` on ${scopeOf(result)} `, el("span.soft", `· ${how}`)];
+  }
+  const texts = { running: `${partial ? "So far" : "Running"}: ${amountOf(run.progress)}`, stopped: "Not run yet", failed: "No result", none: "Starting" };
+  return [el("strong", texts[run.phase]), shown && !partial && el("span.soft", ` · below, dimmed: v${shown.result.version}`)];
+}
 
-function render() {
-  if (!shown || $("result").hidden) return;
-  const other = baseline?.of === state.latest && state.latest ? baseline : null;
-  fill(figures, tiles(shown.view.figures, other?.view.figures, other?.name));
-  const drawn = draw(chart, other ? [shown, other] : [shown], { isSample: shown.isSample, rings });
-  fill(notes, [...drawn, shown.view.note, ...shown.notes].filter(Boolean).join(" "));
-  const toggle = (title, value) => el("button", { "aria-pressed": String(rings === value), onclick: () => ((rings = value), render()) }, title);
-  const krona = async () => {
-    const answer = await ask("export", { ...state.config, kind: "krona" });
-    if (answer) save("krona.txt", answer.text);
-  };
-  fill(
-    actions,
-    shown.view.show === "taxa" && [toggle("Bars", false), toggle("Rings", true), el("button", { onclick: krona }, "Krona text")],
-    state.latest && el("a.button", { href: outputLink(state.config) }, "Download"),
+function actions() {
+  const { phase } = state.run;
+  if (phase === "running") return button("Stop", () => act("stop", { job: "run" }));
+  if (!current()) return button(state.config.sample ? "Run" : "Run on all records", () => change(() => ({})), "primary");
+  const { result, view } = state.shown;
+  const toggle = (title, rings) => el("button", { "aria-pressed": String(Boolean(state.rings) === rings), onclick: () => update({ rings }) }, title);
+  return [view.show === "taxa" && [toggle("Bars", false), toggle("Rings", true), button("Krona text", () => saveExport(result, "krona", "krona.txt"))], download(result)];
+}
+
+/** A view's missed and false variants. */
+export function examples({ examples, figures }, scope) {
+  const list = ([name, names]) => names.length > 0 && el("details", { "data-examples": name }, el("summary", `${name}: ${count(figures[name])} alleles`), chips(names, figures[name], scope));
+  return Object.entries(examples).map(list);
+}
+
+function finished({ result, view, changed }) {
+  const { baseline } = state;
+  const other = baseline.of === result.key && baseline.view ? { view: baseline.view, name: titleOf(baseline.version) } : null;
+  const notes = [...result.notes, baseline.of === result.key && baseline.error && `No baseline: ${baseline.error.message}.`];
+  return el(
+    "div",
+    { class: !current() && "stale" },
+    changed.length > 0 && el("div.notice", `Since v${result.version} ran, ${changed.join("; ")}. A change of any setting runs today's tools and files.`),
+    tiles(view.figures, other?.view.figures, other?.name),
+    el("div", examples(view)),
+    chart([{ view, name: `v${result.version}` }, other], { isSample: result.records !== result.total, rings: state.rings, notes }),
   );
 }
 
-function show(next) {
-  shown = next;
-  body.classList.remove("stale");
-  render();
+export function resultPanel() {
+  const partial = state.run.phase === "running" && state.run.progress?.view;
+  return [
+    el("div.row.spread", el("div", { id: "status", role: "status" }, status(partial)), el("div.row", actions())),
+    partial ? el("div", false, tiles(partial.figures), false, chart([{ view: partial, name: "so far" }], { isSample: true })) : state.shown && finished(state.shown),
+  ];
 }
-
-function waiting(text) {
-  const isOld = shown && body.classList.contains("stale");
-  fill(status, el("strong", text), isOld && el("span.soft", ` · below, dimmed: ${shown.name}`));
-}
-
-on("started", () => {
-  body.classList.add("stale");
-  waiting("Running…");
-});
-on("progress", ({ activity, done, total, view }) => {
-  if (view) show({ view, name: "an unfinished run", isSample: true, notes: [] });
-  const amount = total ? `: ${count(done)} of ${count(total)}` : done ? `: ${size(done)}` : "…";
-  waiting(view ? `So far${amount}` : activity[0].toUpperCase() + activity.slice(1) + amount);
-});
-on("failed", () => {
-  body.classList.add("stale");
-  waiting("No result");
-});
-on("result", ({ result, view }) => {
-  const isSample = result.records !== result.total;
-  const scope = isSample ? `${count(result.records)} of ${count(result.total)} ${result.unit}` : "everything";
-  const how = result.reused ? `from the history in ${duration(result.seconds)}` : `in ${duration(result.seconds)}`;
-  fill(status, el("strong", `v${result.version}`), ` on ${scope} `, el("span.soft", `· ${how}`));
-  show({ view, name: `v${result.version}`, isSample, notes: result.notes });
-});
-on("versions", async () => {
-  const latest = state.latest;
-  const pinned = state.versions.findLast((each) => each.pinned && each.number !== latest?.result.version);
-  const view = latest && pinned && (await call("baseline", { ...state.config, version: pinned.number }));
-  if (latest !== state.latest || !(view || baseline)) return;
-  baseline = view?.event === "done" ? { view, name: titleOf(pinned), of: latest } : null;
-  render();
-});
-on("shown result", render);
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);

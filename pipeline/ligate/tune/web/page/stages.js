@@ -1,11 +1,10 @@
-// A card for each stage: controls made from the declared types, and what the stage did in the last run.
+// A card for each stage: controls made from the declared types, and what the stage did in the run.
 
-import { $, count, duration, el, fill, numberText, select, size } from "./dom.js";
-import { on, set, state, tell, valueOf } from "./state.js";
+import { el } from "./dom.js";
+import { change, current, set, state } from "./state.js";
+import { button, count, duration, field, finishDraft, numberText, select, setDraft, size } from "./widgets.js";
 
 const SLIDER_STEPS = 240;
-let cards = new Map();
-let controls = new Map();
 
 /** The slider's range and its mapping to values. Without a declared range, one around the default. */
 export function scaleOf({ type, minimum, maximum, scale, default: usual }) {
@@ -40,108 +39,67 @@ function refusalOf({ type, minimum, maximum }, text) {
 
 function control(parameter) {
   const { name, type, choices, help } = parameter;
-  const commit = (value) => set({ [name]: value });
-  const refusal = el("div.refusal", { role: "alert" });
-  let field, slider, scale;
-  const refuse = (reason) => {
-    fill(refusal, reason);
-    field.setAttribute("aria-invalid", Boolean(reason));
-  };
+  const value = state.config.settings[name] ?? parameter.default;
+  const draft = state.drafts[name];
+  const refusal = draft?.isFinished ? refusalOf(parameter, draft.text) : state.run.error?.parameter === name && state.run.error.reason;
+  const commit = (given) => set({ [name]: given });
+  const commitText = (text) => !refusalOf(parameter, text) && commit(text);
+  let input, slider;
   if (choices.length) {
-    field = select(name, choices.map((each) => [each, numberText(each)]), null, () => commit(field.value));
+    input = select(name, choices.map((each) => [each, numberText(each)]), value, commit, name);
   } else if (type === "bool") {
-    field = el("input", { type: "checkbox", role: "switch", onchange: () => commit(field.checked) });
+    input = el("input", { id: name, type: "checkbox", role: "switch", checked: value, onchange: ({ target }) => commit(target.checked) });
   } else {
-    const onchange = () => {
-      const reason = refusalOf(parameter, field.value);
-      reason ? refuse(reason) : commit(field.value);
-    };
-    field = el(type === "str" ? "input.text" : "input", { spellcheck: "false", onchange });
-    if (type !== "str" && !parameter.advanced) {
-      scale = scaleOf(parameter);
-      const chosen = () => numberText(scale.value(Number(slider.value)));
-      const range = { type: "range", min: scale.low, max: scale.high, step: scale.step, "aria-label": `${name} slider` };
-      slider = el("input", { ...range, oninput: () => (field.value = chosen()), onchange: () => commit(chosen()) });
-    }
+    input = field(name, numberText(value), commitText, { class: type === "str" && "text", "aria-invalid": String(Boolean(refusal)) });
   }
-  field.id = name;
-  const title = `Back to ${numberText(parameter.default)}`;
-  const reset = el("button.link", { title, onclick: () => commit(parameter.default) }, "reset");
+  if (!choices.length && ["int", "float"].includes(type) && !parameter.advanced) {
+    const scale = scaleOf(parameter);
+    const oninput = ({ target }) => setDraft(name, { text: numberText(scale.value(Number(target.value))), at: target.value });
+    const range = { type: "range", min: scale.low, max: scale.high, step: scale.step, "aria-label": `${name} slider` };
+    slider = el("input", { ...range, value: draft?.at ?? scale.place(value), oninput, onchange: () => finishDraft(name, commitText) });
+  }
+  const isChanged = name in state.config.settings;
+  const reset = button("reset", () => (setDraft(name, undefined), commit(parameter.default)), "link", `Back to ${numberText(parameter.default)}`);
   const label = el("label", { for: name, title: help }, name.split(".")[1].replaceAll("_", " "));
-  const node = el("div.control", el("span", label, reset), field, slider, refusal);
-  const show = () => {
-    const given = valueOf(parameter);
-    const value = type === "str" || type === "bool" || Number.isNaN(Number(given)) ? given : Number(given);
-    const isChanged = String(value) !== String(parameter.default);
-    if (field.type === "checkbox") field.checked = String(value) === "true";
-    else field.value = choices.length ? value : numberText(value);
-    if (slider) slider.value = scale.place(value);
-    node.classList.toggle("changed", isChanged);
-    reset.hidden = !isChanged;
-    refuse("");
-  };
-  controls.set(name, { show, refuse });
-  return node;
+  return el("div.control", { key: name, class: isChanged && "changed" }, el("span", label, isChanged && reset), input, slider, refusal && el("div.refusal", { role: "alert" }, refusal));
 }
 
-function card(stage, place) {
-  const parts = { badge: el("span.badge"), flow: el("div.flow.small"), why: el("div.why.small"), more: el("div") };
-  const advanced = stage.parameters.filter((each) => each.advanced);
-  const rerun = { title: "Trust this stage's stored results no longer", onclick: () => tell("force", stage.name) };
-  parts.node = el(
+/** A badge's kind and text, and the stage's report if it is of the settings on the left. */
+function statusOf(name) {
+  const { phase, progress, error } = state.run;
+  const reports = current()?.result.stages ?? (phase === "running" && progress?.stages) ?? [];
+  const place = reports ? reports.findIndex((each) => each.name === name) : -1;
+  if (place < 0) return error?.stage === name ? ["failed", "✕ failed"] : ["", ""];
+  const report = reports[place];
+  const running = phase === "running" ? reports.findIndex((each) => each.name === progress.activity) : Infinity;
+  if (place >= running) return report.computed || place === running ? ["running", "running…"] : ["", "waiting"];
+  if (!report.computed) return ["reused", "✓ reused", report];
+  return ["ran", report.reused ? `ran ${report.computed} of ${report.computed + report.reused} batches` : `ran ${duration(report.seconds)}`, report];
+}
+
+function card({ name, help, parameters }, place) {
+  const [kind, text, fresh] = statusOf(name);
+  const report = fresh ?? state.shown?.result.stages.find((each) => each.name === name);
+  const advanced = parameters.filter((each) => each.advanced);
+  const batches = report && report.computed + report.reused;
+  const why = fresh && [fresh.reason && fresh.reason !== "first run" && `Ran because: ${fresh.reason}`, fresh.note].filter(Boolean).join(". ");
+  const out = report && (report.records_out == null ? size(report.size) : `${count(report.records_out)} ${report.unit}`);
+  return el(
     "li.stage.card",
-    { "data-stage": stage.name },
-    el("div.row", el("span.number", place + 1), el("strong.title", stage.name), parts.badge),
-    stage.help && el("div.soft.small", stage.help),
-    parts.flow,
-    parts.why,
-    stage.parameters.filter((each) => !each.advanced).map(control),
+    { key: name, "data-stage": name, class: kind === "failed" && kind },
+    el("div.row", el("span.number", place + 1), el("strong.title", name), text && el("span.badge", { class: kind }, text)),
+    help && el("div.soft.small", help),
+    el("div.flow.small", { class: !fresh && "stale" }, report?.records_in != null && el("span.soft", `${count(report.records_in)} → `), el("strong", out)),
+    el("div.why.small", why),
+    parameters.filter((each) => !each.advanced).map(control),
     advanced.length > 0 && el("details", el("summary", `${advanced.length} more options`), advanced.map(control)),
-    el("details", el("summary", "Command"), parts.more, el("button.link", rerun, "Force a rerun")),
+    el(
+      "details",
+      el("summary", "Command"),
+      el("div", fresh && [el("pre", fresh.command), fresh.messages && el("pre.soft", fresh.messages), el("div.soft.small", `${count(batches)} ${batches === 1 ? "batch" : "batches"}, ${duration(fresh.seconds)} when computed`)]),
+      button("Force a rerun", () => change(() => ({}), { asked: true, force: [name] }), "link", "Trust this stage's stored results no longer"),
+    ),
   );
-  cards.set(stage.name, parts);
-  return parts.node;
 }
 
-function mark(name, kind, text) {
-  const { badge, node } = cards.get(name);
-  badge.className = `badge ${kind}`;
-  fill(badge, text);
-  node.classList.toggle("failed", kind === "failed");
-}
-
-function showReport(report) {
-  const { flow, why, more } = cards.get(report.name);
-  const batches = report.computed + report.reused;
-  if (!report.computed) mark(report.name, "reused", "✓ reused");
-  else mark(report.name, "ran", report.reused ? `ran ${report.computed} of ${batches} batches` : `ran ${duration(report.seconds)}`);
-  const out = report.records_out == null ? size(report.size) : `${count(report.records_out)} ${report.unit}`;
-  fill(flow, report.records_in != null && el("span.soft", `${count(report.records_in)} → `), el("strong", out));
-  fill(why, [report.reason && report.reason !== "first run" && `Ran because: ${report.reason}`, report.note].filter(Boolean).join(". "));
-  const cost = `${count(batches)} ${batches === 1 ? "batch" : "batches"}, ${duration(report.seconds)} when computed`;
-  fill(more, el("pre", report.command), report.messages && el("pre.soft", report.messages), el("div.soft.small", cost));
-}
-
-on("pipeline", () => {
-  [cards, controls] = [new Map(), new Map()];
-  fill($("stages"), state.pipeline.stages.map(card));
-});
-on("configured", () => controls.forEach((each) => each.show()));
-on("started", () => cards.forEach(({ flow, why }) => [flow, why].forEach((node) => node.classList.add("stale"))));
-on("progress", ({ stages, activity }) => {
-  const at = stages.findIndex((report) => report.name === activity);
-  stages.forEach((report, place) => {
-    if (place < at) showReport(report);
-    else if (report.computed || place === at) mark(report.name, "running", "running…");
-    else if (report.reused) mark(report.name, "reused", "✓ reusing");
-    else mark(report.name, "", "waiting");
-  });
-});
-on("result", ({ result }) => {
-  result.stages.forEach(showReport);
-  cards.forEach(({ flow, why }) => [flow, why].forEach((node) => node.classList.remove("stale")));
-});
-on("failed", (error) => {
-  cards.forEach((_, name) => (name === error.stage ? mark(name, "failed", "✕ failed") : mark(name, "", "")));
-  controls.get(error.parameter)?.refuse(error.reason);
-});
+export const stageCards = () => state.pipeline.stages.map(card);
