@@ -7,17 +7,12 @@ import socket
 import sys
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import ligate_fs
-
-if TYPE_CHECKING:
-    from ligate.bqsr.table import RecalibrationTable
-    from ligate.duplicates.metrics import DuplicateMetrics
 
 R = TypeVar("R")
 
@@ -73,35 +68,6 @@ class ResourceSample:
     memory: int
     disk_bytes_per_second: float
     network_bytes_per_second: float
-
-
-@dataclass
-class RunSummary:
-    """What a command returns. `driver` leaves out the tasks that a one-worker run does in the driver's process."""
-
-    command: str
-    engine: str
-    workers: int
-    inputs: dict[str, int]  # URL: bytes
-    outputs: list[str]
-    driver: Usage
-    stages: list[Stage]
-    counts: Counter[str]  # reads, bases, duplicates, malformed_reads, variants, snvs, indels, transitions...
-    samples: list[ResourceSample]
-    duplicate_metrics: "DuplicateMetrics | None" = None
-    table: "RecalibrationTable | None" = None
-
-    @property
-    def seconds(self) -> float:
-        return self.driver.end - self.driver.start
-
-    @property
-    def driver_traffic(self) -> "ligate_fs.Traffic":
-        return self.driver.traffic
-
-    @property
-    def traffic(self) -> "ligate_fs.Traffic":
-        return sum((stage.traffic for stage in self.stages), self.driver.traffic)
 
 
 class Meter:

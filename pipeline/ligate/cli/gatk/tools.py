@@ -27,16 +27,18 @@ _TO_TABLE = {"O": "table", "output": "table"}
 _GATHER = _PICARD | {"REORDER_INPUT_BY_FIRST_VARIANT": "sort", "RI": "sort"}
 
 TOOLS = {
-    "MarkDuplicates": Tool("gatk.picard:mark_duplicates", _MARK_DUPLICATES, indexes=False),
+    "MarkDuplicates": Tool("gatk.steps:mark_duplicates", _MARK_DUPLICATES, indexes=False),
     "MarkDuplicatesSpark": Tool("germline:markdup", spark=True),
-    "SortSam": Tool("gatk.picard:sort_sam", _PICARD, indexes=False),
+    "SortSam": Tool("gatk.steps:sort_sam", _PICARD, indexes=False),
     "BaseRecalibrator": Tool("germline:bqsr", _TO_TABLE),
     "BaseRecalibratorSpark": Tool("germline:bqsr", _TO_TABLE, spark=True),
-    "GatherBQSRReports": Tool("gatk.picard:gather_bqsr_reports"),
+    "GatherBQSRReports": Tool("gatk.steps:gather_bqsr_reports"),
     "ApplyBQSR": Tool("germline:apply_bqsr", always=("--drop-malformed",)),
     "ApplyBQSRSpark": Tool("germline:apply_bqsr", always=("--drop-malformed",), spark=True),
     "HaplotypeCaller": Tool("germline:call"),
     "ReadsPipelineSpark": Tool("germline:run", spark=True),
+    "GenotypeGVCFs": Tool("gatk.steps:genotype_gvcfs"),
+    "CombineGVCFs": Tool("gatk.steps:combine_gvcfs"),
     "GatherBamFiles": Tool("merge:merge", _GATHER, indexes=False),
     "GatherVcfs": Tool("merge:merge", _GATHER),
     "GatherVcfsCloud": Tool("merge:merge"),

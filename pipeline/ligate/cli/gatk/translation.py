@@ -63,8 +63,6 @@ def _values(argument: Argument, option: click.Option) -> Iterator[str | None]:
         yield argument.value or "true"
     elif argument.value is None:
         raise click.UsageError(f"{argument.name} needs a value")
-    elif argument.value.startswith("gendb"):
-        raise click.UsageError(f"ligate cannot read the GenomicsDB workspace {argument.value}: give the gVCFs with -V")
     elif option.multiple and argument.value.endswith((".list", ".args")) and option.opts[0] not in _LISTS_OF_REGIONS:
         from ligate.runtime.tables import read_list
 

@@ -8,6 +8,8 @@ import click
 from ligate.cli.execution import execute, settings_flags, take_settings
 from ligate.cli.flags import StageCommand, combined, stage_flags
 from ligate.duplicates.options import DuplicateOptions
+from ligate.germline.settings import Regions
+from ligate.joint.options import CombineOptions, GenotypeOptions
 
 _files = combined(
     click.option("-I", "--input", "reads", required=True, multiple=True, metavar="FILE"),
@@ -52,3 +54,29 @@ def gather_bqsr_reports(tables: tuple[str, ...], output: str, **flags: Any) -> N
     from ligate.germline.workflow_steps import gather_tables
 
     gather_tables(tables, output, take_settings(flags))
+
+
+_variants = combined(
+    click.option("-V", "--variant", "variants", required=True, multiple=True, metavar="FILE"),
+    click.option("-R", "--reference", required=True, metavar="FILE"),
+    click.option("-O", "--output", required=True, metavar="FILE"),
+    settings_flags,
+)
+
+
+@click.command(cls=StageCommand)
+@combined(_variants, stage_flags(Regions, GenotypeOptions))
+def genotype_gvcfs(**flags: Any) -> None:
+    """Genotype one gVCF, which may hold many samples."""
+    from ligate.germline.joint_commands import genotype
+
+    execute(genotype, flags | {"combine": False}, regions=Regions, genotyping=GenotypeOptions)
+
+
+@click.command(cls=StageCommand)
+@combined(_variants, stage_flags(Regions, CombineOptions))
+def combine_gvcfs(**flags: Any) -> None:
+    """Merge gVCFs into one that holds all their samples."""
+    from ligate.germline.joint_commands import combine_gvcfs
+
+    execute(combine_gvcfs, flags, regions=Regions, combining=CombineOptions)
