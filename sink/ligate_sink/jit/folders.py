@@ -20,13 +20,13 @@ _FORMAT_VERSION = 2
 
 def readable() -> Iterator[Path]:
     """The folders whose kernels this machine can run, the best first. They need not exist."""
-    for root in _roots():
+    for root in cache_roots("kernels"):
         yield root / _toolchain()
 
 
 def writable() -> Path | None:
     """The folder for newly compiled kernels."""
-    for root in _roots():
+    for root in cache_roots("kernels"):
         with contextlib.suppress(OSError):
             folder = root / _toolchain()
             folder.mkdir(parents=True, exist_ok=True)
@@ -35,15 +35,16 @@ def writable() -> Path | None:
     return None
 
 
-def _roots() -> Iterator[Path]:
-    cache = Path(os.environ.get("LIGATE_CACHE_DIR") or platformdirs.user_cache_path("ligate"), "kernels")
+def cache_roots(kind: str) -> Iterator[Path]:
+    """Where to keep one kind of thing: in the cache and, if that cannot be written, in a private part of TMPDIR."""
+    cache = Path(os.environ.get("LIGATE_CACHE_DIR") or platformdirs.user_cache_path("ligate"), kind)
     with contextlib.suppress(OSError):
         cache.mkdir(parents=True, exist_ok=True)
     yield cache
     if os.access(cache, os.W_OK):
         return
     with contextlib.suppress(OSError):
-        temporary = Path(tempfile.gettempdir(), f"ligate-kernels-{os.getuid()}")
+        temporary = Path(tempfile.gettempdir(), f"ligate-{kind}-{os.getuid()}")
         temporary.mkdir(mode=0o700, exist_ok=True)
         # Its files are run as code, so nobody else may have been able to put any there.
         status = temporary.lstat()

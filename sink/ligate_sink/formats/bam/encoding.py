@@ -17,8 +17,8 @@ from ligate_sink.jit.kernels import kernel, leaf
 
 _TAB, _NEWLINE, _STAR, _EQUALS, _COLON, _MINUS, _ZERO, _CHARACTER, _STRING, _INTEGER = b"\t\n*=:-0AZi"
 _INTEGER_TYPES = np.frombuffer(b" CS I cs i", np.uint8)  # by size, and 5 on for a negative value
-_BASE_CODES, _OPERATION_CODES = np.full((2, 256), 16, np.uint8)
-_BASE_CODES[BASES], _OPERATION_CODES[OPERATIONS] = range(len(BASES)), range(len(OPERATIONS))
+BASE_CODES, OPERATION_CODES = np.full((2, 256), 16, np.uint8)
+BASE_CODES[BASES], OPERATION_CODES[OPERATIONS] = range(len(BASES)), range(len(OPERATIONS))
 _NOT_A_NUMBER = -1 << 40
 _BINNED = 1 << 29
 
@@ -41,7 +41,7 @@ def _by_name(contigs: tuple[str, ...]) -> tuple[Bytes, Offsets]:
 
 
 @leaf
-def _put(out: Bytes, at: int, value: int, size: int) -> None:
+def put_unsigned(out: Bytes, at: int, value: int, size: int) -> None:
     for i in range(size):
         out[np.uint64(at + i)] = value >> 8 * i & 255
 
@@ -104,7 +104,7 @@ def _contig(data: Bytes, at: int, names: Bytes, rows: Offsets) -> tuple[int, int
 
 
 @leaf
-def _bin(start: int, end: int) -> int:
+def bin_of(start: int, end: int) -> int:
     """The SAM specification's reg2bin."""
     shift, first = 14, 4681
     while first and start >> shift != end - 1 >> shift:
@@ -128,7 +128,7 @@ def _tags(data: Bytes, at: int, out: Bytes, to: int) -> tuple[int, int]:
             size = 1 if magnitude < 1 << 8 else 2 if magnitude < 1 << 16 else 4
             usual &= stop == end and magnitude < 1 << 32
             out[to + 2] = _INTEGER_TYPES[size + 5 * (value < 0)]
-            _put(out, to + 3, value, size)
+            put_unsigned(out, to + 3, value, size)
         else:
             usual &= _copy(out, to + 3, data, value_at, size, long(0))
             usual &= kind == _STRING or (kind == _CHARACTER and size == 1)
@@ -160,10 +160,10 @@ def _line(data: Bytes, at: int, names: Bytes, rows: Offsets, out: Bytes, record:
     else:
         while load_u8(data, at) != _TAB or not operations:
             size, at = _number(data, at)
-            code = long(_OPERATION_CODES[load_u8(data, at)])
+            code = long(OPERATION_CODES[load_u8(data, at)])
             if not 0 <= size < 1 << 28 or code > 15:
                 return -1, at
-            _put(out, to, size << 4 | code, long(4))
+            put_unsigned(out, to, size << 4 | code, long(4))
             consumed += size * (CONSUMES_READ >> code & 1)
             span += size * (CONSUMES_REFERENCE >> code & 1)
             at, to, operations = at + 1, to + 4, operations + 1
@@ -191,8 +191,8 @@ def _line(data: Bytes, at: int, names: Bytes, rows: Offsets, out: Bytes, record:
     length = 0 if stop == at + 1 and load_u8(data, at) == _STAR else stop - at
     codes = 0
     for i in range(0, length, 2):
-        high = long(_BASE_CODES[load_u8(data, at + i)])
-        low = long(_BASE_CODES[load_u8(data, at + i + 1)]) if i + 1 < length else 0
+        high = long(BASE_CODES[load_u8(data, at + i)])
+        low = long(BASE_CODES[load_u8(data, at + i + 1)]) if i + 1 < length else 0
         out[np.uint64(to + (i >> 1))] = high << 4 | low
         codes |= high | low
     if codes > 15 or stop == at or load_u8(data, stop) != _TAB or (operations and length and consumed != length):
@@ -206,10 +206,10 @@ def _line(data: Bytes, at: int, names: Bytes, rows: Offsets, out: Bytes, record:
         return -1, at
     to, at = _tags(data, stop, out, to + length)
 
-    bin_mq_nl, flag_nc = _bin(position - 1, end) << 16 | quality << 8 | name_length + 1, flag << 16 | operations
+    bin_mq_nl, flag_nc = bin_of(position - 1, end) << 16 | quality << 8 | name_length + 1, flag << 16 | operations
     words = to - record - 4, contig, position - 1, bin_mq_nl, flag_nc, length, mate_contig, mate_position - 1, template
     for i in range(len(words)):
-        _put(out, record + 4 * i, words[i], long(4))
+        put_unsigned(out, record + 4 * i, words[i], long(4))
     return to, at
 
 
