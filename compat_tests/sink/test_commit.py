@@ -28,7 +28,7 @@ from harness.sink import (
     vcf_lines,
     write_shard,
 )
-from ligate_fs.stores.s3.sender import Sender
+from ligate_fs.stores.s3.library import Library
 from ligate_sink import VcfOutput, merge, write_bam, write_vcf
 from ligate_sink.formats import bgzf
 from ligate_sink.writing.parts import PartError
@@ -236,7 +236,7 @@ def in_a_child(action):
 
 def failing_at(step, failure, action, *arguments, **options):
     """From its request number `step` on, the process dies or the store is away. With "once", that one alone fails."""
-    send, steps = Sender.send, itertools.count()
+    send, steps = Library.call, itertools.count()
 
     async def send_or_fail(self, request):
         if (number := next(steps)) == step or (number > step and failure != "once"):
@@ -245,7 +245,7 @@ def failing_at(step, failure, action, *arguments, **options):
             os.kill(os.getpid(), signal.SIGKILL)
         return await send(self, request)
 
-    Sender.send = send_or_fail
+    Library.call = send_or_fail
     action(*arguments, **options)
 
 

@@ -160,5 +160,5 @@ def test_real_odd_files(shared_data, tmp_path):
             through_arrow(real / name, write_bam, tmp_path / "b.bam"),
         ):
             assert sam_of(path) == sam_of(real / name)
-    with pytest.raises(InputError, match="is CRAM"):
+    with pytest.raises(InputError, match="no name for a CRAM"):
         merge(shutil.copy(real / "valid.cram", tmp_path), tmp_path / "a.bam")

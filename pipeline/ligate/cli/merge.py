@@ -1,10 +1,21 @@
 """`ligate merge`."""
 
+import dataclasses
+import functools
 import importlib
 import re
 import sys
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from ligate.cli.storage import with_storage_options
+
+if TYPE_CHECKING:
+    from ligate_sink.merging.merge import AnyFormat
+    from ligate_sink.merging.shard_lists import Found
+
+_MOST_SHARDS_NAMED = 64
 
 
 def _one_output(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> str:
@@ -20,7 +31,21 @@ def _preload() -> None:
         importlib.import_module(f"ligate_sink.{module}")
 
 
-@click.command(short_help="Join VCF or BAM shards into one indexed file.")
+def _with_provenance(found: "Found", options: dict[str, Any], first: "AnyFormat") -> "AnyFormat":
+    """The header states the options that decide the records, and the shards if they are few."""
+    from ligate.runtime.provenance import Provenance
+    from ligate_sink.formats.vcf.format import VcfFormat
+
+    words = ["merge", *(f"--{flag}" for flag in ("sort", "interleave") if options[flag])]
+    if len(found.shards) <= _MOST_SHARDS_NAMED:
+        words += ["--sort"] * (found.unordered and not options["sort"]) + [source.url for source, _ in found.shards]
+    provenance = Provenance(tuple(words), {})
+    if isinstance(first, VcfFormat):
+        return VcfFormat(provenance.in_vcf(first.header))
+    return dataclasses.replace(first, header=provenance.in_bam(first.header))
+
+
+@click.command(short_help="Concatenate VCF, BAM or CRAM shards into one indexed file.")
 @click.argument("shards", nargs=-1)
 @click.option(
     "-I", "--input", "--INPUT", "inputs", multiple=True, help="A shard, glob, folder or list, as GATK takes them."
@@ -33,11 +58,18 @@ def _preload() -> None:
     required=True,
     multiple=True,
     callback=_one_output,
-    help="A .vcf.gz, .vcf or .bam file.",
+    help="A .vcf.gz, .vcf, .bam or .cram file.",
 )
 @click.option("--list", "--file-list", "-f", "lists", multiple=True, help="A file that names one shard a line.")
 @click.option("--sort", is_flag=True, help="Put named shards in genomic order, as those of a glob or folder are.")
-@click.option("--index", help="tbi, bai, csi, sbi or none; several with commas. [default: tbi or bai, csi if needed]")
+@click.option(
+    "--interleave", is_flag=True, help="Let VCF shards overlap, and merge them record by record, as MergeVcfs does."
+)
+@click.option("-R", "--reference", help="The reference FASTA, if BAM shards are to become a CRAM.")
+@click.option("-D", "--sequence-dictionary", "dictionary", help="A .dict file, whose contigs a VCF's header takes.")
+@click.option(
+    "--index", help="tbi, bai, crai, csi, sbi or none; several with commas. [default: the format's usual one]"
+)
 @click.option(
     "--join",
     type=click.Choice(["copy", "manifest"]),
@@ -48,17 +80,16 @@ def _preload() -> None:
 @click.option(
     "--workers", type=click.IntRange(1), help="Processes. [default: one, or this machine's cores for much work]"
 )
+@with_storage_options
 def merge(
     shards: tuple[str, ...],
     inputs: tuple[str, ...],
     output: str,
     lists: tuple[str, ...],
-    sort: bool,
-    index: str | None,
-    join: str,
     workers: int | None,
+    **options: Any,
 ) -> None:
-    """Join the shards of a scatter-gather workflow, each a whole VCF or BAM, into one indexed file.
+    """Concatenate the shards of a scatter-gather workflow, each a whole VCF, BAM or CRAM, into one indexed file.
 
     SHARDS are paths in order, a quoted glob, a folder, or a list file (.list, .txt, .args). Blocks are copied inside
     the store, and the shards' indexes are merged, or built where they are missing. The shards are left as they are.
@@ -74,19 +105,19 @@ def merge(
     from ligate_sink.merging.merge import merge_shards
     from ligate_sink.merging.shard_lists import find_shards
 
-    found = find_shards([*shards, *inputs], lists, output, None)
+    found = find_shards([*shards, *inputs], lists, output, options["storage_options"])
+    is_laborious = found.is_laborious or bool(options["reference"])
     with (
-        LocalEngine(workers or (None if found.is_laborious else 1), preload=_preload) as engine,
+        LocalEngine(workers or (None if is_laborious else 1), preload=_preload) as engine,
         showing_progress(sys.stderr.isatty()) as progress,
     ):
         written = merge_shards(
             found,
             output,
             executor=engine if engine.workers > 1 else None,
-            sort=sort,
-            index=index,
-            join=join,
+            annotate=functools.partial(_with_provenance, found, options),
             advance=progress("shards", len(found.shards)),
+            **options,
         )
     records = "" if written.records is None else f"{written.records:,} records, "
     indexes = ", ".join(url.rpartition(".")[2] for url in written.indexes) or "none"

@@ -36,7 +36,7 @@ def encode_reads(partition: Any, header: BamHeader, name: str) -> Iterator[Buffe
         if kind == "table":
             from ligate_sink.conversion.bam_table import from_batch
 
-            yield from sam.from_sam(from_batch(items, name), header, name)
+            yield from sam.from_sam(from_batch(items, name), header, name, verbatim=True)
         elif kind == "pysam":
             for own_header, records in itertools.groupby(items, operator.attrgetter("header")):
                 if own_header is None or own_header.references == header.contigs:

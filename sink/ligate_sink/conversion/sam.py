@@ -3,9 +3,9 @@
 import dataclasses
 import functools
 import itertools
-import operator
 import tempfile
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pysam
@@ -15,15 +15,24 @@ from ligate_sink.conversion.items import joined
 from ligate_sink.formats import bgzf
 from ligate_sink.formats.arrays import Buffer
 from ligate_sink.formats.bam import encoding as bam_encoding
+from ligate_sink.formats.bam.format import BamFormat
 from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.cram.containers import EOF_CONTAINERS, encode_opening
+from ligate_sink.formats.cram.format import CramFormat
+from ligate_sink.formats.spans import RecordSpans
 
 _BATCH_BYTES = 2 << 20
+_PLACEMENT_FIELDS: Any = b"required_fields=0x2f"  # QNAME, FLAG, RNAME, POS and CIGAR
 
 
-def from_sam(text: Buffer, header: BamHeader, name: str) -> Iterator[Buffer]:
+def from_sam(text: Buffer, header: BamHeader, name: str, verbatim: bool = False) -> Iterator[Buffer]:
+    """As in samtools, a read with no CIGAR or position becomes unmapped, and a mate with no position loses its contig.
+
+    With `verbatim` they do not: the columns of a table may have come from a BAM that had them so.
+    """
     usual, end = bam_encoding.encode(text, header.contigs)
     yield usual
-    yield from from_pysam(_parsed(bytes(text[end:]), header, name), header, name) if end < len(text) else ()
+    yield from from_pysam(_parsed(bytes(text[end:]), header, name, verbatim), header, name) if end < len(text) else ()
 
 
 def to_sam(data: Buffer, header: BamHeader, name: str) -> bytes:
@@ -35,6 +44,28 @@ def to_sam(data: Buffer, header: BamHeader, name: str) -> bytes:
                 return joined([sam_line(record) for record in records.fetch(until_eof=True)])
         except (OSError, ValueError) as error:
             raise InputError(f"{name} has a damaged record: {error}") from error
+
+
+def cram_placements(data: bytes, file_format: CramFormat, name: str) -> tuple[bytes, RecordSpans]:
+    """The names and flags of the reads in some CRAM containers, and where they lie. No reference is needed.
+
+    htslib gets a header with no M5 or UR, so that it has nothing by which to look for one.
+    """
+    bare = BamFormat(dataclasses.replace(file_format.header, text="")).text
+    with tempfile.TemporaryFile() as scratch:
+        scratch.writelines([encode_opening(bare, file_format.version), data, EOF_CONTAINERS[file_format.version[0]]])
+        scratch.seek(0)
+        try:
+            with pysam.AlignmentFile(scratch, "rc", check_sq=False, format_options=[_PLACEMENT_FIELDS]) as file:
+                reads = list(file.fetch(until_eof=True))
+        except (OSError, ValueError) as error:
+            raise InputError(f"{name} has a damaged CRAM container: {error}") from error
+    labels = [f"{read.query_name} {read.flag}".encode() for read in reads]
+    rows = [(read.reference_id, read.reference_start, read.reference_end or 0, read.is_mapped) for read in reads]
+    contig, start, end, mapped = np.array(rows, np.int64).reshape(-1, 4).T.copy()
+    offsets = np.cumsum([0, *map(len, labels)])
+    spans = RecordSpans(offsets, contig, start, np.maximum(end, start + 1), mapped > 0, file_format.header.contigs)
+    return b"".join(labels), spans
 
 
 def sam_line(record: pysam.AlignedSegment) -> str:
@@ -62,7 +93,7 @@ def _listing_size(header: BamHeader) -> int:
     return len(dataclasses.replace(header, text="").encode())
 
 
-def _parsed(text: bytes, header: BamHeader, name: str) -> Iterator[pysam.AlignedSegment]:
+def _parsed(text: bytes, header: BamHeader, name: str, verbatim: bool) -> Iterator[pysam.AlignedSegment]:
     own_header = _pysam_header(header)
     for line in text.replace(b"\r\n", b"\n").split(b"\n"):
         if not line:
@@ -74,12 +105,20 @@ def _parsed(text: bytes, header: BamHeader, name: str) -> Iterator[pysam.Aligned
             raise InputError(
                 f"{name}: this is not a valid SAM record: {line[:80].decode(errors='replace')!r}"
             ) from error
-        if record.reference_id < 0 or record.next_reference_id < 0:
-            # htslib would only warn of a contig that it does not know, and make the read unmapped.
-            for contig in operator.itemgetter(2, 6)(line.split(b"\t", 7)):
-                if contig not in (b"*", b"=") and own_header.get_tid(contig.decode(errors="replace")) < 0:
-                    raise InputError(f"{name}: the header has no contig {contig.decode(errors='replace')}")
+        _, flag, contig, _, _, _, mate_contig, _ = line.decode(errors="replace").split("\t", 7)
+        numbers = [
+            _contig_number(own_header, one, name) for one in (contig, contig if mate_contig == "=" else mate_contig)
+        ]
+        if verbatim and flag.isdecimal():
+            record.flag, record.reference_id, record.next_reference_id = int(flag), numbers[0], numbers[1]
         yield record
+
+
+def _contig_number(header: pysam.AlignmentHeader, contig: str, name: str) -> int:
+    """htslib would only warn of a contig that it does not know, and make the read unmapped."""
+    if (number := header.get_tid(contig)) < 0 and contig != "*":
+        raise InputError(f"{name}: the header has no contig {contig}")
+    return number
 
 
 def from_pysam(records: Iterable[pysam.AlignedSegment], header: BamHeader, name: str) -> Iterator[Buffer]:

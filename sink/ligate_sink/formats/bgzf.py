@@ -21,7 +21,7 @@ MAX_BLOCK = 1 << 16
 BLOCK_DATA = 0xFF00  # what we put in a block: even incompressible data then fits
 DEFAULT_LEVEL = 5
 
-_INFLATED_AT_ONCE = 1 << 23
+RUN_SIZE = 1 << 23
 _ISAL_LEVELS = (1, 2)  # as in GATK: twice as fast as libdeflate's quickest, and a little larger
 _LIBDEFLATE_LEVELS = {3: 1}  # its quickest already packs tighter than zlib's 3
 MAGIC = EOF_BLOCK[:4]
@@ -112,10 +112,10 @@ def scan(data: Buffer, name: str, start: int = 0, stop: int | None = None) -> Bl
     return Blocks(np.array(starts, np.int64), np.array(offsets, np.int64))
 
 
-def in_runs(data: memoryview, blocks: Blocks) -> Iterator[tuple[memoryview, Blocks]]:
+def in_runs(data: memoryview, blocks: Blocks, size: int = RUN_SIZE) -> Iterator[tuple[memoryview, Blocks]]:
     """Scanned blocks in runs of a bounded inflated size: many samples' genotypes pack a hundredfold and more."""
     starts, offsets = blocks
-    cuts = [0, *np.flatnonzero(np.diff(offsets // _INFLATED_AT_ONCE)) + 1, len(starts) - 1]
+    cuts = [0, *np.flatnonzero(np.diff(offsets // size)) + 1, len(starts) - 1]
     for low, high in itertools.pairwise(cuts):
         if low < high:
             run = Blocks(starts[low : high + 1], offsets[low : high + 1] - offsets[low])

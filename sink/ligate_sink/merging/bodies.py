@@ -1,4 +1,4 @@
-"""All of a BGZF shard but its header and end block, and the index of that: from the shard's own, or by a scan."""
+"""All of a BGZF shard but its header and EOF marker, and the index of that: from the shard's own, or by a scan."""
 
 import dataclasses
 import zlib
@@ -15,6 +15,7 @@ from ligate_sink.formats.indexes.model import WINDOW_SHIFT, Index
 from ligate_sink.formats.order import Stretch
 from ligate_sink.formats.spans import NO_CONTIG, RecordSpans
 from ligate_sink.formats.vcf.format import VcfFormat
+from ligate_sink.formats.vcf.records import VcfRecord
 from ligate_sink.reading.blocks import read_blocks
 from ligate_sink.reading.inputs import InputFile
 from ligate_sink.writing.parts import Ledger, Part
@@ -25,22 +26,32 @@ _SHARED_BLOCK_LEVEL = 2  # quick, since thousands of small shards have one each
 
 @dataclass
 class Seam:
-    """Checksums of a shard's first record and of those at its last position: a record in two shards is an overlap."""
+    """Checksums of a shard's first record and of those at its last position: a record in two shards is an overlap.
 
+    So is a record within the reference `block` that ends a gVCF shard, which is given by its contig and end.
+    """
+
+    is_vcf: bool = False
     first: int | None = None
     last: tuple[int, ...] = ()
+    block: tuple[str, int] = "", 0
 
     def see(self, data: Buffer, records: RecordSpans) -> None:
         count = len(records.start)
         if not count:
             return
 
+        def text(record: int) -> bytes:
+            return as_array(data)[records.offsets[record] : records.offsets[record + 1]].tobytes()
+
         def checksum(record: int) -> int:
-            return zlib.crc32(as_array(data)[records.offsets[record] : records.offsets[record + 1]].data)
+            return zlib.crc32(text(record))
 
         self.first = checksum(0) if self.first is None else self.first
         ties = np.count_nonzero(records.start[-_TIES:] == records.start[-1])
         self.last = (*self.last, *map(checksum, range(count - ties, count)))[-_TIES:]
+        is_block = self.is_vcf and VcfRecord.parse(text(count - 1).decode(errors="replace"), "").is_reference_block
+        self.block = (records.contig_name(count - 1), int(records.end[-1])) if is_block else ("", 0)
 
 
 @dataclass(frozen=True)
@@ -84,8 +95,8 @@ class Body:
         return moved
 
 
-def by_scan(file: InputFile, body: Body) -> Shard:
-    ledger, seam = Ledger(file.format, file.source.url, file.format.claims_order is not False), Seam()
+def by_scan(file: InputFile, body: Body, ordered: bool) -> Shard:
+    ledger, seam = Ledger(file.format, file.source.url, ordered), Seam(file.format.kind == "VCF")
     for data, records, offsets in file.scan(file.body):
         ledger.add(records, body.moved(offsets))
         seam.see(data, records)
@@ -101,7 +112,6 @@ def by_index(file: InputFile, body: Body, index: Index) -> Shard:
     if not (
         len(totals)
         and index.window_shift == WINDOW_SHIFT
-        and file.format.claims_order is not False
         and (len(totals) == len(index.names) if isinstance(file.format, VcfFormat) else not index.names)
         and totals[-1, 0] < len(names)
         and totals[0, 1] == 0
@@ -111,7 +121,7 @@ def by_index(file: InputFile, body: Body, index: Index) -> Shard:
         raise InputError("the index cannot be merged")
     contigs = tuple(names[contig] for contig in totals[:, 0].tolist())
 
-    seam = Seam()
+    seam = Seam(file.format.kind == "VCF")
     first = next(batch for batch in file.scan(file.body, expected_end=0) if batch[1].size)
     seam.see(*first[:2])
     last = 0

@@ -2,14 +2,14 @@
 
 Whoever reads a group of them sends it straight on as one part of the output, so each byte is fetched once and stored
 once. That is a bet that the shards' given order and the first one's header will stand. If it is lost, the parts are
-joined in the usual way.
+concatenated in the usual way.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ligate_fs.jobs.join import OpenJoin, Receipt
-from ligate_fs.operations.planner import Rules
+from ligate_fs.stores.rules import Rules
 
 
 @dataclass(frozen=True)

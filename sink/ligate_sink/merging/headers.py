@@ -1,12 +1,14 @@
 """One header from many. The first shard's stands, and gains whatever only later ones define."""
 
+from dataclasses import replace
 from typing import Any
 
 from ligate_fs.errors import InputError
 from ligate_sink.formats.bam.format import BamFormat
 from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.cram.format import CramFormat
 from ligate_sink.formats.vcf.format import VcfFormat
-from ligate_sink.formats.vcf.header import Definition, VcfHeader
+from ligate_sink.formats.vcf.header import Definition
 
 # Definitions of one ID may differ in wording, but not in these.
 _BINDING_FIELDS = {"INFO": ("Number", "Type"), "FORMAT": ("Number", "Type"), "contig": ("length", "md5")}
@@ -39,8 +41,6 @@ class VcfHeaders:
 
     def add(self, file_format: VcfFormat, url: str) -> None:
         header = file_format.header
-        if header is not self._first and header.text == self._first.text:
-            return
         _require_samples(self._url, self._first.samples, url, header.samples)
         lines = header.text.split("\n")
         version = self._first.text.partition("\n")[0]
@@ -56,11 +56,10 @@ class VcfHeaders:
             self._order(list(header.lengths), url)
 
     def merged(self) -> VcfFormat:
-        *lines, columns = self._first.text.split("\n")[:-1]
-        if self._contigs != list(self._first.lengths):
-            lines = [line for line in lines if not line.startswith("##contig=")]
-            lines += [self._contig_lines[contig] for contig in self._contigs]
-        return VcfFormat(VcfHeader("\n".join([*lines, *self._added, columns, ""])))
+        header = self._first
+        if self._contigs != list(header.lengths):
+            header = header.with_contigs(self._contig_lines[contig] for contig in self._contigs)
+        return VcfFormat(header.with_lines(self._added))
 
     def _define(self, kind: str, fields: dict[str, str], line: str, url: str) -> None:
         key = kind, fields["ID"]
@@ -99,7 +98,7 @@ class VcfHeaders:
 class BamHeaders:
     def __init__(self, first: BamFormat, url: str) -> None:
         self._first, self._url = first.header, url
-        self._claims_order = first.claims_order
+        self._format, self._claims_order = first, first.claims_order
         self._digests = _digests(first.header)
         self._groups = {group["ID"]: (group, url) for group in first.header.read_groups}
         self._seen = {_identity(line) for kind in ("@RG", "@PG", "@CO") for line in first.header.lines(kind)}
@@ -107,8 +106,6 @@ class BamHeaders:
 
     def add(self, file_format: BamFormat, url: str) -> None:
         header = file_format.header
-        if header == self._first:
-            return
         if (header.contigs, header.lengths) != (self._first.contigs, self._first.lengths):
             raise _conflict(self._url, url, "their @SQ lines differ in names, lengths or order")
         for contig, digest in _digests(header).items():
@@ -121,6 +118,11 @@ class BamHeaders:
             theirs, owner = self._groups.setdefault(group["ID"], (group, url))
             if theirs != group and owner != url:
                 raise _conflict(owner, url, f"they describe the read group {group['ID']} differently")
+        if isinstance(file_format, CramFormat) and isinstance(self._format, CramFormat):
+            if file_format.version != self._format.version:
+                raise _conflict(self._url, url, "they are different versions of CRAM")
+            if [group["ID"] for group in header.read_groups] != list(self._groups)[: len(header.read_groups)]:
+                raise _conflict(self._url, url, "CRAM names read groups by number, and their @RG lines differ in order")
         for line in (*header.lines("@RG"), *header.lines("@PG"), *header.lines("@CO")):
             if _identity(line) not in self._seen:
                 self._seen.add(_identity(line))
@@ -129,7 +131,9 @@ class BamHeaders:
     def merged(self) -> BamFormat:
         header = self._first.with_lines(self._added)
         # Unsorted shards are only laid end to end, so an order by name does not carry over.
-        return BamFormat(header.with_sort_order("unsorted") if self._claims_order is False else header)
+        return replace(
+            self._format, header=header.with_sort_order("unsorted") if self._claims_order is False else header
+        )
 
 
 def _digests(header: BamHeader) -> dict[str, str]:
@@ -150,13 +154,15 @@ class HeaderUnion:
     """Takes headers one at a time, so that thousands of them need not be held."""
 
     def __init__(self, first: VcfFormat | BamFormat, url: str) -> None:
-        self.first, self._url = first, url
+        self.first, self._url, self._last = first, url, first
         self._union: Any = VcfHeaders(first, url) if isinstance(first, VcfFormat) else BamHeaders(first, url)
 
     def add(self, header: VcfFormat | BamFormat, url: str) -> None:
         if header.kind != self.first.kind:
             raise InputError(f"{self._url} is a {self.first.kind} and {url} a {header.kind}")
-        self._union.add(header, url)
+        if header != self._last:
+            self._union.add(header, url)
+            self._last = header
 
     def merged(self) -> VcfFormat | BamFormat:
         return self._union.merged()  # type: ignore[no-any-return]

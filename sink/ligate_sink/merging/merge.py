@@ -1,81 +1,110 @@
-"""Reading the shards, checking that they belong together, and joining them."""
+"""Reading the shards, checking that they belong together, and concatenating them."""
 
 import contextlib
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
-from ligate_fs import paths
-from ligate_fs.operations.planner import Rules
-from ligate_sink.formats.base import Format
-from ligate_sink.formats.order import Order, UnsortedError
-from ligate_sink.formats.spans import NO_CONTIG
-from ligate_sink.merging.bodies import Seam
+from ligate_fs import open_source, paths
+from ligate_fs.errors import InputError
+from ligate_fs.stores.rules import Rules
+from ligate_fs.stores.settings import StorageOptions
+from ligate_sink.formats.bam.format import BamFormat
+from ligate_sink.formats.bam.header import MAX_TEXT_BYTES, BamHeader
+from ligate_sink.formats.vcf.format import VcfFormat
+from ligate_sink.formats.vcf.header import contig_line
+from ligate_sink.merging import ordering
 from ligate_sink.merging.direct import Direct
 from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.merging.shard_lists import Found, find_shards
-from ligate_sink.merging.shards import ShardReader, Stored
-from ligate_sink.reading.inputs import InputFile
+from ligate_sink.merging.shards import ShardReader, Stored, open_shard
 from ligate_sink.writing import urls
+from ligate_sink.writing.collisions import refuse_overwriting
 from ligate_sink.writing.executors import as_map, map_in_batches, thread_map
-from ligate_sink.writing.index_plan import IndexChoice, IndexPlan
+from ligate_sink.writing.index_plan import IndexChoice
 from ligate_sink.writing.jobs import ending, start_job
-from ligate_sink.writing.output import Output, Written
-from ligate_sink.writing.parts import Part
+from ligate_sink.writing.output import CramOutput, Output, Written
+from ligate_sink.writing.packing import Bgzf
 
 _GROUP_BYTES = 12 << 20
 _GROUP_SHARDS = 256
 _GROUPS_AT_ONCE = 3
 
 
-def merge(
-    shards: paths.Url | Sequence[paths.Url],
-    url: paths.Url,
-    *,
-    sort: bool = False,
-    index: IndexChoice = None,
-    join: str = "copy",
-    executor: Any = None,
-    storage_options: dict[str, Any] | None = None,
-) -> Written:
-    """Join whole VCFs or BAMs into one indexed file. The shards are left as they are.
+AnyFormat = VcfFormat | BamFormat
 
-    `shards` are paths, globs, folders or list files. Named shards must be in genomic order unless `sort` is set; those
-    of a glob or a folder are put in it. The other options are those of `write_vcf`.
+
+class MergeOptions(TypedDict, total=False):
+    """`merge` describes these."""
+
+    sort: bool
+    interleave: bool
+    index: IndexChoice
+    join: str
+    reference: paths.Url | None
+    dictionary: paths.Url | None
+    executor: Any
+    storage_options: StorageOptions
+
+
+def merge(shards: paths.Url | Sequence[paths.Url], url: paths.Url, **options: Unpack[MergeOptions]) -> Written:
+    """Concatenate whole VCFs, BAMs or CRAMs into one indexed file. The shards are left as they are.
+
+    shards: paths, globs, folders or list files.
+    sort: put named shards in genomic order, as those of a glob or a folder always are.
+    interleave: let VCF shards overlap, and merge those that do record by record.
+    reference: the FASTA, if BAM shards are to become a CRAM.
+    dictionary: a .dict file, whose contigs a VCF's header takes.
+
+    The other options are those of `write_vcf`.
     """
     words = shards if isinstance(shards, Sequence) and not isinstance(shards, str) else [shards]
-    found = find_shards(words, (), urls.absolute(url), storage_options)
-    return merge_shards(
-        found, url, sort=sort, index=index, join=join, executor=executor, storage_options=storage_options
-    )
+    return merge_shards(find_shards(words, (), urls.absolute(url), options.get("storage_options")), url, **options)
 
 
 def merge_shards(
     found: Found,
     url: paths.Url,
     *,
-    sort: bool,
-    index: IndexChoice,
-    join: str,
-    executor: Any,
-    storage_options: dict[str, Any] | None = None,
+    sort: bool = False,
+    interleave: bool = False,
+    index: IndexChoice = None,
+    join: str = "copy",
+    reference: paths.Url | None = None,
+    dictionary: paths.Url | None = None,
+    executor: Any = None,
+    storage_options: StorageOptions = None,
+    annotate: Callable[[AnyFormat], AnyFormat] = lambda header: header,
     advance: Callable[[], object] = int,
 ) -> Written:
-    url = urls.file_url(url)
-    first = InputFile.open(found.shards[0][0])
-    compressed = first.format.is_compressed(url)
-    needs_scan = "sbi" in IndexPlan.choose(index, first.format, url, compressed).kinds
-    headers, groups = HeaderUnion(first.format, first.source.url), _groups(found.shards)
+    """`annotate` may add lines to the first shard's header. `advance` is called as each shard has been read."""
+    url, sources = urls.file_url(url), [source for source, _ in found.shards]
+    refuse_overwriting([*sources, *found.lists, *filter(None, [reference, dictionary])], [url])
+    first = open_shard(sources[0]).format
+    if not isinstance(first, VcfFormat) and (interleave or dictionary):
+        raise InputError(f"{sources[0].url} is a {first.kind}: only VCFs can be interleaved or take a dictionary")
+    if isinstance(first, VcfFormat) and dictionary:
+        first = VcfFormat(first.header.with_contigs(_contig_lines(dictionary, storage_options)))
+    first = annotate(first)
     run = thread_map if executor is None else as_map(executor)
     with ending(start_job(url, False, storage_options)) as job:
-        output = Output(url, first.format, job=job, join=join, index=index)
-        draft = output.draft()
-        reader = ShardReader(job, compressed, needs_scan, packs=join == "copy")
-        if compressed and _suit_direct(groups, reader, job.settings.rules) and (upload := draft.open()):
-            reader = replace(reader, packs=False, direct=Direct(upload, job.settings.rules, draft.ends, len(groups)))
+        if first.kind == "BAM" and url.lower().endswith(".cram"):
+            output: Output = CramOutput(url, first.header, reference, job=job, join=join, index=index)
+            first = BamFormat.of(output.format.header)
+        else:
+            output = Output(url, first, job=job, join=join, index=index)
+        # Reads that do not say how they are sorted must be sorted only if they are to be indexed.
+        ordered = bool(output.plan.kinds) if first.claims_order is None else first.claims_order
+        headers, groups = HeaderUnion(first, sources[0].url), _groups(found.shards)
+        draft, reader = (
+            output.draft(),
+            ShardReader(output, ordered, packs=join == "copy" and not job.rules.whole_objects),
+        )
+        if not interleave and _suit_direct(groups, reader, job.rules) and (upload := draft.open()):
+            reader = replace(reader, packs=False, direct=Direct(upload, job.rules, draft.ends, len(groups)))
         results = map_in_batches(run, reader.read, list(enumerate(groups)), _GROUPS_AT_ONCE)
-        given: list[tuple[Part, Seam]] = []
+        given: list[ordering.Seamed] = []
         receipts = []
         with contextlib.closing(results):  # a refusal must stop the readers before their staging is removed
             for shards, receipt in results:
@@ -84,22 +113,35 @@ def merge_shards(
                     headers.add(shard.header, shard.part.label)
                     given.append((replace(shard.part, number=len(given)), shard.seam))
                     advance()
-        header = headers.merged()
-        ordered = given if header.claims_order is False else _in_order(given, header, sort or found.unordered)
-        parts = [part for part, _ in ordered]
+        if (header := headers.merged().header) != first.header:
+            output = Output(url, replace(output.format, header=header), job=job, join=join, index=index)  # type: ignore[type-var]
+        if interleave:
+            parts = ordering.interleave(given, sources, output, run)
+        elif ordered:
+            parts = ordering.in_order(given, list(output.format.lengths), sort or found.unordered, first.kind == "VCF")
+        else:
+            parts = [part for part, _ in given]
         as_given = all(one.number < after.number for one, after in itertools.pairwise(parts))
-        if as_given and header == first.format and all(receipts):
+        if as_given and header == first.header and all(receipts):
             draft.adopt(receipts)
         else:
             draft.abort()  # a late reader may still send to it
-            output = Output(url, header, job=job, join=join, index=index)
             draft = output.draft()
         return output.publish(draft, parts, run)
 
 
+def _contig_lines(dictionary: paths.Url, storage_options: StorageOptions) -> list[str]:
+    source = open_source(dictionary, storage_options)
+    listed = BamHeader.from_text(source.read(0, MAX_TEXT_BYTES).decode("utf-8-sig", errors="replace"), source.url)
+    if not listed.contigs:
+        raise InputError(f"{source.url} is not a sequence dictionary: it has no @SQ lines")
+    return [contig_line(name, length) for name, length in zip(listed.contigs, listed.lengths)]
+
+
 def _suit_direct(groups: Sequence[Sequence[Stored]], reader: ShardReader, rules: Rules) -> bool:
     return (
-        len(groups) <= rules.max_parts
+        isinstance(reader.output.packing, Bgzf)
+        and len(groups) <= rules.max_parts
         and all(map(reader.takes_whole, itertools.chain(*groups)))
         and all(sum(source.size for source, _ in group) > rules.min_part for group in groups[:-1])
     )
@@ -115,31 +157,3 @@ def _groups(shards: Sequence[Stored]) -> list[list[Stored]]:
         groups[-1].append(shard)
         size += max(shard[0].size, _GROUP_BYTES // _GROUP_SHARDS)
     return groups
-
-
-def _in_order(shards: list[tuple[Part, Seam]], header: Format, sort: bool) -> list[tuple[Part, Seam]]:
-    ranks = {contig: rank for rank, contig in enumerate([*header.lengths, NO_CONTIG])}
-    filled = [(part, seam, part.stretch) for part, seam in shards if part.stretch]
-    if sort:
-        # Contigs that no header lists follow the others, in the order in which the shards brought them.
-        places: Mapping[str, int] = {
-            contig: place
-            for place, contig in enumerate(dict.fromkeys([*ranks, *(c for _, _, one in filled for c in one.contigs)]))
-        }
-        filled.sort(key=lambda one: (places[one[2].contigs[0]], one[2].first, places[one[2].contigs[-1]], one[2].last))
-    order = Order(ranks)
-    try:
-        for part, _, stretch in filled:
-            order.add(stretch, part.label)
-    except UnsortedError as error:
-        if not sort:
-            error.add_note(
-                "Shards are joined in the order given. To have them put in order, quote a glob or add --sort."
-            )
-        raise
-    for (earlier, before, _), (later, after, _) in itertools.pairwise(filled):
-        if after.first in before.last:
-            raise UnsortedError(
-                f"{earlier.label} and {later.label} overlap: the second's first record is also in the first"
-            )
-    return [(part, seam) for part, seam, _ in filled]

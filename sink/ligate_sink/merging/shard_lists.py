@@ -7,19 +7,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import ligate_fs
 from ligate_fs import Source, paths
 from ligate_fs.errors import InputError, path_error
+from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats.delimited import parse_list, text_lines
-from ligate_sink.reading.indexes import index_urls
+from ligate_sink.formats.side_files import index_urls
 from ligate_sink.writing.folders import CURRENT, SHARD_NAME, SUCCESS, current_files, is_vouched_for
 from ligate_sink.writing.urls import absolute
 
 MAX_LIST_BYTES = 64 << 20
-_DATA_ENDINGS = (".vcf", ".gvcf", ".gz", ".bgz", ".bgzf", ".bam")
-_SIDE_ENDINGS = (".tbi", ".csi", ".bai", ".sbi", ".idx", ".gzi", ".md5", ".crc", ".stats")
+_DATA_ENDINGS = (".vcf", ".gvcf", ".gz", ".bgz", ".bgzf", ".bam", ".cram")
+_SIDE_ENDINGS = (".tbi", ".csi", ".bai", ".crai", ".sbi", ".idx", ".gzi", ".md5", ".crc", ".stats")
 _LIST_ENDINGS = (".list", ".lst", ".txt", ".args", ".fofn")
 _NO_SHARDS = "no such file, nor a folder with shards directly in it; for deeper ones, quote a glob"
 _GLOB = re.compile(r"[*?\[]")
@@ -28,6 +28,7 @@ _GLOB = re.compile(r"[*?\[]")
 @dataclass(frozen=True)
 class Found:
     shards: list[tuple[Source, Source | None]]  # each with its index
+    lists: list[str]
     unordered: bool  # some came from a glob or a folder, whose order means nothing
 
     @property
@@ -37,13 +38,15 @@ class Found:
 
 
 def find_shards(
-    words: Sequence[paths.Url], lists: Sequence[str], output: str | None, storage_options: dict[str, Any] | None
+    words: Sequence[paths.Url], lists: Sequence[str], output: str | None, storage_options: StorageOptions
 ) -> Found:
     """A glob or a folder leaves out index files, and an older `output`."""
     output = output and _real(absolute(output))
-    named = []
+    named, read = [], list(lists)
     for word in map(str, words):
-        named += _read_list(word, storage_options) if word.lower().endswith(_LIST_ENDINGS) else [word]
+        is_list = paths.shown(word).lower().endswith(_LIST_ENDINGS)
+        named += _read_list(word, storage_options) if is_list else [word]
+        read += [word] * is_list
     named += [word for url in lists for word in _read_list(url, storage_options)]
     if not named:
         raise InputError("there are no shards to read")
@@ -53,11 +56,8 @@ def find_shards(
     unordered = False
     for word in named:
         url = absolute(word)
-        matches = (
-            finder.expand(url)
-            if _GLOB.search(word) or not url.lower().endswith(_DATA_ENDINGS) or len(named) == 1
-            else None
-        )
+        may_be_many = _GLOB.search(word) or not url.lower().endswith(_DATA_ENDINGS) or len(named) == 1
+        matches = finder.expand(url) if may_be_many and not paths.is_read_only(paths.from_url(url)) else None
         if matches is None:
             urls.append(url)
         elif matches := sorted((match for match in matches if _real(match) != output), key=_natural):
@@ -67,17 +67,15 @@ def find_shards(
             raise path_error(errno.ENOENT, word, "no shard matches")
     indexes = {index for url in urls for index in index_urls(url)}  # the shell expands folder/* to these too
     urls = [url for url in urls if url not in indexes]
-    if output and output in map(_real, urls):
-        raise InputError(f"{output} is both the output and a shard")
     if len(set(urls)) < len(urls):
         raise InputError(f"{Counter(urls).most_common(1)[0][0]} is named twice, and so overlaps itself")
-    return Found(finder.pin(urls), unordered)
+    return Found(finder.pin(urls), read, unordered)
 
 
 class _Finder:
     """Lists no folder twice: with thousands of shards, a listing takes seconds."""
 
-    def __init__(self, storage_options: dict[str, Any] | None) -> None:
+    def __init__(self, storage_options: StorageOptions) -> None:
         self._options = storage_options
         self._folders: dict[str, dict[str, Source]] = {}
 
@@ -128,7 +126,7 @@ class _Finder:
         return {url: found[url] if url in found else self._folders[paths.parent(url)].get(url) for url in urls}
 
 
-def _read_list(url: str, storage_options: dict[str, Any] | None) -> list[str]:
+def _read_list(url: str, storage_options: StorageOptions) -> list[str]:
     """One path a line. A relative one is taken from the working folder, as GATK does, or from beside a stored list."""
     source = ligate_fs.open_source(url, storage_options)
     if source.size > MAX_LIST_BYTES:
@@ -137,7 +135,7 @@ def _read_list(url: str, storage_options: dict[str, Any] | None) -> list[str]:
     words = [row.cells[0] for row in parse_list(lines, url, titles=("path", "file", "shard", "url"))]
     if not words:
         raise InputError(f"{url} names no shards")
-    folder = paths.parent(absolute(url))
+    folder = paths.parent(paths.shown(absolute(url)))
     beside = not paths.is_local(folder)
     return [f"{folder}/{word}" if beside and "://" not in word and word[0] != "/" else word for word in words]
 

@@ -9,7 +9,7 @@ import numpy as np
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
 from ligate_sink.formats.arrays import Bytes
-from ligate_sink.formats.bgzf import EOF_BLOCK, MAX_BLOCK, Blocks
+from ligate_sink.formats.bgzf import EOF_BLOCK, MAX_BLOCK, RUN_SIZE, Blocks
 from ligate_sink.reading.sources import READ_SIZE, Source
 
 _FIRST_REQUEST = 1 << 19
@@ -48,9 +48,14 @@ def find_block(source: Source, position: int) -> int:
 
 
 def read_blocks(
-    source: Source, start: int = 0, stop: int | None = None, read_size: int = READ_SIZE, expected_end: int | None = None
+    source: Source,
+    start: int = 0,
+    stop: int | None = None,
+    read_size: int = READ_SIZE,
+    expected_end: int | None = None,
+    run_size: int = RUN_SIZE,
 ) -> Iterator[tuple[memoryview, Blocks]]:
-    """The blocks that begin in start:stop, still compressed, in runs of a bounded inflated size for `inflate_into`.
+    """The blocks that begin in start:stop, still compressed, for `inflate_into`. A run inflates to about `run_size`.
 
     A block must begin at `start`. The first requests go out at once. Bytes past `expected_end` are fetched only on
     demand and little by little, so 0 suits a short look.
@@ -67,20 +72,31 @@ def read_blocks(
                 raise bgzf.truncated_error(source.url)
             packed = memoryview(rest + data if rest else data)
             blocks = bgzf.scan(packed, source.url, position, end)
-            yield from bgzf.in_runs(packed, blocks)
+            yield from bgzf.in_runs(packed, blocks, run_size)
             rest, position = bytes(packed[blocks.end - position :]), blocks.end
 
     return runs(start)
 
 
 def read_inflated(
-    source: Source, begin: int = 0, end: int | None = None, read_size: int = READ_SIZE, expected_end: int | None = None
+    source: Source,
+    begin: int = 0,
+    end: int | None = None,
+    read_size: int = READ_SIZE,
+    expected_end: int | None = None,
+    run_size: int = RUN_SIZE,
 ) -> Iterator[Bytes]:
     """The inflated bytes between two virtual offsets, in pieces that may end anywhere. `end=None` is the file's end."""
     if begin >> 16 > source.size or (end or 0) >> 16 > source.size:
         raise _stale(source.url)
     stop = None if end is None else (end >> 16) + bool(end & 0xFFFF)
-    for data, blocks in read_blocks(source, begin >> 16, stop, read_size, expected_end):
+    return _inflated(read_blocks(source, begin >> 16, stop, read_size, expected_end, run_size), begin, end, source)
+
+
+def _inflated(
+    runs: Iterator[tuple[memoryview, Blocks]], begin: int, end: int | None, source: Source
+) -> Iterator[Bytes]:
+    for data, blocks in runs:
         out = np.empty(blocks.inflated_size, np.uint8)
         bgzf.inflate_into(data, blocks, out, source.url)
         low = blocks.locate(begin) if blocks.starts[0] == begin >> 16 else 0

@@ -29,7 +29,7 @@ class Text:
     size: int
     blocks: NDArray[np.int64] | None = None
     """For BGZF, two rows: where each block starts in the file and in the text, then where both end."""
-    key: str = dataclasses.field(default_factory=lambda: uuid4().hex)  # The same in each task's copy.
+    key: str = dataclasses.field(default_factory=lambda: uuid4().hex, compare=False)  # The same in each copy.
 
     def read(self, start: int, end: int) -> bytes:
         """Served from whole pages, with the next one under way, since neighbouring requests follow."""

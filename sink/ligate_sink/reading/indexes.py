@@ -1,5 +1,6 @@
 """Finding the index of a BAM or of bgzipped text, and the one test of whether an index fits its file."""
 
+import contextlib
 import functools
 import io
 import struct
@@ -15,9 +16,10 @@ from ligate_fs.paths import Url
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats.indexes.model import Index
 from ligate_sink.formats.indexes.parsing import parse_index
+from ligate_sink.formats.side_files import index_urls
 from ligate_sink.reading.blocks import read_inflated
 from ligate_sink.reading.inputs import InputFile
-from ligate_sink.reading.sources import Source
+from ligate_sink.reading.sources import Source, full_url
 from ligate_sink.reading.text import whole_lines
 
 _SPOT_CHECKS = 2
@@ -28,25 +30,23 @@ class UnfitIndexError(InputError):
     """An index is damaged, or was made for another file or for another version of this one."""
 
 
-def index_urls(url: str) -> list[str]:
-    """Where a file's region index may be, likeliest first."""
-    ending = paths.shown(url)[paths.shown(url).rfind(".") :]
-    beside = {".bam": [(".bai", ""), (".bai", ending), (".csi", "")], ".cram": [(".crai", ""), (".crai", ending)]}
-    return [paths.with_ending(url, *change) for change in beside.get(ending.lower(), [(".tbi", ""), (".csi", "")])]
-
-
 def find_index(
     source: Source, storage_options: StorageOptions = None, *, url: Url | None = None, first_record: int | None = None
 ) -> Index | None:
     """The index at `url`, or else the one beside the file, if there is one. The rest is as in `load_index`."""
+    file = find_beside(source, storage_options, url)
+    return load_index(file, source, first_record) if file else None
+
+
+def find_beside(source: Source, storage_options: StorageOptions, url: Url | None = None) -> Source | None:
+    """The index file at `url`, which must exist, or else the first that does of those that `source` may have."""
     if url is not None:
-        return load_index(ligate_fs.open_source(url, storage_options), source, first_record)
-    for beside in index_urls(source.url):
-        try:
-            file = ligate_fs.open_source(beside, storage_options)
-        except FileNotFoundError:
-            continue
-        return load_index(file, source, first_record)
+        return ligate_fs.open_source(url, storage_options)
+    for beside in index_urls(full_url(source)):
+        # A presigned URL's signature covers no other name, so its server refuses what it does not show.
+        is_guess = paths.is_read_only(paths.from_url(beside))
+        with contextlib.suppress(FileNotFoundError, *[PermissionError] * is_guess):
+            return ligate_fs.open_source(beside, storage_options)
     return None
 
 
@@ -57,16 +57,15 @@ def load_index(file: Source, indexed: Source, first_record: int | None = None, s
     in between, each where it is, and if no placed record follows its end. That of another version hardly ever does.
     Giving the virtual offset of the `first_record` spares reading the header again.
     """
-    try:
+    with contextlib.suppress(InputError):  # It is damaged, or points at something that is not a block or a record.
         index = parse_index(file.read(0, file.size), file.url)
-    except InputError as error:
-        raise UnfitIndexError(str(error)) from error
-    try:
         if _fits(index, indexed, first_record, spots):
             return index
-    except InputError:  # It points at something that is not a block or a record.
-        pass
-    raise UnfitIndexError(f"{file.url} does not fit {indexed.url}: the index is stale, or one of the two is damaged")
+    raise unfit_error(file, indexed)
+
+
+def unfit_error(index: Source, indexed: Source) -> UnfitIndexError:
+    return UnfitIndexError(f"{index.url} does not fit {indexed.url}: the index is stale, or one of the two is damaged")
 
 
 def _fits(index: Index, source: Source, first_record: int | None, spots: int) -> bool:
@@ -80,7 +79,8 @@ def _fits(index: Index, source: Source, first_record: int | None, spots: int) ->
     offsets = sorted({max(offset, first_record) for offset in chosen.tolist()})
     before = [first_record] if offsets and offsets[0] > first_record else []
     with ThreadPoolExecutor(len(offsets) + 2) as threads:
-        after, *found = threads.map(position_at, [index.unplaced_offset or first_record, *offsets, *before])
+        look = threads.map if spots else map  # With no spots, the caller has both ends at hand.
+        after, *found = look(position_at, [index.unplaced_offset or first_record, *offsets, *before])
     if after is not None or None in found or (before and found[-1] != found[0]):
         return False
     return all(_holds(index, *position, offset) for position, offset in zip(filter(None, found), offsets))
@@ -117,4 +117,4 @@ def _line_at(source: Source, offset: int) -> tuple[str, int] | None:
 
 
 def _look(source: Source, offset: int) -> Iterator[bytes]:
-    return (piece.tobytes() for piece in read_inflated(source, offset, expected_end=0))
+    return (piece.tobytes() for piece in read_inflated(source, offset, expected_end=0, run_size=1))

@@ -15,7 +15,7 @@ from ligate_sink.formats.spans import RecordSpans
 from ligate_sink.formats.vcf.format import VcfFormat
 from ligate_sink.reading import text
 from ligate_sink.reading.blocks import read_blocks
-from ligate_sink.reading.sources import Source
+from ligate_sink.reading.sources import READ_SIZE, Source
 
 _FIRST_READ = 1 << 16
 _SCAN_BYTES = 1 << 20
@@ -75,9 +75,9 @@ class InputFile:
         if len(held) and (end is None or begin < end):
             raise CutRecordError(f"{name} is truncated: it ends in the middle of a record")
 
-    def body_lines(self) -> Iterator[bytes]:
+    def body_lines(self, read_size: int = READ_SIZE) -> Iterator[bytes]:
         """A VCF's records, in buffers of whole lines."""
-        return skip_bytes(text.all_text(self.source), self.header_size)
+        return skip_bytes(text.all_text(self.source, read_size), self.header_size)
 
 
 class CutRecordError(InputError):

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ligate_fs
+from ligate_fs import paths
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats import contig_names, fasta
 from ligate_sink.formats.fasta import Contig
 from ligate_sink.reading.fasta_text import Text, bgzf_text
-from ligate_sink.reading.sources import InMemory, Source, opened
+from ligate_sink.reading.sources import InMemory, Source, full_url, opened
 from ligate_sink.reading.text import all_text, compression
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ class Reference:
             problem = f"The reference {self.url} has no contig {name}, but there are reads on it."
             raise contig_names.mismatch(problem, "reads", [name], "reference", self.names)
         for title in self._unchecked & {index, index + 1}:
-            if not fasta.title_fits(self._text.read_once, self._contigs, title, self._text.size):
+            if not fasta.title_fits(self._text.read, self._contigs, title, self._text.size):
                 raise self._stale(name)
             self._unchecked.discard(title)
         return self._contigs[index]
@@ -116,10 +117,10 @@ def open_reference(
     url, kind = source.url, compression(source)
     with ThreadPoolExecutor(_TITLES_CHECKED_AT_ONCE // 2) as requests:
         if kind != "gzip":
-            fai = requests.submit(_side_file, f"{url}.fai", storage_options)
+            fai = requests.submit(_side_file, paths.with_ending(full_url(source), ".fai"), storage_options)
             text = Text(source, source.size)
             if kind == "bgzf":
-                text = bgzf_text(source, _side_file(f"{url}.gzi", storage_options))
+                text = bgzf_text(source, _side_file(paths.with_ending(full_url(source), ".gzi"), storage_options))
             if listed := fasta.parse_fai(fai.result()):
                 # The titles left out here are checked when their contig is first used.
                 titles = {*range(0, len(listed), 1 + len(listed) // _TITLES_CHECKED_AT_ONCE), len(listed)}

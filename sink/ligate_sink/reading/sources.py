@@ -5,6 +5,7 @@ from concurrent.futures import Future
 from typing import Protocol
 
 import ligate_fs
+from ligate_fs import paths
 from ligate_fs.paths import Url
 from ligate_fs.stores.settings import StorageOptions
 
@@ -25,6 +26,11 @@ class Source(Protocol):
 def opened(file: "Url | ligate_fs.Source", storage_options: StorageOptions) -> "ligate_fs.Source":
     """A file that is open already stays at the version that it had then."""
     return file if isinstance(file, ligate_fs.Source) else ligate_fs.open_source(file, storage_options)
+
+
+def full_url(source: Source) -> str:
+    """With any signature, which `url` leaves out and which may cover the files beside it too. Never print it."""
+    return paths.to_url(source.path) if isinstance(source, ligate_fs.Source) else source.url
 
 
 class InMemory:

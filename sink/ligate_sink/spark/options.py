@@ -33,6 +33,7 @@ _KNOWN = (
     "join",
     "sharded",
     "level",
+    "reference",
     *_STORAGE,
 )
 

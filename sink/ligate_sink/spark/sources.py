@@ -18,11 +18,13 @@ from ligate_sink.spark.options import Options
 from ligate_sink.spark.reading import Reader
 from ligate_sink.spark.writing import Writer
 
+_KINDS = ("VCF", "BAM", "CRAM")
+
 
 def register(spark: Any, storage_options: dict[str, Any] | None = None) -> None:
-    """Make the formats "vcf" and "bam" known to a session. Executors need ligate installed."""
+    """Make the formats "vcf", "bam" and "cram" known to a session. Executors need ligate installed."""
     shared = {"driver": Driver.serve(spark), "storage_options": storage_options, "__module__": "__main__"}
-    for kind in "VCF", "BAM":
+    for kind in _KINDS:
         spark.dataSource.register(type(f"{kind}Source", (_Source,), {"kind": kind, **shared}))
     _allow_default_mode(type(spark.range(0).write))
 
@@ -38,6 +40,8 @@ class _Source(DataSource):
 
     @functools.cached_property
     def _reader(self) -> Reader:
+        if self.kind == "CRAM":
+            raise InputError("Spark can write CRAM, but reads only VCF and BAM")
         return Reader(self.kind, Options(self.options, self.storage_options))
 
     def schema(self) -> Any:
@@ -66,7 +70,7 @@ def _allow_default_mode(writer_class: Any) -> None:
             return
         except AnalysisException as error:
             details = {value.strip('"').lower() for value in (error.getMessageParameters() or {}).values()}
-            if details not in ({"vcf", "errorifexists"}, {"bam", "errorifexists"}):
+            if details not in [{kind.lower(), "errorifexists"} for kind in _KINDS]:
                 raise
         options.pop("mode", None)
         save(self.mode("append"), *arguments[:2], **options)

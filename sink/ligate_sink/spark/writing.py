@@ -1,7 +1,7 @@
-"""`df.write.format("vcf")` and `"bam"`."""
+"""`df.write.format("vcf")`, `"bam"` and `"cram"`."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +10,15 @@ from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 
 from ligate_fs import find_sources, list_sources
 from ligate_fs.errors import path_error
-from ligate_sink.formats.bam.format import BamFormat
-from ligate_sink.formats.vcf.format import VcfFormat
 from ligate_sink.spark.driver import Driver
 from ligate_sink.spark.options import Options
 from ligate_sink.writing import urls
 from ligate_sink.writing.executors import Map
 from ligate_sink.writing.jobs import ending, start_job
-from ligate_sink.writing.output import Output
+from ligate_sink.writing.output import BamOutput, CramOutput, Output, VcfOutput
 from ligate_sink.writing.parts import Part
+
+_OUTPUTS = {"VCF": VcfOutput, "BAM": BamOutput, "CRAM": CramOutput}
 
 
 @dataclass
@@ -31,15 +31,18 @@ class Writer(DataSourceArrowWriter):
 
     def __init__(self, kind: str, options: Options, schema: Any, overwrite: bool, driver: Driver) -> None:
         url = urls.absolute(options.paths[0])
-        header = (BamFormat if kind == "BAM" else VcfFormat).of(options.header_text(schema))
-        choices = {
+        choices: dict[str, Any] = {
             "index": options.index,
             "join": options.get("join") or "copy",
             "level": options.number("level"),
             "sharded": options.flag("sharded"),
         }
+        if kind == "CRAM":
+            choices["reference"] = (reference := options.get("reference")) and urls.absolute(reference)
         self._driver = driver
-        self._output = driver.call(_begin, url, header, overwrite, options.storage, choices)
+        self._output = driver.call(
+            _begin, _OUTPUTS[kind], url, options.header_text(schema), overwrite, options.storage, choices
+        )
 
     def write(self, iterator: Iterator[Any]) -> Receipt:
         context = TaskContext.get()
@@ -54,13 +57,19 @@ class Writer(DataSourceArrowWriter):
 
 
 def _begin(
-    _: Map, url: str, header: VcfFormat | BamFormat, overwrite: bool, storage_options: Any, choices: dict[str, Any]
+    _: Map,
+    kind: Callable[..., Output],
+    url: str,
+    header: str,
+    overwrite: bool,
+    storage_options: Any,
+    choices: dict[str, Any],
 ) -> Output:
     if not overwrite and (find_sources([url], storage_options)[0] or list_sources(url, storage_options)):
         raise path_error(errno.EEXIST, url, 'it already exists, and cannot be appended to: use mode("overwrite")')
     job = start_job(url, choices["sharded"], storage_options)
     try:
-        return Output(url, header, job=job, **choices)
+        return kind(url, header, job=job, **choices)
     except BaseException:
         job.finish()
         raise

@@ -1,27 +1,29 @@
 """The check, before any work, that nothing which a command writes would destroy something that it reads or writes."""
 
+import os
 from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 
 from ligate_fs import Source, paths
 from ligate_fs.errors import InputError
-from ligate_sink.writing.index_plan import stale_urls
-
-_INDEXED = (".bam", ".cram", ".vcf", ".gz", ".bgz", ".bed")
-_FASTA = (".fa", ".fasta", ".fna")
+from ligate_sink.formats.side_files import side_files
 
 
 def refuse_overwriting(inputs: Iterable[paths.Url | Source], outputs: Iterable[paths.Url]) -> None:
     """Compares files and their indexes, however they are spelled or linked. An open manifest counts with its pieces."""
+    written = list(map(str, outputs))
+    endings = {url.rpartition(".")[2] for url in written}
     uses: dict[Hashable, str] = {}
     for file in inputs:
         url = file.url if isinstance(file, Source) else paths.shown(file)
-        uses |= {_identity(side): f"a side file of the input {url}" for side in _side_files(url)}
+        # Thousands of shards have many times as many names beside them, so those that cannot matter are left out.
+        beside = [side for side in side_files(url) if side.rpartition(".")[2] in endings or os.path.lexists(side)]
+        uses |= {_identity(side): f"a side file of the input {url}" for side in beside}
         if isinstance(file, Source):
             uses |= {_identity(part): f"a part of the input {url}" for part in {piece.url for piece in file.pieces()}}
         uses[_identity(url)] = "an input"
     folders: dict[Hashable, str] = {}
-    for url in map(str, outputs):
+    for url in written:
         if paths.is_read_only(paths.from_url(url)):
             raise InputError(f"{paths.shown(url)} can only be read: an output must be local, s3:// or gs://")
         if url.endswith("/") or Path(url).is_dir():
@@ -29,7 +31,7 @@ def refuse_overwriting(inputs: Iterable[paths.Url | Source], outputs: Iterable[p
         if use := uses.get(_identity(url)) or folders.get(_identity(url)):
             raise InputError(f"{url} is also {use}: give each output a name of its own")
         # Publishing a file replaces or removes every index that it may have had.
-        indexes = {_identity(index): index for index in _index_files(url)}
+        indexes = {_identity(index): index for index in side_files(url)}
         if taken := next((identity for identity in indexes if identity in uses), None):
             raise InputError(f"{indexes[taken]}, the index of {url}, is also {uses[taken]}: choose another name")
         for folder in _folders(url):
@@ -37,17 +39,6 @@ def refuse_overwriting(inputs: Iterable[paths.Url | Source], outputs: Iterable[p
                 raise InputError(f"the folder of {url} is also {uses[folder]}: choose another name")
             folders[folder] = f"a folder of the output {url}"
         uses |= dict.fromkeys(indexes, f"the index of the output {url}") | {_identity(url): "another output"}
-
-
-def _index_files(url: str) -> list[str]:
-    return stale_urls(url) if url.lower().endswith(_INDEXED) else []
-
-
-def _side_files(url: str) -> list[str]:
-    stem, dot, ending = url.removesuffix(".gz").removesuffix(".bgz").rpartition(".")
-    if (dot + ending).lower() in _FASTA:
-        return [f"{url}.fai", f"{url}.gzi", f"{stem}.dict"]
-    return _index_files(url)
 
 
 def _folders(url: str) -> Iterator[Hashable]:

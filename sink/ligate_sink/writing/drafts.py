@@ -1,4 +1,4 @@
-"""A file that is being joined, and that nobody can see yet."""
+"""A file that is being concatenated, and that nobody can see yet."""
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,12 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import ligate_fs
 from ligate_fs import Job, Join, Piece
-from ligate_fs.jobs.join import OpenJoin, Receipt
-from ligate_fs.objects.uploads import PartTask
+from ligate_fs.jobs.join import OpenJoin, PartTask, Receipt
 from ligate_sink.writing.executors import THREADS, Map, map_in_batches, thread_map
 from ligate_sink.writing.parts import Part
 
 _TASKS_AT_ONCE = 4
+_WORTH_COPYING_AHEAD = 5 << 20
 
 
 class Draft:
@@ -44,8 +44,8 @@ class Draft:
         def copy() -> None:
             while not ended.is_set() and (join := self.open()):
                 join.plan(self._pieces(leading.copy()))
-                settled = join.tasks[:-1]  # the last depends on what follows it
-                tasks = [task for task in settled if task.copied and task.number not in self._ahead][:THREADS]
+                fixed = join.tasks[:-1]  # the last depends on what follows it
+                tasks = [task for task in fixed if task.copied and task.number not in self._ahead][:THREADS]
                 if not tasks:
                     return
                 for task, receipt in zip(tasks, thread_map(join.run, tasks)):
@@ -57,17 +57,15 @@ class Draft:
                 for part in parts:
                     if part.number == len(leading):
                         leading.append(part)
-                        if part.size >= self._job.settings.rules.min_part and (copying is None or copying.done()):
+                        if part.size >= _WORTH_COPYING_AHEAD and (copying is None or copying.done()):
                             copying = aside.submit(copy)
                     yield part
             finally:
                 ended.set()
 
     def plan(self, parts: Sequence[Part]) -> None:
-        if self._open and self._sent:
-            self._open.plan_nothing(self._sent)
-        elif self._open:
-            self._open.plan(self._pieces(parts))
+        if self._open:
+            self._open.plan(self._pieces(parts), sent=self._sent)
         else:
             self.join = self._job.begin_join(self.url, self._pieces(parts), self._strategy)
 

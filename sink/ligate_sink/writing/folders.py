@@ -16,7 +16,7 @@ from ligate_fs.stores.settings import StorageOptions
 
 SUCCESS = "_SUCCESS"
 CURRENT = "_CURRENT"
-SHARD_NAME = re.compile(r"part-(r-)?\d{5,}[-\w]*\.(vcf\.b?gz|vcf|bam)(\.(tbi|bai|csi|sbi))?")
+SHARD_NAME = re.compile(r"part-(r-)?\d{5,}[-\w]*\.(vcf\.b?gz|vcf|bam|cram)(\.(tbi|bai|csi|sbi|crai))?")
 _VERSION = 1
 
 

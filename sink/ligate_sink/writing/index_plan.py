@@ -2,29 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ligate_fs.errors import InputError
 from ligate_sink.formats.base import Format
+from ligate_sink.formats.cram.crai import CramIndex
 from ligate_sink.formats.indexes.building import merge_indexes
 from ligate_sink.formats.indexes.writing import CLASSIC_LIMIT, encode_bai, encode_csi, encode_sbi, encode_tbi
 from ligate_sink.formats.order import Order, UnsortedError
 from ligate_sink.writing.parts import Part
 
 IndexChoice: TypeAlias = bool | str | Sequence[str] | None
-_USUAL = "usual"  # tbi or bai, or csi if they cannot reach far enough
-
-
-def stale_urls(url: str) -> list[str]:
-    """Every name under which a reader might find an index of an older file at this URL."""
-    if url.lower().endswith(".bam"):
-        endings = (".bai", ".csi", ".sbi", ".splitting-bai")
-        return [f"{url[:-4]}.bai", f"{url[:-4]}.csi", *(url + ending for ending in endings)]
-    if url.lower().endswith(".cram"):
-        return [f"{url[:-5]}.crai", f"{url}.crai", f"{url}.bai"]
-    return [url + ending for ending in (".tbi", ".csi", ".bai", ".sbi", ".idx", ".gzi")]
+_USUAL = "usual"  # tbi, bai or crai, or csi if they cannot reach far enough
 
 
 @dataclass(frozen=True)
@@ -63,7 +54,10 @@ class IndexPlan:
             files[f"{url}.sbi"] = encode_sbi(np.array(splits, np.int64), sum(part.records or 0 for part in parts), end)
         if not self._in_order(file_format, parts):
             return files
-        index = merge_indexes([part.index for part in parts if part.index], positions)
+        indexes: list[Any] = [part.index for part in parts]
+        if file_format.kind == "CRAM":
+            return {f"{url}.crai": CramIndex.merge(indexes, positions).encode()}
+        index = merge_indexes(indexes, positions)
         lengths = file_format.lengths
         longest = max([index.extent, *lengths.values()])
         for kind in self._resolve(file_format, longest, url):

@@ -1,38 +1,37 @@
-"""`write_vcf` and `write_bam`: a whole job, from partitions to a published file, on any executor."""
+"""`write_vcf`, `write_bam` and `write_cram`: a whole job, from partitions to a published file, on any executor."""
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from ligate_fs import Job, find_sources
 from ligate_fs.errors import InputError
+from ligate_fs.paths import Url
+from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.conversion.items import as_partitions, is_table
-from ligate_sink.formats.bam.format import BamFormat
-from ligate_sink.formats.base import Format
-from ligate_sink.formats.vcf.format import VcfFormat
 from ligate_sink.writing import urls
+from ligate_sink.writing.collisions import refuse_overwriting
 from ligate_sink.writing.executors import as_map, thread_map
 from ligate_sink.writing.folders import SUCCESS
 from ligate_sink.writing.index_plan import IndexChoice
-from ligate_sink.writing.output import Output, Written
+from ligate_sink.writing.output import BamOutput, CramOutput, Output, VcfOutput, Written
 from ligate_sink.writing.parts import Part
 
 
-def write_vcf(
-    partitions: Iterable[Any],
-    url: str | os.PathLike[str],
-    header: Any,
-    *,
-    executor: Any = None,
-    produce: Callable[[Any], Any] | None = None,
-    index: IndexChoice = None,
-    join: str = "copy",
-    sharded: bool = False,
-    level: int | None = None,
-    storage_options: dict[str, Any] | None = None,
-) -> Written:
+class WriteOptions(TypedDict, total=False):
+    """What `write_vcf`, `write_bam` and `write_cram` share. The first of them describes these."""
+
+    executor: Any
+    produce: Callable[[Any], Any] | None
+    index: IndexChoice
+    join: str
+    sharded: bool
+    level: int | None
+    storage_options: StorageOptions
+
+
+def write_vcf(partitions: Iterable[Any], url: Url, header: Any, **options: Unpack[WriteOptions]) -> Written:
     """Write partitions, in order, as one VCF: bgzipped and indexed if `url` ends in .gz or .bgz, else plain.
 
     partitions: each holds lines, pysam records, rows or Arrow batches, or is a function that returns those and is
@@ -46,33 +45,26 @@ def write_vcf(
     sharded: make `url` a folder with a whole, indexed file for each partition.
     level: from 0 to 12. 1 and 2 are ISA-L's, as in GATK; the others libdeflate's.
     """
-    options = {"index": index, "join": join, "sharded": sharded, "level": level}
-    return _write(partitions, url, VcfFormat.of(header), executor, produce, storage_options, options)
+    return _write(VcfOutput, partitions, url, header, **options)
 
 
-def write_bam(
-    partitions: Iterable[Any],
-    url: str | os.PathLike[str],
-    header: Any,
-    *,
-    executor: Any = None,
-    produce: Callable[[Any], Any] | None = None,
-    index: IndexChoice = None,
-    join: str = "copy",
-    sharded: bool = False,
-    level: int | None = None,
-    storage_options: dict[str, Any] | None = None,
-) -> Written:
+def write_bam(partitions: Iterable[Any], url: Url, header: Any, **options: Unpack[WriteOptions]) -> Written:
     """As `write_vcf`, for a BAM. Strings are SAM lines, and bytes are whole raw BAM records.
 
     By default a header with SO:coordinate gets an index and its records must be sorted, SO:queryname and SO:unsorted
     get none, and any other gets one if the records turn out to be sorted.
     """
-    options = {"index": index, "join": join, "sharded": sharded, "level": level}
-    return _write(partitions, url, BamFormat.of(header), executor, produce, storage_options, options)
+    return _write(BamOutput, partitions, url, header, **options)
 
 
-def start_job(url: str, sharded: bool, storage_options: dict[str, Any] | None) -> Job:
+def write_cram(
+    partitions: Iterable[Any], url: Url, header: Any, reference: Url | None = None, **options: Unpack[WriteOptions]
+) -> Written:
+    """As `write_bam`, for a CRAM 3.0. `reference` is the FASTA that the reads were aligned to."""
+    return _write(CramOutput, partitions, url, header, reference=reference, **options)
+
+
+def start_job(url: str, sharded: bool, storage_options: StorageOptions) -> Job:
     """The staging of a sharded output lies inside its folder, beside the shards."""
     if sharded and find_sources([url], storage_options)[0]:
         raise InputError(f"{url} is a file, and a sharded output is a folder")
@@ -92,24 +84,28 @@ def ending(job: Job) -> Iterator[Job]:
 
 
 def _write(
+    kind: Callable[..., Output],
     partitions: Any,
-    url: str | os.PathLike[str],
-    file_format: Format,
-    executor: Any,
-    produce: Callable[[Any], Any] | None,
-    storage_options: dict[str, Any] | None,
-    options: dict[str, Any],
+    url: Url,
+    header: Any,
+    executor: Any = None,
+    produce: Callable[[Any], Any] | None = None,
+    storage_options: StorageOptions = None,
+    sharded: bool = False,
+    **options: Any,
 ) -> Written:
-    url = urls.absolute(url) if options["sharded"] else urls.file_url(url)
+    url = urls.absolute(url) if sharded else urls.file_url(url)
+    if (reference := options.get("reference")) and not sharded:
+        refuse_overwriting([reference], [url])
     if isinstance(partitions, str | bytes) or is_table(partitions):
         partitions = [partitions]
-    with ending(start_job(url, options["sharded"], storage_options)) as job:
-        output = Output(url, file_format, job=job, **options)
+    with ending(start_job(url, sharded, storage_options)) as job:
+        output = kind(url, header, job=job, sharded=sharded, **options)
         task = functools.partial(_write_partition, output, produce)
         if hasattr(partitions, "mapPartitionsWithIndex"):
             parts = partitions.mapPartitionsWithIndex(lambda number, items: [task((number, items))]).collect()
             return output.commit(parts, map=as_map(executor or partitions.context))
-        if not (produce or options["sharded"]):
+        if not (produce or sharded):
             partitions = as_partitions(partitions, lazy=executor is None)
         if executor is None:
             # Lazy partitions may share one open file, so they must be read in turn.

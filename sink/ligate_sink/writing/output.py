@@ -1,12 +1,11 @@
 """One output file, as its workers and its driver see it."""
 
 import contextlib
-import functools
 import itertools
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ligate_fs
@@ -14,17 +13,22 @@ from ligate_fs import Job, paths
 from ligate_fs.errors import InputError, LigateError
 from ligate_fs.jobs.join import check_strategy
 from ligate_sink.conversion.encoding import encode_reads, encode_variants
-from ligate_sink.formats import bgzf
 from ligate_sink.formats.arrays import Buffer
 from ligate_sink.formats.bam.format import BamFormat
+from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.formats.base import Format
+from ligate_sink.formats.cram.format import CramFormat
+from ligate_sink.formats.side_files import stale_urls
 from ligate_sink.formats.vcf.format import VcfFormat
 from ligate_sink.formats.vcf.header import VcfHeader
+from ligate_sink.reading.checksums import with_checksums
+from ligate_sink.reading.reference import Reference, open_reference
 from ligate_sink.writing import folders, urls
 from ligate_sink.writing.drafts import Draft, fill
 from ligate_sink.writing.executors import Map, thread_map
-from ligate_sink.writing.index_plan import IndexChoice, IndexPlan, stale_urls
-from ligate_sink.writing.parts import Part, one_of_each, stage_part, verify
+from ligate_sink.writing.index_plan import IndexChoice, IndexPlan
+from ligate_sink.writing.packing import Bgzf, Cram, Packing, Plain
+from ligate_sink.writing.parts import Inspection, Part, one_of_each, stage_part, verify
 
 _BRIEF_JOIN_BYTES = 5 << 20
 _SHARDS_AT_ONCE = 32
@@ -52,6 +56,7 @@ class Output:
         index: IndexChoice = None,
         level: int | None = None,
         sharded: bool = False,
+        reference: Reference | None = None,
     ) -> None:
         self.url, self.format, self.job = urls.absolute(url), file_format, job
         self._join, self._sharded = check_strategy(join), sharded
@@ -59,24 +64,32 @@ class Output:
         if not 0 <= level <= 12:
             raise InputError(f"the compression level must be from 0 to 12, not {level}")
         compressed = file_format.is_compressed(self.url) or (sharded and not self.url.lower().endswith(".vcf"))
-        self._level = level if compressed else None
-        self._plan = IndexPlan.choose(index, file_format, self.url, compressed)
-        if join == "copy" and not sharded:
-            job.expect_join(self.url)
+        self.packing: Packing = Bgzf(level) if compressed else Plain()
+        if isinstance(file_format, CramFormat):
+            self.packing = Cram(file_format, reference, level)
+        self.plan = IndexPlan.choose(index, file_format, self.url, compressed)
 
-    def write_part(self, number: int, chunks: Iterable[Buffer]) -> Part:
-        """Stage an attempt at partition `number`, from buffers of whole VCF lines or whole raw BAM records."""
-        return stage_part(self.job, self.format, number, f"partition {number}", chunks, self._level, self._plan.ordered)
+    def write_part(self, number: int, chunks: Iterable[Buffer], inspect: Inspection | None = None) -> Part:
+        """Stage an attempt at partition `number`, from buffers of whole VCF lines or whole raw BAM records.
+
+        This is for programs that make sound records: only their frames and their order are checked.
+        """
+        label = f"partition {number}"
+        return stage_part(self.job, self.format, number, label, chunks, self.packing, self.plan.ordered, inspect)
 
     def write_records(self, number: int, records: Any) -> Part:
-        """As `write_part`, from lines, pysam records, rows or Arrow batches."""
+        """As `write_part`, from lines, pysam records, rows or Arrow batches. VCF records are checked in full."""
         header, label = self.format.header, f"partition {number}"
-        if isinstance(header, VcfHeader):
-            return self.write_part(number, encode_variants(records, header, label))
-        return self.write_part(number, encode_reads(records, header, label))
+        if not isinstance(header, VcfHeader):
+            return self.write_part(number, encode_reads(records, header, label))
+        from ligate_sink.formats.vcf.checking import Checker
+
+        checker = Checker(header, label)
+        part = self.write_part(number, encode_variants(records, header, label), checker.check)
+        return replace(part, undeclared=checker.undeclared)
 
     def commit(self, parts: Iterable[Part], map: Map = thread_map, partitions: int | None = None) -> Written:
-        """Publish one attempt of each partition, numbered from 0. `map` carries out the join, on workers.
+        """Publish one attempt of each partition, numbered from 0. `map` carries out the concatenation, on workers.
 
         Given an iterator of parts as they are written, it has the store copy the large ones meanwhile.
         """
@@ -88,12 +101,14 @@ class Output:
             ordered = one_of_each(arriving, partitions, self.url)
         return self.publish(draft, ordered, map)
 
-    def draft(self, url: str | None = None) -> Draft:
-        return Draft(self.job, url or self.url, self._join, self._ends)
+    def draft(self) -> Draft:
+        return Draft(self.job, self.url, self._join, self.packing.ends(self.format))
 
     def publish(self, draft: Draft, parts: Sequence[Part], run: Map) -> Written:
         """Data and index cannot change together. So old indexes go first, then the data changes, then new ones come."""
-        options, size = self.job.storage_options, self._size(parts)
+        if any(part.undeclared for part in parts):
+            draft.ends = self._final_ends(parts)
+        options, size = self.job.storage_options, _size(draft, parts)
 
         def make_way(check: bool) -> None:
             if check:
@@ -101,8 +116,8 @@ class Output:
             ligate_fs.remove_files(stale_urls(self.url), options, plain=True)
 
         with self._abandoning([draft], parts), ThreadPoolExecutor(1) as aside:
-            indexes = self._indexes(self.url, parts)
-            # A brief join is all round trips, so these overlap it. Through a long one the old index stays.
+            indexes = self._indexes(draft, parts)
+            # A brief concatenation is all round trips, so these overlap it. Through a long one the old index stays.
             brief = size < _BRIEF_JOIN_BYTES and not paths.is_local(self.url)
             early = aside.submit(make_way, True) if brief else None
             draft.plan(parts)
@@ -123,9 +138,10 @@ class Output:
         """All the copying is done before anything in the folder changes."""
         options = self.job.storage_options
         parts = parts or [self.write_part(0, [])]
-        ending = secrets.token_hex(4) + (".vcf" if self._level is None else self.format.shard_ending)
-        drafts = [self.draft(f"{self.url}/part-{part.number:05}-{ending}") for part in parts]
-        indexes = [self._indexes(draft.url, [part]) for draft, part in zip(drafts, parts)]
+        ending = secrets.token_hex(4) + (".vcf" if isinstance(self.packing, Plain) else self.format.shard_ending)
+        ends = self._final_ends(parts)
+        drafts = [Draft(self.job, f"{self.url}/part-{part.number:05}-{ending}", self._join, ends) for part in parts]
+        indexes = [self._indexes(draft, [part]) for draft, part in zip(drafts, parts)]
         files, index_files = tuple(draft.url for draft in drafts), tuple(itertools.chain(*indexes))
         with self._abandoning(drafts, parts):
             list(thread_map(lambda part: drafts[part.number].plan([part]), parts, _SHARDS_AT_ONCE))
@@ -133,20 +149,24 @@ class Output:
             verify(parts, self.url, options)
             with folders.replacing(self.url, files + index_files, options):
                 list(thread_map(lambda at: drafts[at].publish(indexes[at]), range(len(parts)), _SHARDS_AT_ONCE))
-        return Written(self.url, sum(self._size([part]) for part in parts), _records(parts), index_files, files)
+        return Written(
+            self.url,
+            sum(_size(draft, [part]) for draft, part in zip(drafts, parts)),
+            _records(parts),
+            index_files,
+            files,
+        )
 
-    def _size(self, parts: Sequence[Part]) -> int:
-        return sum(map(len, self._ends)) + sum(part.size for part in parts)
+    def _final_ends(self, parts: Sequence[Part]) -> tuple[bytes, bytes]:
+        """A VCF's header gains whatever its records use and it lacks. Readers take contigs from an index too."""
+        if not isinstance(self.format, VcfFormat):
+            return self.packing.ends(self.format)
+        needs_contigs = self.format.lengths or not self.plan.kinds
+        undeclared = (one for part in parts for one in part.undeclared if needs_contigs or one.kind != "contig")
+        return self.packing.ends(VcfFormat(self.format.header.declaring(undeclared)))
 
-    @functools.cached_property
-    def _ends(self) -> tuple[bytes, bytes]:
-        """What comes before and after the records, as stored."""
-        if self._level is None:
-            return self.format.header.encode(), b""
-        return bgzf.deflate(self.format.header.encode(), self._level)[0].tobytes(), bgzf.EOF_BLOCK
-
-    def _indexes(self, url: str, parts: Sequence[Part]) -> dict[str, bytes]:
-        return self._plan.encode(self.format, parts, len(self._ends[0]), url)
+    def _indexes(self, draft: Draft, parts: Sequence[Part]) -> dict[str, bytes]:
+        return self.plan.encode(self.format, parts, len(draft.ends[0]), draft.url)
 
     @contextlib.contextmanager
     def _abandoning(self, drafts: Sequence[Draft], parts: Sequence[Part]) -> Iterator[None]:
@@ -163,12 +183,34 @@ class Output:
 
 class VcfOutput(Output):
     def __init__(self, url: paths.Url, header: Any, **options: Any) -> None:
-        super().__init__(url, VcfFormat.of(header), **options)
+        file_format = VcfFormat.of(header)
+        file_format.header.require_sound_keys("the header")
+        super().__init__(url, file_format, **options)
 
 
 class BamOutput(Output):
     def __init__(self, url: paths.Url, header: Any, **options: Any) -> None:
         super().__init__(url, BamFormat.of(header), **options)
+
+
+class CramOutput(Output):
+    """Takes the same records as a BamOutput. `reference` is a FASTA's URL, needed unless the header has no contigs."""
+
+    def __init__(
+        self, url: paths.Url, header: Any, reference: "paths.Url | Reference | None" = None, *, job: Job, **options: Any
+    ) -> None:
+        reads = BamHeader.from_text(BamFormat.of(header).text)
+        if reference is not None:
+            if not isinstance(reference, Reference):
+                reference = open_reference(reference, job.storage_options, job)
+            reads = with_checksums(reads, reference, job.storage_options)
+        elif reads.contigs:
+            raise InputError(f"{url}: a CRAM of aligned reads needs their reference")
+        super().__init__(url, CramFormat(reads), job=job, reference=reference, **options)
+
+
+def _size(draft: Draft, parts: Sequence[Part]) -> int:
+    return sum(map(len, draft.ends)) + sum(part.size for part in parts)
 
 
 def _records(parts: Sequence[Part]) -> int | None:

@@ -113,7 +113,7 @@ def test_globs_folders_and_lists(tmp_path, monkeypatch):
     for words, message in [("nothing*", "no shard matches"), ([shards[0], "gone.vcf.gz"], "gone.vcf.gz")]:
         with pytest.raises(FileNotFoundError, match=message):
             merge(words, "out.vcf.gz")
-    for words, message in [([shards[0], shards[0]], "twice"), ([shards[0], "out.vcf.gz"], "both the output")]:
+    for words, message in [([shards[0], shards[0]], "twice"), ([shards[0], "out.vcf.gz"], "is also an input")]:
         with pytest.raises(InputError, match=message):
             merge(words, "out.vcf.gz")
 
@@ -264,7 +264,7 @@ def test_unsorted_bams_are_laid_end_to_end(tmp_path):
         (lambda data: gzip.decompress(data).replace(b"\n", b"\r"), "carriage return"),
         (lambda data: gzip.decompress(data).replace(b"#CHROM", b"CHROM"), "lacks the #CHROM"),
         (lambda data: bgzf.compress(HEADER[:99].encode()), "truncated"),
-        (lambda data: b"CRAM\3\0", "CRAM"),
+        (lambda data: b"CRAM\3\0", "truncated"),
         (lambda data: bgzf.compress(vcf_line("chr1", 1).encode()), "neither a BAM nor a VCF"),
     ],
 )
@@ -279,7 +279,7 @@ def test_damaged_shards(tmp_path, damage, message):
 def test_a_shard_is_not_overwritten_under_another_name(tmp_path):
     shards = scatter(tmp_path, HEADER, [[vcf_line("chr1", 5)], [vcf_line("chr1", 9)]])
     (tmp_path / "link").symlink_to(tmp_path)
-    with pytest.raises(InputError, match="both the output and a shard"):
+    with pytest.raises(InputError, match="is also an input"):
         merge(shards, tmp_path / "link" / ligate_fs.paths.name(str(shards[0])))
 
 
@@ -290,3 +290,62 @@ def test_the_command_takes_a_shell_glob_and_the_flags_of_bcftools(tmp_path, monk
     for flags, works in {"-Oz": False, "-O -": False, "-O a.vcf -o b.vcf": False, "-o z.vcf.gz -Oz": True}.items():
         assert (CliRunner().invoke(ligate, ["merge", "--sort", *flags.split(), *before]).exit_code == 0) == works
     assert sorted(path.name for path in tmp_path.iterdir()) == [*before, "z.vcf.gz", "z.vcf.gz.tbi"]
+
+
+def block(start, end, alt="<NON_REF>"):
+    return vcf_line("chr1", start, info=f"END={end}", alt=alt)
+
+
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("second", [block(50, 300), block(150, 300), vcf_line("chr1", 70)])
+@pytest.mark.parametrize("first", [block(1, 150), block(1, 150, "<*>")])
+def test_a_shard_may_not_start_within_a_reference_block(tmp_path, first, second, index):
+    assert "block that ends at 150" in refusal(tmp_path, (HEADER, [first]), (HEADER, [second]), index=index)
+
+
+@pytest.mark.parametrize(
+    "first", [block(1, 49), block(1, 150, "<DEL>"), vcf_line("chr1", 45, ref="A" * 9, alt="A,<NON_REF>")]
+)
+def test_a_shard_may_start_after_a_block_or_within_a_deletion(tmp_path, first):
+    assert merge(scatter(tmp_path, HEADER, [[first], [block(50, 300)]]), tmp_path / "out.vcf.gz").records == 2
+
+
+@pytest.mark.parametrize("output", ["out.vcf.gz", "out.vcf"])
+def test_interleaved_shards(tmp_path, output):
+    lines, rng = vcf_lines(9000, filler=60), random.Random(0)
+    owners = [0] * 50 + rng.choices([1, 2, 3], k=6000) + [4] * 50 + rng.choices([5, 6], [30, 1], k=2900)
+    parts = [[line for line, owner in zip(lines, owners) if owner == shard] for shard in rng.sample(range(8), 8)]
+    shards = scatter(tmp_path, HEADER, parts, index="mixed")
+    with pytest.raises(UnsortedError) as caught:
+        merge(shards, tmp_path / output, sort=True)
+    assert "--interleave" in caught.value.__notes__[0]
+    written = merge(shards, tmp_path / output, interleave=True)
+    place = lambda line: (list(CONTIGS).index(line.split()[0]), int(line.split()[1]))  # noqa: E731
+    expected = HEADER + "".join(sorted((line for part in parts for line in part), key=place))
+    assert (text_of(written.url) if written.indexes else (tmp_path / output).read_text()) == expected
+    if written.indexes:
+        assert_index_agrees(written.url)
+
+
+def test_a_dictionary_orders_shards_that_list_no_contigs(tmp_path):
+    (tmp_path / "ref.dict").write_text(sam_header({"z": 9, "a": 9}, extra=""))
+    lines = [vcf_line("z", 1), vcf_line("z", 2), vcf_line("a", 1)]
+    shards = scatter(tmp_path, vcf_header({}), [lines[1:], lines[:1]])
+    written = merge(shards, tmp_path / "out.vcf.gz", interleave=True, dictionary=tmp_path / "ref.dict")
+    assert text_of(written.url) == vcf_header({"z": 9, "a": 9}) + "".join(lines)
+
+
+def test_reads_of_no_stated_order_must_be_sorted_only_for_an_index(tmp_path):
+    lines = sam_lines(50)[::-1]
+    shards = scatter(tmp_path, sam_header(order="unknown"), cut(lines, 3), ".bam", index=False)
+    assert sam_of(merge(shards, tmp_path / "out.bam", index="none").url) == lines
+    with pytest.raises(UnsortedError):
+        merge(shards, tmp_path / "out.bam")
+
+
+def test_no_output_replaces_a_list_or_an_index_that_is_read(tmp_path):
+    (shard,) = scatter(tmp_path, HEADER, [[vcf_line("chr1", 5)]])
+    (tmp_path / "names").write_text(shard)
+    for output in tmp_path / "names", shard + ".tbi":
+        result = CliRunner().invoke(ligate, ["merge", "--list", str(tmp_path / "names"), "-O", str(output)])
+        assert "is also" in str(result.exception)

@@ -93,7 +93,7 @@ def test_an_index_spares_reading(tmp_path):
 
 def test_vcf_columns(tmp_path):
     lines = ["chr1\t5\trs1\tAC\tA,G\t1.50\ta;b\tEND=9\tGT\t0/1\t1/2\n", "chr1\t6\t.\tA\t.\t.\t.\t.\tGT\t.\t.\n"]
-    header = vcf_header(samples="xy")
+    header = vcf_header(samples="xy", extra="##FILTER=<ID=a>\n##FILTER=<ID=b>\n")
     rows = table(read(write_shard(tmp_path / "in.vcf.gz", header, lines))).to_pylist()
     assert list(rows[0].values()) == [
         "chr1",

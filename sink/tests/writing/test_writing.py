@@ -36,7 +36,7 @@ from harness.sink import (
 from ligate_fs.errors import InputError
 from ligate_sink import UnsortedError, VcfOutput, write_bam, write_vcf
 from ligate_sink.formats import bgzf
-from ligate_sink.writing import parts
+from ligate_sink.writing import packing
 from ligate_sink.writing.output import Output
 
 HEADER = vcf_header()
@@ -63,7 +63,7 @@ def test_bam_queries_agree_with_htslib(tmp_path_factory, seed, count, partitions
 
 
 def test_a_part_of_many_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(parts, "BATCH_BYTES", 3000)
+    monkeypatch.setattr(packing.Bgzf, "batch_bytes", 3000)
     lines = vcf_lines(2000)
     write_vcf([lines], tmp_path / "out.vcf.gz", HEADER)
     assert_index_agrees(tmp_path / "out.vcf.gz")
@@ -305,7 +305,7 @@ def test_sharded_output_replaces_an_older_one(tmp_path):
 
 
 ROW = ("chr1", 5, None, "A", "C", float("nan"), "", None)
-SITES = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
+SITES = "##fileformat=VCFv4.2\n##contig=<ID=chr1>\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
 SITE = "chr1\t5\t.\tA\tC\t.\t.\t.\n"
 
 
@@ -330,3 +330,8 @@ def test_rows_and_names_with_no_meaning_are_refused(tmp_path):
         with pytest.raises(InputError, match=message):
             write_vcf([rows], f"{tmp_path}/{name}", SITES)
     assert not list(tmp_path.iterdir())
+
+
+def test_odd_fields_in_a_table_are_written_as_given(tmp_path):
+    lines = ["a\t0\tchr1\t5\t0\t*\t*\t0\t0\tA\tI\n", "b\t1\tchr1\t9\t0\t1M\tchr2\t0\t0\tA\tI\n"]
+    assert sam_of(write_bam(pa.table({"line": lines}), tmp_path / "out.bam", sam_header()).url) == lines

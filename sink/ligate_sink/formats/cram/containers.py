@@ -1,14 +1,25 @@
-"""The little of CRAM (versions 2 and 3) that it takes to cut a file up and to tell which bases a piece needs."""
+"""The frame of a CRAM file (versions 2.1, 3.0 and 3.1): its opening, containers, blocks and variable-length numbers."""
 
+import contextlib
+import gzip
 import zlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ligate_fs.errors import InputError
+from ligate_sink.formats.arrays import Buffer
+from ligate_sink.formats.bam.header import MAX_TEXT_BYTES
 
 MAGIC = b"CRAM"
 FIRST_CONTAINER = 26
-SEVERAL_CONTIGS = -2
+NO_CONTIG, SEVERAL_CONTIGS = -1, -2
 END_START = int.from_bytes(b"EOF")  # What the container that ends a file gives as its start.
+EOF_CONTAINERS = {
+    2: bytes.fromhex("0b000000ffffffff0fe0454f460000000001000001000606010001000100"),
+    3: bytes.fromhex("0f000000ffffffff0fe0454f4600000000010005bdd94f0001000606010001000100ee63014b"),
+}
+FILE_HEADER, COMPRESSION_HEADER, SLICE_HEADER, _, EXTERNAL, CORE = range(6)  # what a block holds
+RAW, GZIP, _, _, RANS = range(5)  # how it is packed
 
 
 class Container(NamedTuple):
@@ -21,6 +32,7 @@ class Container(NamedTuple):
     start: int
     stop: int
     reads: int
+    slices: tuple[int, ...]  # where each begins, from `body`
 
 
 class _Cursor:
@@ -56,19 +68,32 @@ def parse_container(data: bytes, at: int, version: int, name: str) -> Container 
         size = int.from_bytes(cursor.take(4), "little", signed=True)
         contig, start, span, reads = (cursor.itf8() for _ in range(4))
         cursor.ltf8(), cursor.ltf8(), cursor.itf8()
-        for _ in range(min(cursor.itf8(), 1 << 16)):
-            cursor.itf8()
+        slices = tuple(cursor.itf8() for _ in range(min(cursor.itf8(), 1 << 16)))
         sound = version < 3 or zlib.crc32(data[at : cursor.at]) == int.from_bytes(cursor.take(4), "little")
     except IndexError:
         return None
     if not sound or size < 0:
         raise InputError(f"{name} is corrupt: it has a damaged CRAM container")
-    return Container(at, cursor.at, cursor.at + size, contig, start - 1, start - 1 + span, reads)
+    return Container(at, cursor.at, cursor.at + size, contig, start - 1, start - 1 + span, reads, slices)
+
+
+def parse_header_block(data: bytes, at: int, version: int, name: str) -> tuple[bytes, int]:
+    """The SAM header in the block at `at`, and where that block ends."""
+    cursor = _Cursor(data, at)
+    with contextlib.suppress(IndexError, zlib.error):
+        method, content = cursor.take(2)
+        _, packed_size, size = (cursor.itf8() for _ in range(3))
+        packed = cursor.take(packed_size)
+        sound = version < 3 or zlib.crc32(data[at : cursor.at]) == int.from_bytes(cursor.take(4), "little")
+        if sound and content == FILE_HEADER and method in (RAW, GZIP) and 4 <= size <= MAX_TEXT_BYTES:
+            block = zlib.decompressobj(wbits=31).decompress(packed, size) if method == GZIP else packed
+            return block[4:][: int.from_bytes(block[:4], "little")].partition(b"\0")[0], cursor.at
+    raise InputError(f"{name} is corrupt: its CRAM header is damaged")
 
 
 def needs_reference(data: bytes, container: Container) -> bool:
     """The RR entry of the container's preservation map, which is true unless stated."""
-    if not container.reads or container.contig == -1:
+    if not container.reads or container.contig == NO_CONTIG:
         return False
     cursor = _Cursor(data, container.body)
     try:
@@ -83,3 +108,48 @@ def needs_reference(data: bytes, container: Container) -> bool:
     except IndexError:
         pass
     return True
+
+
+def itf8(*values: int) -> bytes:
+    return b"".join(map(_itf8, values))
+
+
+def itf8_array(values: Sequence[int]) -> bytes:
+    return itf8(len(values), *values)
+
+
+def _itf8(value: int) -> bytes:
+    value &= 0xFFFFFFFF
+    return (0xF << 36 | value >> 4 << 8 | value & 15).to_bytes(5) if value >> 28 else _ltf8(value)
+
+
+def _ltf8(value: int) -> bytes:
+    """For a value under 2^56."""
+    extra = max(value.bit_length() - 1, 0) // 7
+    return ((0xFF00 >> extra & 255) << 8 * extra | value).to_bytes(extra + 1)
+
+
+def encode_block(content: int, number: int, data: Buffer, method: int = RAW, packed: Buffer | None = None) -> bytes:
+    """`packed` is `data` as `method` packs it."""
+    packed = data if packed is None else packed
+    return _with_crc(b"".join([bytes([method, content]), itf8(number, len(packed), len(data)), memoryview(packed)]))
+
+
+def encode_container(
+    blocks: Sequence[bytes], extent: tuple[int, int, int], reads: int, bases: int, slices: Sequence[int]
+) -> bytes:
+    """`extent` is the contig, 1-based start and span. A worker cannot count the earlier reads, so it states 0."""
+    head = [sum(map(len, blocks)).to_bytes(4, "little"), itf8(*extent, reads, 0), _ltf8(bases), itf8(len(blocks))]
+    return b"".join([_with_crc(b"".join([*head, itf8_array(slices)])), *blocks])
+
+
+def encode_opening(header: str, version: tuple[int, int]) -> bytes:
+    """All that comes before the reads in a file of version 3."""
+    text = header.encode(errors="surrogateescape")
+    data = len(text).to_bytes(4, "little") + text
+    block = encode_block(FILE_HEADER, 0, data, GZIP, gzip.compress(data, 6, mtime=0))
+    return (MAGIC + bytes(version)).ljust(FIRST_CONTAINER, b"\0") + encode_container([block], (0, 0, 0), 0, 0, [0])
+
+
+def _with_crc(data: bytes) -> bytes:
+    return data + zlib.crc32(data).to_bytes(4, "little")

@@ -14,6 +14,28 @@ MAGIC = "##fileformat=VCF"
 
 _DEFINITION = re.compile(r"##(INFO|FORMAT|FILTER|ALT|contig)=<(.*)>")
 _FIELD = re.compile(r'\s*([^=,]+)=("(?:[^"\\]|\\.)*"|[^,]*)')
+_NO_DESCRIPTION = "Not described in the given header"
+_RESERVED = {
+    (kind, key): (number, value_type)
+    for kind, number, value_type, keys in [
+        ("INFO", "1", "Integer", "AN DP END MQ0 NS"),
+        ("INFO", "1", "Float", "BQ MQ"),
+        ("INFO", "1", "String", "AA SVTYPE"),
+        ("INFO", "A", "Integer", "AC"),
+        ("INFO", "A", "Float", "AF"),
+        ("INFO", "R", "Integer", "AD ADF ADR"),
+        ("INFO", ".", "Integer", "CIEND CIPOS SVLEN"),
+        ("FORMAT", "1", "Integer", "DP GQ LEN MIN_DP MQ PQ PS"),
+        ("FORMAT", "1", "String", "FT GT"),
+        ("FORMAT", "R", "Integer", "AD ADF ADR"),
+        ("FORMAT", "G", "Integer", "PL PP"),
+        ("FORMAT", "G", "Float", "GL GP"),
+    ]
+    for key in keys.split()
+}
+_SOUND_KEY = re.compile(
+    r"##\w+=<ID=[^,]+, *Number=(\d+|[AGRMP.]|L[AGR]), *Type=(Integer|Float|Flag|Character|String)(,.*)?>"
+)
 
 
 class Definition(NamedTuple):
@@ -32,6 +54,27 @@ class Definition(NamedTuple):
     @property
     def id(self) -> str:
         return self.fields["ID"]
+
+
+class Undeclared(NamedTuple):
+    """A contig, FILTER, INFO key or FORMAT key that records use and their header does not define."""
+
+    kind: str
+    id: str
+    has_value: bool
+
+    @property
+    def shape(self) -> tuple[str, str]:
+        """Its Number and Type: the specification's, if the key is reserved."""
+        return _RESERVED.get((self.kind, self.id), (".", "String")) if self.has_value else ("0", "Flag")
+
+    @property
+    def line(self) -> str:
+        if self.kind == "contig":
+            return contig_line(self.id)
+        if self.kind == "FILTER":
+            return id_line(self.kind, self.id, _NO_DESCRIPTION)
+        return key_line(self.kind, self.id, *self.shape, _NO_DESCRIPTION)
 
 
 def key_line(kind: str, key: str, number: str | int, value_type: str, description: str) -> str:
@@ -95,6 +138,26 @@ class VcfHeader:
     def with_lines(self, lines: Iterable[str]) -> "VcfHeader":
         """With more lines, just before #CHROM."""
         return VcfHeader("\n".join([*self.lines, *lines, "\t".join(self.columns), ""]))
+
+    def with_contigs(self, lines: Iterable[str]) -> "VcfHeader":
+        """With these ##contig lines in place of its own."""
+        kept = [line for line in self.lines if not line.startswith("##contig=")]
+        return VcfHeader("\n".join([*kept, *lines, "\t".join(self.columns), ""]))
+
+    def declaring(self, undeclared: Iterable[Undeclared]) -> "VcfHeader":
+        """With a line for each. A key that has had a value anywhere is no flag."""
+        merged: dict[tuple[str, str], Undeclared] = {}
+        for one in undeclared:
+            merged[one[:2]] = max(merged.get(one[:2], one), one)
+        return self.with_lines(one.line for one in sorted(merged.values(), key=lambda one: one.kind))
+
+    def require_sound_keys(self, name: str) -> None:
+        """htsjdk refuses a file unless each INFO and FORMAT line starts with ID, Number and Type."""
+        for line in self.lines:
+            if line.startswith(("##INFO=", "##FORMAT=")) and not _SOUND_KEY.fullmatch(line):
+                raise InputError(
+                    f"{name}: a key's header line must start with a valid ID, Number and Type: {line!r:.100}"
+                )
 
     def encode(self) -> bytes:
         return self.text.encode(errors="surrogateescape")

@@ -1,0 +1,59 @@
+"""The MD5 of each contig of a reference, by which a CRAM's header names the bases that it was packed against."""
+
+import contextlib
+import hashlib
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import ligate_fs
+from ligate_fs.errors import InputError
+from ligate_fs.stores.settings import StorageOptions
+from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.side_files import dictionary_url
+from ligate_sink.reading.reference import Reference
+from ligate_sink.reading.sources import full_url
+
+_STEP = 8 << 20
+_CONTIGS_AT_ONCE = 8
+
+
+def with_checksums(header: BamHeader, reference: Reference, storage_options: StorageOptions) -> BamHeader:
+    """The header with M5 on each @SQ line whose contig is in the reference. Refuses a header made for another one."""
+    shared = {name: length for name, length in zip(header.contigs, header.lengths) if name in reference}
+    for name, length in shared.items():
+        if reference.length(name) != length:
+            raise InputError(
+                f"{name} has {length:,} bases in the reads, but {reference.length(name):,} in {reference.url}"
+            )
+    stated = {line["SN"]: line["M5"].lower() for line in header.fields("@SQ") if "M5" in line}
+    sums = _from_dictionary(reference, storage_options)
+    unsure = [name for name in shared if name not in sums or stated.get(name, sums[name]) != sums[name]]
+    with ThreadPoolExecutor(_CONTIGS_AT_ONCE) as threads:
+        sums |= zip(unsure, threads.map(lambda name: _checksum(reference, name), unsure))
+    for name in shared:
+        if stated.get(name, sums[name]) != sums[name]:
+            raise InputError(
+                f"the reads were aligned to another {name} than that of {reference.url}: the M5 sums differ"
+            )
+
+    def completed(line: re.Match[str]) -> str:
+        return f"{line[0]}\tM5:{sums[line[1]]}" if line[1] in shared and line[1] not in stated else line[0]
+
+    return BamHeader.from_text(re.sub(r"(?m)^@SQ\b.*\tSN:([^\t\n]*).*", completed, header.text))
+
+
+def _from_dictionary(reference: Reference, storage_options: StorageOptions) -> dict[str, str]:
+    """From the .dict beside the reference, if that lists the same contigs. It spares reading the whole genome."""
+    with contextlib.suppress(FileNotFoundError, PermissionError, InputError):
+        file = ligate_fs.open_source(dictionary_url(full_url(reference.source)), storage_options)
+        listed = BamHeader.from_text(file.read(0, file.size).decode(errors="replace"))
+        if (list(listed.contigs), list(listed.lengths)) == (reference.names, reference.lengths):
+            return {line["SN"]: line["M5"].lower() for line in listed.fields("@SQ") if "M5" in line}
+    return {}
+
+
+def _checksum(reference: Reference, name: str) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    for start in range(0, reference.length(name), _STEP):
+        digest.update(reference.letters(name, start, start + _STEP))
+    return digest.hexdigest()
