@@ -23,7 +23,7 @@ _known_sites = click.option(
     "--known-sites", multiple=True, metavar="FILE", help="Variants that BQSR masks. Repeatable."
 )
 _vcf = click.option("-O", "--output", required=True, metavar="FILE", help="The calls: .vcf.gz (indexed) or .vcf.")
-_bam = click.option("-O", "--output", required=True, metavar="FILE", help="The BAM to write.")
+_bam = click.option("-O", "--output", required=True, metavar="FILE", help="The reads: .bam or .cram.")
 _metrics = click.option("-M", "--metrics-file", "metrics", metavar="FILE", help="Duplicate metrics, as Picard's.")
 _ready_table = click.option(
     "-bqsr", "--bqsr-recal-file", "bqsr_table", metavar="FILE", help="Recalibrate by this table, from ligate or GATK."
@@ -35,7 +35,7 @@ _table = click.option("--table", metavar="FILE", help="The recalibration table, 
 @combined(_reads, _reference, _known_sites, _ready_table)
 @click.option("--no-bqsr", is_flag=True, help="Do not recalibrate, as for a species with no known sites.")
 @_vcf
-@click.option("--output-bam", metavar="FILE", help="Also write the marked and recalibrated reads.")
+@click.option("--output-bam", metavar="FILE", help="Also write every read, marked and recalibrated: .bam or .cram.")
 @click.option("--qc", metavar="PREFIX", help="Also write QC figures for MultiQC, to files named PREFIX.*")
 @combined(_metrics, _table, settings_flags, stage_flags(Regions, DuplicateOptions, BqsrOptions, CallerOptions))
 def run(**flags: Any) -> None:
@@ -52,7 +52,7 @@ def markdup(**flags: Any) -> None:
 
 @click.command(cls=StageCommand)
 @combined(_reads, _reference, _known_sites, _table)
-@click.option("-O", "--output", metavar="FILE", help="The recalibrated reads, as BAM.")
+@click.option("-O", "--output", metavar="FILE", help="The recalibrated reads: .bam or .cram.")
 @combined(settings_flags, stage_flags(Regions, BqsrOptions))
 def bqsr(**flags: Any) -> None:
     """Learn a recalibration table, and apply it."""

@@ -32,7 +32,6 @@ from ligate_fs.paths import Url
 if TYPE_CHECKING:
     from ligate.intervals import Intervals
     from ligate.runtime.provenance import Provenance
-    from ligate_sink.formats.bam.header import BamHeader
     from ligate_sink.formats.vcf.header import VcfHeader
     from ligate_sink.writing.output import Output
 
@@ -216,14 +215,6 @@ class Command(contextlib.ExitStack):
             words = [word for flag, each in kept for word in (flag, each.removeprefix(folder))]
             header = self.provenance(*words).in_vcf(VcfHeader.of(header))
         return ligate_sink.VcfOutput(url, header, job=self.work.job, join=self.settings.join, level=level)
-
-    def reads_output(self, url: Url, header: "BamHeader", index: str | None = None) -> "Output":
-        if not str(url).lower().endswith(".bam"):
-            hint = "; the recalibration table goes to --table" if self.name == "bqsr" else ""
-            raise InputError(f"{url}: reads are written as BAM, so the name must end in .bam{hint}")
-        header = self.provenance().in_bam(header) if self.settings.provenance else header
-        level, join = self.settings.compression_level, self.settings.join
-        return ligate_sink.BamOutput(url, header, job=self.work.job, join=join, level=level, index=index)
 
     def write_text(self, url: Url | None, text: Callable[[], str]) -> None:
         if url is not None:

@@ -3,8 +3,9 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import ligate_sink
 from ligate.germline.command import Command
 from ligate.germline.settings import Regions
 from ligate.qc import file_names
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
     from ligate.germline.second_pass import SecondPass
     from ligate.qc.results import QcResults
     from ligate.reads.sorted_reads import SortedReads
+    from ligate_sink.formats.bam.header import BamHeader
     from ligate_sink.reading.reference import Reference
+    from ligate_sink.writing.output import Output
 
 
 class Run(Command):
@@ -78,6 +81,16 @@ class Run(Command):
             whole=whole,
             random_access=random_access,
         )
+
+    def reads_output(self, url: Url, header: "BamHeader", index: str | None = None) -> "Output":
+        header = self.provenance().in_bam(header) if self.settings.provenance else header
+        options: dict[str, Any] = {"job": self.work.job, "join": self.settings.join, "index": index}
+        if str(url).lower().endswith(".bam"):
+            return ligate_sink.BamOutput(url, header, level=self.settings.compression_level, **options)
+        if str(url).lower().endswith(".cram"):
+            return ligate_sink.CramOutput(url, header, self.optional_reference, **options)
+        hint = "; the recalibration table goes to --table" if self.name == "bqsr" else ""
+        raise InputError(f"{url}: the name of a file of reads must end in .bam or .cram{hint}")
 
     def write_marked(self, output: Url, options: "DuplicateOptions") -> "tuple[DuplicateMetrics, Counter[str]]":
         """Both passes, for duplicates alone."""

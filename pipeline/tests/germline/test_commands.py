@@ -103,6 +103,15 @@ def test_an_aligner_can_feed_a_run_through_a_pipe(sample, expected, form, tmp_pa
     assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["o.vcf.gz", "o.vcf.gz.tbi"]
 
 
+def test_a_cram_holds_the_reads_of_the_bam(sample, tmp_path):
+    for name in "out.bam", "out.cram":
+        run(sample, tmp_path / "out.vcf", output_bam=tmp_path / name, regions=Regions(["chr1:1-3000"]))
+    decoding = {"reference_filename": str(sample.reference), "format_options": [b"decode_md=0"]}
+    with pysam.AlignmentFile(tmp_path / "out.cram", **decoding) as cram:
+        assert [read.to_string() for read in cram.fetch()] == reads_of(tmp_path / "out.bam")
+    assert len(reads_of(tmp_path / "out.bam")) == sample.read_count
+
+
 def test_regions_limit_the_calls(sample, expected, tmp_path):
     contig = next(iter(sample.contigs))
     regions = Regions([f"{contig}:5001-25000"], [f"{contig}:10001-15000"])
@@ -165,7 +174,7 @@ def test_a_missing_bucket_and_refused_keys_are_named(sample, minio_store):
         (["-stand-call-conf", "-5"], "at least"),
         (["--conf", "a=b"], "--spark-master"),
         (["--output-bam", "READS"], "is also an input"),
-        (["--output-bam", "reads.cram"], "must end in .bam"),
+        (["--output-bam", "reads.sam"], "must end in .bam or .cram"),
         (["--no-bqsr"], "exactly one of"),
         (["--output-bam", "w.bam", "-M", "w.bam.bai"], "is also the index"),
         (["--prices", "READS"], "add --report"),

@@ -42,7 +42,7 @@ TOOLS = {
     "GatherBamFiles": Tool("merge:merge", _GATHER, indexes=False),
     "GatherVcfs": Tool("merge:merge", _GATHER),
     "GatherVcfsCloud": Tool("merge:merge"),
-    "MergeVcfs": Tool("merge:merge", _GATHER),
+    "MergeVcfs": Tool("merge:merge", _PICARD | {"SEQUENCE_DICTIONARY": "D"}, always=("--interleave",)),
 }
 
 
