@@ -107,7 +107,13 @@ class StrictGcsLayer(Relay):
             operation = "Get" if request.query.get("alt") == "media" else "Head" if name else "List"
         else:
             operation = request.method.title()
-        return Call(operation, f"gs:{bucket}/{unquote(name)}".removesuffix("" if name else "/"), request.headers, body)
+        return Call(
+            operation,
+            f"gs:{bucket}/{unquote(name)}".removesuffix("" if name else "/"),
+            request.headers,
+            body,
+            request.query,
+        )
 
     def error(self, status, code):
         return web.json_response({"error": {"code": status, "message": code}}, status=status)

@@ -32,6 +32,7 @@ class Call:
     path: str
     headers: dict
     body: bytes
+    query: dict
 
 
 class Refusal(Exception):
@@ -139,7 +140,7 @@ class StrictLayer(Relay):
         self._begun = defaultdict(lambda: b"2010-01-01T00:00:00Z")  # moto gives every upload one date
 
     def describe(self, request, body):
-        return Call(operation_of(request), unquote(request.rel_url.raw_path)[1:], request.headers, body)
+        return Call(operation_of(request), unquote(request.rel_url.raw_path)[1:], request.headers, body, request.query)
 
     def error(self, status, code):
         return error(status, code)

@@ -58,7 +58,7 @@ def with_ending(url: Url, ending: str, replacing: str = "") -> str:
 
 def is_read_only(path: str) -> bool:
     """Whether this is a URL outside the object stores, such as https://. It has no folders and no manifests."""
-    return bucket(path).endswith(":")
+    return path.startswith("://", len(bucket(path)) - 1)
 
 
 def is_local(path: str) -> bool:

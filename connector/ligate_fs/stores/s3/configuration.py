@@ -1,5 +1,7 @@
 """The session, endpoint and rules that the storage options and the machine's AWS settings amount to."""
 
+import base64
+import hashlib
 import os
 import re
 from typing import Any
@@ -58,6 +60,19 @@ def rules_of(settings: Settings, endpoint: str | None) -> Rules:
 
 def attempts_of(settings: Settings, session: Any) -> int:
     return int(settings.max_attempts or session.get_config_variable("max_attempts") or ATTEMPTS)
+
+
+def common_parameters(settings: Settings) -> dict[str, str]:
+    """What every operation that has these parameters must repeat."""
+    common = {"RequestPayer": "requester"} if settings.requester_pays else {}
+    if owner := settings.attributes.get("ExpectedBucketOwner"):
+        common["ExpectedBucketOwner"] = owner
+    if key := settings.customer_key:
+        # The library encodes the key for most operations, but not for ListParts.
+        encoded = [base64.b64encode(one).decode() for one in (key, hashlib.md5(key, usedforsecurity=False).digest())]
+        for name, value in zip(("Key", "KeyMD5", "Algorithm"), (*encoded, "AES256")):
+            common[f"SSECustomer{name}"] = common[f"CopySourceSSECustomer{name}"] = value
+    return common
 
 
 def client_arguments(settings: Settings, session: Any, endpoint: str | None, http_session: type) -> dict[str, Any]:

@@ -31,6 +31,8 @@ class Call:
     is_rehearsal: bool = False
     """The request is not sent, but raised as Rehearsed."""
     attempts: int = 0
+    was_heard: bool = False
+    """An answer began to arrive, so the endpoint exists."""
     unanswered: bool = False
     """An attempt got no answer, so it may have taken effect."""
     outcome: Answer | Exception | None = None
@@ -91,6 +93,7 @@ class Connections(AIOHTTPSession):
                 elif size > SENT_AT_ONCE:  # the library has wrapped it, to append a checksum
                     stall.reschedule(None)
                 response = await super().send(request)
+            call.was_heard = True
             is_own = request.method != "HEAD"
             call.outcome = await read_answer(response.raw, call.path, call.destination if is_own else None)
         return response

@@ -24,6 +24,7 @@ _PLAIN_PARAMETERS = {
     *("Range", "IfMatch", "IfNoneMatch", "ContentMD5", "ContentType", "Metadata", "PartNumber", "UploadId", "ACL"),
     *("Prefix", "Delimiter", "MaxKeys", "StartAfter", "ContinuationToken", "EncodingType", "RequestPayer"),
     *("StorageClass", "ServerSideEncryption", "SSEKMSKeyId", "ExpectedBucketOwner"),
+    *("SSECustomerKey", "SSECustomerKeyMD5", "SSECustomerAlgorithm"),
 }
 _EMPTY_SHA256 = hashlib.sha256().hexdigest()
 _ERROR_BODY = re.compile(rb"\s*(<\?xml[^>]*>\s*)?<Error[\s>]")

@@ -52,15 +52,7 @@ class Library:
         self._is_encrypted = self._endpoint.startswith("https") if self._endpoint else settings.use_ssl
         self._reached = False
         self._states = PerLoop(self._new_state)
-        self._common = {
-            "RequestPayer": "requester" if settings.requester_pays else None,
-            "ExpectedBucketOwner": settings.attributes.get("ExpectedBucketOwner"),
-            **dict.fromkeys(["SSECustomerKey", "CopySourceSSECustomerKey"], settings.customer_key),
-            **dict.fromkeys(
-                ["SSECustomerAlgorithm", "CopySourceSSECustomerAlgorithm"], settings.customer_key and "AES256"
-            ),
-        }
-        self._common = {name: value for name, value in self._common.items() if value}
+        self._common = configuration.common_parameters(settings)
 
     async def _new_state(self, clients: AsyncExitStack) -> _LoopState:
         return _LoopState(asyncio.Semaphore(self._settings.connections), clients)
@@ -134,8 +126,9 @@ class Library:
     def _overrule_retry(self, response: Any, **_: Any) -> float | bool | None:
         """The library's policy stands, but the fast path's attempt counts and a mistyped endpoint fails soon."""
         call = current_call.get()
-        self._reached |= response is not None
-        is_spent = call.attempts >= (self._attempts if self._reached else _ATTEMPTS_WHEN_UNREACHED)
+        self._reached |= call.was_heard
+        is_patient = self._reached or self._attempts != configuration.ATTEMPTS
+        is_spent = call.attempts >= (self._attempts if is_patient else _ATTEMPTS_WHEN_UNREACHED)
         if response is None or response[0].status_code >= 500:
             return False if is_spent else None
         # AWS asks for a repeat of a write that collided with another. A multipart upload cannot be repeated so.

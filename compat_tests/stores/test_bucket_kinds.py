@@ -8,6 +8,9 @@ from werkzeug.serving import make_ssl_devcert
 
 from harness import stores
 from ligate_fs import Job, LigateFileSystem
+from ligate_fs.loop import run
+from ligate_fs.stores.routing import open_store
+from ligate_fs.stores.settings import Settings
 
 MIB = 1 << 20
 NAMES = ["a b+c", "100%25", "é?#&=", "tab\there", "<x>'\"", "trailing ", "~!*()"]
@@ -64,3 +67,18 @@ def secure(minio_server, tmp_path_factory):
 def test_an_encrypted_bucket(secure, bucket, encryption):
     LigateFileSystem(**secure).mkdir(bucket)
     work_through({**secure, "s3_additional_kwargs": encryption}, bucket)
+
+
+@pytest.mark.parametrize(
+    "encryption", [{"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": "mine"}, {"SSECustomerKey": b"k" * 32}]
+)
+def test_a_second_attempt_at_an_encrypted_part_does_not_fail_the_upload(secure, encryption):
+    store, path = (
+        open_store(Settings.parse({**secure, "s3_additional_kwargs": encryption})),
+        f"twins-{len(encryption)}/f",
+    )
+    run(store.create_bucket(path[:-2]))
+    upload, _ = run(store.create_upload(path, {}))
+    first, second = (run(store.upload_part(path, upload, 1, [b"same"])) for _ in range(2))
+    run(store.complete_upload(path, upload, [first], "", None))
+    assert (first != second, run(store.get(path))[0]) == (True, b"same")
