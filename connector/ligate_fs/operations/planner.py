@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ligate_fs.errors import InputError
-from ligate_fs.stores.rules import Rules as Rules
+from ligate_fs.stores.rules import Rules
 
 
 class Span(NamedTuple):

@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ligate_fs.errors import LigateError
+from ligate_fs.loop import run
+from ligate_fs.stores.routing import open_store
+from ligate_fs.stores.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,7 @@ class EmbeddedStore:
         }
 
     def make_bucket(self, name: str) -> None:
-        from ligate_fs.loop import run
-        from ligate_fs.stores.settings import Settings
-        from ligate_fs.stores.store import client_for
-
-        run(client_for(Settings.parse(self.options)).create_bucket(name))
+        run(open_store(Settings.parse(self.options)).create_bucket(name))
 
 
 @contextmanager

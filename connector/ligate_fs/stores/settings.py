@@ -1,12 +1,9 @@
 """Storage options, under s3fs's names, checked and frozen."""
 
-import base64
-import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import urlsplit
 
 from ligate_fs import paths
 from ligate_fs.errors import InputError
@@ -14,20 +11,6 @@ from ligate_fs.stores.rules import STORE_RULES, Rules
 
 StorageOptions = Mapping[str, Any] | None
 
-_HEADERS = {
-    "ACL": "x-amz-acl",
-    "BucketKeyEnabled": "x-amz-server-side-encryption-bucket-key-enabled",
-    "CacheControl": "cache-control",
-    "ContentDisposition": "content-disposition",
-    "ContentEncoding": "content-encoding",
-    "ContentLanguage": "content-language",
-    "ContentType": "content-type",
-    "ServerSideEncryption": "x-amz-server-side-encryption",
-    "SSEKMSEncryptionContext": "x-amz-server-side-encryption-context",
-    "SSEKMSKeyId": "x-amz-server-side-encryption-aws-kms-key-id",
-    "StorageClass": "x-amz-storage-class",
-    "Tagging": "x-amz-tagging",
-}
 _ATTRIBUTES = {
     *("CacheControl", "ContentDisposition", "ContentEncoding", "ContentLanguage", "ContentType", "Expires", "Metadata"),
     *("ServerSideEncryption", "SSEKMSEncryptionContext", "SSEKMSKeyId", "BucketKeyEnabled", "ChecksumAlgorithm"),
@@ -35,57 +18,46 @@ _ATTRIBUTES = {
     *("ObjectLockMode", "ObjectLockRetainUntilDate", "ObjectLockLegalHoldStatus"),
     *("StorageClass", "Tagging", "WebsiteRedirectLocation"),
 }
+_IDENTITY = {"anon", "key", "secret", "token", "username", "password", "profile"}
+_KNOWN = _IDENTITY | {
+    *("endpoint_url", "region_name", "use_ssl", "requester_pays", "max_concurrency", "store", "buckets"),
+    *("client_kwargs", "config_kwargs", "s3_additional_kwargs", "project", "gcs_emulator"),
+}
 # These tune s3fs's caches and buffers. They are accepted so that only the scheme has to change.
 _IGNORED = {
-    "cache_regions",
-    "default_block_size",
-    "default_cache_type",
-    "default_fill_cache",
-    "fixed_upload_size",
-    "listings_expiry_time",
-    "max_paths",
-    "skip_instance_cache",
-    "use_listings_cache",
+    *("cache_regions", "default_block_size", "default_cache_type", "default_fill_cache", "fixed_upload_size"),
+    *("listings_expiry_time", "local_expiry_check", "max_paths", "skip_instance_cache", "use_listings_cache"),
 }
-_KNOWN = {
-    *("anon", "key", "secret", "token", "username", "password", "profile", "endpoint_url", "region_name", "use_ssl"),
-    *("requester_pays", "client_kwargs", "config_kwargs", "s3_additional_kwargs", "max_concurrency", "store"),
-    *("project", "gcs_emulator", "buckets"),
-}
-_IDENTITY = {"anon", "key", "secret", "token", "username", "password", "profile"}
 
 
 @dataclass(frozen=True)
 class Settings:
-    """How to reach one store. Whatever is None comes from the AWS chain of the process that sends the request."""
+    """How to reach the stores. Whatever is None comes from the environment of the process that sends the request."""
 
     endpoint_url: str | None = None
     region: str | None = None
     profile: str | None = None
+    profile_has_priority: bool = False
+    """The profile was chosen for this bucket and the endpoint was not, so an endpoint in the profile wins."""
     key: str | None = field(default=None, repr=False)
     secret: str | None = field(default=None, repr=False)
     token: str | None = field(default=None, repr=False)
     customer_key: bytes | None = field(default=None, repr=False)
     anonymous: bool = False
     requester_pays: bool = False
+    project: str | None = None
+    gcs_emulator: str | None = None
     use_ssl: bool = True
     verify: bool | str | None = None
     addressing_style: str | None = None
     attributes: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """For every new object."""
-    write_headers: tuple[tuple[str, str], ...] = ()
     connections: int = 64
-    attempts: int = 10
+    max_attempts: int | None = None
     connect_timeout: float = 10
     read_timeout: float = 60
-    rules: Rules = field(default_factory=Rules)
-    project: str | None = None
-    gcs_emulator: str | None = None
-    max_attempts: int | None = None
     chosen_rules: Rules | None = None
-    """None leaves the choice to the endpoint's host."""
-    profile_has_priority: bool = False
-    """The profile was chosen for this bucket and the endpoint was not, so an endpoint in the profile wins."""
+    """None leaves the choice to the store."""
     by_bucket: Mapping[str, "Settings"] = field(default_factory=dict, hash=False)
 
     def for_path(self, path: str) -> "Settings":
@@ -103,10 +75,10 @@ class Settings:
         extra = dict(options.get("s3_additional_kwargs", {}))
         extra.pop("SSECustomerAlgorithm", None)
         customer_key = extra.pop("SSECustomerKey", None)
-        endpoint_url = options.get("endpoint_url") or client.get("endpoint_url") or _endpoint_from_environment()
-        retries = config.get("retries") or {}
+        pays = bool(extra.pop("RequestPayer", None))
+        payer, retries = options.get("requester_pays"), config.get("retries") or {}
         settings = cls(
-            endpoint_url=endpoint_url,
+            endpoint_url=options.get("endpoint_url") or client.get("endpoint_url") or _endpoint_from_environment(),
             region=options.get("region_name") or client.get("region_name") or config.get("region_name"),
             profile=options.get("profile"),
             key=options.get("key") or options.get("username") or client.get("aws_access_key_id"),
@@ -114,59 +86,36 @@ class Settings:
             token=options.get("token") or client.get("aws_session_token"),
             customer_key=customer_key.encode() if isinstance(customer_key, str) else customer_key,
             anonymous=bool(options.get("anon")) or unsigned,
-            requester_pays=bool(options.get("requester_pays") or extra.pop("RequestPayer", None)),
+            requester_pays=bool(payer) or pays,
+            project=payer if isinstance(payer, str) else options.get("project"),  # as gcsfs has it
+            gcs_emulator=options.get("gcs_emulator") or _emulator_from_environment(),
             use_ssl=options.get("use_ssl", client.get("use_ssl", True)),
             verify=client.get("verify"),
             addressing_style=(config.get("s3") or {}).get("addressing_style"),
             attributes=check_attributes(extra),
-            write_headers=tuple(
-                object_headers({k: v for k, v in extra.items() if k in (*_HEADERS, "Metadata")}).items()
-            ),
             connections=int(options.get("max_concurrency") or config.get("max_pool_connections") or cls.connections),
-            attempts=int(retries.get("total_max_attempts") or retries.get("max_attempts", cls.attempts - 1) + 1),
+            max_attempts=retries.get("total_max_attempts") or retries.get("max_attempts", -1) + 1 or None,
             connect_timeout=config.get("connect_timeout", cls.connect_timeout),
             read_timeout=config.get("read_timeout", cls.read_timeout),
-            rules=_rules(options.get("store"), endpoint_url),
-            project=payer if isinstance(payer := options.get("requester_pays"), str) else options.get("project"),
-            gcs_emulator=options.get("gcs_emulator") or _emulator_from_environment(),
-            max_attempts=retries.get("total_max_attempts") or retries.get("max_attempts", -1) + 1 or None,
-            chosen_rules=_rules(options["store"], None) if "store" in options else None,
+            chosen_rules=_rules(options.get("store")),
             by_bucket={name: _for_bucket(options, own) for name, own in options.get("buckets", {}).items()},
         )
         if bool(settings.key) != bool(settings.secret):
             raise InputError("the storage options `key` and `secret` must be given together")
+        if settings.connections < 1:
+            raise InputError("the storage option `max_concurrency` must be at least 1")
         return settings
-
-    def customer_key_headers(self, prefix: str = "x-amz-") -> dict[str, str]:
-        """The SSE-C headers, which every read and write of such an object must repeat."""
-        if self.customer_key is None:
-            return {}
-        stem = f"{prefix}server-side-encryption-customer-"
-        digest = hashlib.md5(self.customer_key, usedforsecurity=False).digest()
-        return {
-            f"{stem}algorithm": "AES256",
-            f"{stem}key": base64.b64encode(self.customer_key).decode(),
-            f"{stem}key-md5": base64.b64encode(digest).decode(),
-        }
-
-
-def object_headers(parameters: Mapping[str, Any]) -> dict[str, str]:
-    """Headers for boto3-style parameters of a new object, such as ContentType or ServerSideEncryption."""
-    headers = {}
-    for name, value in parameters.items():
-        if name == "Metadata":
-            headers.update({f"x-amz-meta-{key.lower()}": str(text) for key, text in value.items()})
-        elif name in _HEADERS:
-            headers[_HEADERS[name]] = str(value).lower() if isinstance(value, bool) else value
-        else:
-            raise InputError(f"ligate cannot set {name} on an object; it can set Metadata, {', '.join(_HEADERS)}")
-    return headers
 
 
 def _for_bucket(common: Mapping[str, Any], own: Mapping[str, Any]) -> Settings:
     """A bucket that is given an identity inherits no part of the common one."""
-    dropped = {"buckets", *(_IDENTITY if _IDENTITY & own.keys() else ())}
-    settings = Settings.parse({name: value for name, value in common.items() if name not in dropped} | dict(own))
+    inherited = {name: value for name, value in common.items() if name != "buckets"}
+    if _IDENTITY & own.keys():
+        client = {name: value for name, value in common.get("client_kwargs", {}).items() if not name.startswith("aws_")}
+        inherited = {name: value for name, value in inherited.items() if name not in _IDENTITY} | {
+            "client_kwargs": client
+        }
+    settings = Settings.parse(inherited | dict(own))
     return replace(settings, profile_has_priority="profile" in own and "endpoint_url" not in own)
 
 
@@ -178,11 +127,6 @@ def check_attributes(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {**parameters, "Metadata": metadata} if metadata else dict(parameters)
 
 
-def _emulator_from_environment() -> str | None:
-    host = os.environ.get("STORAGE_EMULATOR_HOST", "").rstrip("/")
-    return (host if "://" in host else f"http://{host}") if host else None
-
-
 def _endpoint_from_environment() -> str | None:
     """Read at once, so that workers on other machines reach the same store as their driver."""
     if os.environ.get("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "").lower() == "true":
@@ -190,14 +134,14 @@ def _endpoint_from_environment() -> str | None:
     return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
 
 
-def _rules(store: str | Rules | None, endpoint_url: str | None) -> Rules:
-    if isinstance(store, Rules):
+def _emulator_from_environment() -> str | None:
+    host = os.environ.get("STORAGE_EMULATOR_HOST", "").rstrip("/")
+    return (host if "://" in host else f"http://{host}") if host else None
+
+
+def _rules(store: str | Rules | None) -> Rules | None:
+    if store is None or isinstance(store, Rules):
         return store
-    if store is None:
-        host = urlsplit(endpoint_url or "").hostname or ""
-        store = (
-            "r2" if host.endswith(".r2.cloudflarestorage.com") else "gcs" if host == "storage.googleapis.com" else "aws"
-        )
     if store not in STORE_RULES:
         raise InputError(f"the storage option `store` must be one of {', '.join(STORE_RULES)}, not {store!r}")
     return STORE_RULES[store]

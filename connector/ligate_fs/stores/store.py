@@ -1,19 +1,15 @@
 """The interface of a place that holds files: an object store, the local disk or a web server."""
 
 import errno
-import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ligate_fs import paths
-from ligate_fs.errors import StoreError, changed, path_error
+from ligate_fs.errors import changed, path_error
 from ligate_fs.stores.rules import DISK_RULES, Rules
 from ligate_fs.stores.settings import Settings
-
-if TYPE_CHECKING:
-    from ligate_fs.stores.s3.client import Client
 
 Buffer = bytes | bytearray | memoryview
 
@@ -23,7 +19,6 @@ Attributes = Mapping[str, Any]
 ABSENT = ""
 """As the `expect` of a write: nothing may be there yet. An ETag demands that version, and None accepts anything."""
 
-WRITE_TOKEN = "x-amz-meta-ligate-write"
 _TOKEN = "ligate-write"
 
 
@@ -44,10 +39,7 @@ class Stored(NamedTuple):
     etag: str
     mtime: float
     attributes: Attributes | None = None
-
-    @property
-    def headers(self) -> Attributes | None:
-        return self.attributes
+    storage_class: str = "STANDARD"
 
 
 class Page(NamedTuple):
@@ -235,45 +227,3 @@ def deliver(data: bytes, stored: Stored, into: Into) -> tuple[bytes, Stored]:
 
 async def list_objects(store: Store, prefix: str) -> list[Stored]:
     return [stored async for page in store.pages(prefix) for stored in page.objects]
-
-
-def describe(path: str, headers: Mapping[str, str]) -> Stored:
-    """The object that a HEAD or GET was answered from."""
-    from email.utils import parsedate_to_datetime  # slow to import, and local work needs none
-
-    if "etag" not in headers or "last-modified" not in headers:
-        raise StoreError(errno.EIO, "the endpoint's answer has no ETag; is it an object store?", paths.to_url(path))
-    size = headers.get("content-range", "").rpartition("/")[2] or headers.get("content-length", "0")
-    modified = parsedate_to_datetime(headers["last-modified"]).timestamp()
-    return Stored(path, int(size), headers["etag"].strip('"'), modified, headers)
-
-
-_clients: dict[tuple[object, ...], "Client"] = {}
-_IDENTITY = (
-    "AWS_PROFILE",
-    "AWS_ACCESS_KEY_ID",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    "AWS_REGION",
-    "AWS_DEFAULT_REGION",
-    "AWS_CONFIG_FILE",
-    "AWS_SHARED_CREDENTIALS_FILE",
-)
-
-
-def client_for(settings: Settings) -> "Client":
-    """Equal settings share connections and credentials within a process, and never across a fork."""
-    key = (os.getpid(), settings, *map(os.environ.get, _IDENTITY))
-    if (client := _clients.get(key)) is None:
-        from ligate_fs.stores.s3.client import Client
-
-        client = _clients.setdefault(key, Client(settings))
-    return client
-
-
-def store_for(path: str, settings: Settings) -> Any:
-    if paths.is_local(path):
-        from ligate_fs.stores.local import LocalStore
-
-        return LocalStore(settings)
-    return client_for(settings)

@@ -28,6 +28,9 @@ except ImportError:
 
 T = TypeVar("T")
 
+# For the sake of tracing, each client would otherwise fetch its buckets' metadata in the background.
+os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
+
 RETRY = DEFAULT_RETRY
 _ATTEMPTS_WHEN_UNREACHED = 3
 _NO_CREDENTIALS = (
@@ -102,10 +105,8 @@ class Library:
                 raise error
             log_retry(operation, path, f"HTTP {error.code}" if isinstance(error, GoogleAPICallError) else error)
 
-        try:
-            return await self._in_thread(operation, path, RETRY(send_once, on_error=on_error), stopped)
-        finally:
-            stopped.set()
+        retried: Callable[[], T] = RETRY(send_once, on_error=on_error)
+        return await self._in_thread(operation, path, retried, stopped)
 
     async def _in_thread(
         self, operation: str, path: str, work: Callable[[], T], stopped: threading.Event | None = None

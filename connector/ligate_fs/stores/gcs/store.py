@@ -179,20 +179,31 @@ class GcsStore(RangedStore):
         return blob
 
     async def _publish(
-        self, operation: str, path: str, write: Callable[..., Any], expect: str | None, token: str, size: int = 0
+        self,
+        operation: str,
+        path: str,
+        write: Callable[..., Any],
+        expect: str | None,
+        token: str,
+        sources: Sequence[Piece] = (),
+        size: int = 0,
     ) -> str:
         """`write` returns the new blob. A repeat of a write that worked fails, which the object's token reveals."""
         condition = {"if_generation_match": 0 if expect == ABSENT else _generation(expect)}
         try:
             blob = await self._library.call(operation, path, lambda **how: write(**how, **condition), size)
         except (FileChangedError, FileNotFoundError):
-            stored = await self.head(path)
+            stored, url = await self.head(path), paths.to_url(path)
             if stored and token and token_in(stored.attributes) == token:
                 return stored.etag
             if expect in (None, stored.etag if stored else ABSENT):
-                raise
-            url = paths.to_url(path)
-            raise (path_error(errno.EEXIST, url) if expect == ABSENT else _Conflict(*changed(url).args, url)) from None
+                await each(self._check_unchanged, [source for source in sources if source.version])
+                raise (
+                    NoSuchUploadError(errno.EIO, "a part of its upload is gone", url)
+                    if operation == "ComposeObject"
+                    else _no_bucket(path)
+                ) from None
+            raise path_error(errno.EEXIST, url) if expect == ABSENT else changed(url) from None
         return f"{blob.generation}-{blob.size}"
 
     async def put(
@@ -207,10 +218,7 @@ class GcsStore(RangedStore):
             blob.upload_from_file(io.BytesIO(b"".join(body)), size=size, **how)
             return blob
 
-        try:
-            return await self._publish("PutObject", path, upload, expect, token_in(given), size)
-        except FileNotFoundError:
-            raise _no_bucket(path) from None
+        return await self._publish("PutObject", path, upload, expect, token_in(given), size=size)
 
     async def delete(self, doomed: Sequence[str]) -> None:
         async def delete(path: str) -> None:
@@ -239,11 +247,9 @@ class GcsStore(RangedStore):
                 token = blob.rewrite(origin, token, **how)[0]
             return blob
 
-        try:
-            etag = await self._publish("CopyObject", path, rewrite, ABSENT if exclusive else None, token_in(given))
-        except (FileChangedError, FileNotFoundError):
-            await self._check_unchanged(source)
-            raise _no_bucket(path) from None
+        etag = await self._publish(
+            "CopyObject", path, rewrite, ABSENT if exclusive else None, token_in(given), [source]
+        )
         count(copied=source.length)
         return etag
 
@@ -284,22 +290,16 @@ class GcsStore(RangedStore):
         attributes = json.loads(base64.urlsafe_b64decode(upload_id.partition(".")[2]))
         outside = [part for part in parts if not part.path.startswith(folder)]
         try:
-            try:
-                etag = await self._compose(parts, path, folder, attributes, expect)
-            except StoreError as error:
-                if error.status != 400 or not outside:
-                    raise
+            etag = await self._compose(parts, path, folder, attributes, expect)
+        except OSError as error:
+            if isinstance(error, StoreError) and error.status == 400 and outside:
                 # Sources must share one storage class.
                 copies = dict(zip(outside, await each(lambda part: self._brought(part, folder), outside)))
                 etag = await self._compose([copies.get(part, part) for part in parts], path, folder, attributes, expect)
-        except _Conflict:
-            raise
-        except (FileChangedError, FileNotFoundError):
-            stored = await self.head(path)
-            if not (stored and token and token_in(stored.attributes) == token):
-                await each(self._check_unchanged, outside)
-                raise NoSuchUploadError(errno.EIO, "a part of its upload is gone", paths.to_url(path)) from None
-            etag = stored.etag
+            elif (stored := await self.head(path)) and token and token_in(stored.attributes) == token:
+                etag = stored.etag  # An earlier completion has removed the parts.
+            else:
+                raise
         count(copied=sum(part.length for part in outside))
         with suppress(PermissionError):
             await self.abort_upload(path, upload_id)
@@ -310,7 +310,8 @@ class GcsStore(RangedStore):
     ) -> str:
         async def compose_group(group: Sequence[Piece]) -> Piece:
             name = folder + secrets.token_hex(8)
-            return Piece(paths.to_url(name), await self._compose(group, name, folder, {}, None), 0, 0)
+            await self._compose(group, name, folder, {}, None)
+            return Piece(paths.to_url(name), "", 0, 0)
 
         while len(parts) > COMPOSED_AT_ONCE:
             groups = [parts[at : at + COMPOSED_AT_ONCE] for at in range(0, len(parts), COMPOSED_AT_ONCE)]
@@ -322,7 +323,7 @@ class GcsStore(RangedStore):
             blob.compose([self._library.blob(part.path) for part in parts], if_source_generation_match=pins, **how)
             return blob
 
-        return await self._publish("ComposeObject", path, compose, expect, token_in(attributes))
+        return await self._publish("ComposeObject", path, compose, expect, token_in(attributes), parts)
 
     async def abort_upload(self, path: str, upload_id: str) -> None:
         await self.delete([stored.path for stored in await list_objects(self, _folder(path, upload_id))])
@@ -345,10 +346,6 @@ class GcsStore(RangedStore):
         await self._library.call("DeleteBucket", bucket, lambda **how: self._library.bucket(bucket).delete(**how))
 
 
-class _Conflict(FileChangedError):
-    """It is the destination that changed, and no source."""
-
-
 def _generation(etag: str | None) -> int | None:
     """-1 for an ETag of another store's, which can match nothing here."""
     generation = (etag or "").partition("-")[0]
@@ -359,15 +356,22 @@ def _of_item(bucket: str, item: Mapping[str, str]) -> Stored:
     size = int(item.get("size", 0))
     # Whole seconds, which is all that a download gives.
     modified = datetime.fromisoformat(item["updated"]).timestamp() // 1
-    return Stored(f"{bucket}/{item['name']}", size, f"{item['generation']}-{size}", modified)
+    return Stored(
+        f"{bucket}/{item['name']}",
+        size,
+        f"{item['generation']}-{size}",
+        modified,
+        None,
+        item.get("storageClass", "STANDARD"),
+    )
 
 
 def _of_blob(path: str, blob: Any) -> Stored:
-    attributes = {name: value for name, field in _PROPERTIES.items() if (value := getattr(blob, field))}
-    size = blob.size or 0
-    return Stored(
-        path, size, f"{blob.generation}-{size}", blob.updated.timestamp() // 1, {"Metadata": {}, **attributes}
-    )
+    attributes: dict[str, Any] = {"Metadata": {}} | {
+        name: value for name, field in _PROPERTIES.items() if (value := getattr(blob, field))
+    }
+    size, modified = blob.size or 0, blob.updated.timestamp() // 1
+    return Stored(path, size, f"{blob.generation}-{size}", modified, attributes, blob.storage_class or "STANDARD")
 
 
 def _folder(path: str, upload_id: str) -> str:

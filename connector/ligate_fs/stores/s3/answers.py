@@ -2,6 +2,7 @@
 
 import errno
 from datetime import datetime
+from typing import Any
 from urllib.parse import unquote_plus
 from xml.etree import ElementTree
 
@@ -20,6 +21,7 @@ _ATTRIBUTES = {
     "x-amz-server-side-encryption-aws-kms-key-id": "SSEKMSKeyId",
     "x-amz-server-side-encryption-bucket-key-enabled": "BucketKeyEnabled",
     "x-amz-storage-class": "StorageClass",
+    "x-amz-version-id": "VersionId",
     "x-amz-tagging-count": "TagCount",
 }
 EXPIRED = ("ExpiredToken", "TokenRefreshRequired")
@@ -34,13 +36,14 @@ def describe(path: str, headers: Headers) -> Stored:
     if "etag" not in headers or "last-modified" not in headers:
         raise not_a_store(path)
     metadata: dict[str, str] = {}
-    attributes = {"Metadata": metadata, "Date": http_time(headers.get("date"))}
+    attributes: dict[str, Any] = {"Metadata": metadata, "Date": http_time(headers.get("date"))}
     for header, value in headers.items():
         if (header := header.lower()) in _ATTRIBUTES:
             attributes[_ATTRIBUTES[header]] = value
         elif header.startswith("x-amz-meta-"):
             metadata[header.removeprefix("x-amz-meta-")] = value
-    return Stored(path, size_in(headers), headers["etag"].strip('"'), http_time(headers["last-modified"]), attributes)
+    etag, modified = headers["etag"].strip('"'), http_time(headers["last-modified"])
+    return Stored(path, size_in(headers), etag, modified, attributes, attributes.get("StorageClass", "STANDARD"))
 
 
 def parse_page(bucket: str, body: bytes, truncated: bool) -> Page:
@@ -56,7 +59,7 @@ def parse_page(bucket: str, body: bytes, truncated: bool) -> Page:
     if not truncated and root.findtext(space + "IsTruncated") == "true":
         raise StoreError(errno.EIO, "the store cut a listing short; it must support ListObjectsV2", f"s3://{bucket}")
     decode = _unquote if root.findtext(space + "EncodingType") == "url" else str
-    key, size, etag, modified = (space + tag for tag in ("Key", "Size", "ETag", "LastModified"))
+    key, size, etag, modified, kind = (space + tag for tag in ("Key", "Size", "ETag", "LastModified", "StorageClass"))
     objects = [
         Stored(
             f"{bucket}/{decode(item.findtext(key, ''))}",
@@ -64,6 +67,8 @@ def parse_page(bucket: str, body: bytes, truncated: bool) -> Page:
             item.findtext(etag, "").strip('"'),
             # Whole seconds, which is all that a HEAD gives.
             datetime.fromisoformat(item.findtext(modified, "")).timestamp() // 1,
+            None,
+            item.findtext(kind, "STANDARD"),
         )
         for item in root.findall(space + "Contents")
     ]

@@ -70,13 +70,13 @@ class Connections(AIOHTTPSession):
         try:
             return await self._exchange(call, request)
         except TimeoutError as error:
-            call.outcome = ReadTimeoutError(endpoint_url=request.url, error=error)
+            failure = ReadTimeoutError(endpoint_url=request.url, error=error)
         except (aiohttp.ClientError, ConnectionError) as error:
-            call.outcome = ConnectionClosedError(endpoint_url=request.url, error=error)
+            failure = ConnectionClosedError(endpoint_url=request.url, error=error)
         except Exception as error:
-            call.outcome = error
-        call.unanswered = True
-        raise call.outcome
+            failure = error
+        call.outcome, call.unanswered = failure, True
+        raise failure
 
     async def _exchange(self, call: Call, request: Any) -> Any:
         size = sum(map(len, call.body or ()))

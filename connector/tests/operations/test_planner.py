@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ligate_fs.errors import InputError
-from ligate_fs.operations.planner import MIB, Rules, plan_join
+from ligate_fs.operations.planner import plan_join
+from ligate_fs.stores.rules import COMPOSE_RULES, MIB, Rules
 
 SMALL = Rules(min_part=10, max_part=200, max_parts=12, upload_part=16, copy_part=40)
 
@@ -83,3 +84,11 @@ def test_at_most_two_minimum_parts_of_any_source_are_fetched(sizes):
 )
 def test_cases_at_real_scale(sizes, through_client):
     assert fetched(check(sizes, Rules())) <= through_client
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 3) | st.integers(0, 20 * MIB), st.booleans()), max_size=40))
+def test_under_the_rules_of_compose_every_copyable_source_is_one_whole_part(sources):
+    sizes, copyable = [size for size, _ in sources], [can for _, can in sources]
+    copied = [part.spans for part in check(sizes, COMPOSE_RULES, copyable) if part.copied]
+    assert copied == [((source, 0, size),) for source, size in enumerate(sizes) if size and copyable[source]]
