@@ -19,17 +19,16 @@ from ligate_fs.stores.embedded import EmbeddedStore
 
 
 @cache
-def plain_client(endpoint_url):
+def plain_client(endpoint_url, key=EmbeddedStore.key, secret=EmbeddedStore.secret):
     """boto3, as any other user of the bucket would have it."""
     import boto3
     from botocore.config import Config
 
-    keys = EmbeddedStore(endpoint_url)
     return boto3.client(
         "s3",
         endpoint_url=endpoint_url,
-        aws_access_key_id=keys.key,
-        aws_secret_access_key=keys.secret,
+        aws_access_key_id=key,
+        aws_secret_access_key=secret,
         region_name="us-east-1",
         config=Config(request_checksum_calculation="when_required", response_checksum_validation="when_required"),
     )
@@ -43,7 +42,7 @@ class Bucket(EmbeddedStore):
 
     @property
     def client(self):
-        return plain_client(self.endpoint_url)
+        return plain_client(self.endpoint_url, self.key, self.secret)
 
     @property
     def root(self):
@@ -73,16 +72,16 @@ class Bucket(EmbeddedStore):
 
 
 def new_bucket(store):
-    bucket = Bucket(store.endpoint_url, bucket=f"test-{uuid.uuid4().hex[:12]}")
+    bucket = Bucket(store.endpoint_url, store.key, store.secret, bucket=f"test-{uuid.uuid4().hex[:12]}")
     bucket.client.create_bucket(Bucket=bucket.bucket)
     return bucket
 
 
 @contextmanager
-def minio_server(data=None, certificate=None, **variables):
+def minio_server(data=None, certificate=None, key=EmbeddedStore.key, secret=EmbeddedStore.secret, **variables):
     """A real MinIO on `data`, or a temporary folder. Yields what `embedded_store` does."""
     port = free_port()
-    store = EmbeddedStore(f"https://localhost:{port}" if certificate else f"http://127.0.0.1:{port}")
+    store = EmbeddedStore(f"https://localhost:{port}" if certificate else f"http://127.0.0.1:{port}", key, secret)
     quiet = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off"}
     environment = {**os.environ, **quiet, "MINIO_ROOT_USER": store.key, "MINIO_ROOT_PASSWORD": store.secret} | variables
     with tempfile.TemporaryDirectory(prefix="minio-") as folder:

@@ -51,7 +51,7 @@ class GcsBucket:
 
     def put(self, key, data):
         resource = f"/upload/storage/v1/b/{self.bucket}/o?uploadType=media&name={quote(key, safe='')}"
-        self.request(resource, bytes(data), "application/octet-stream")
+        self.request(resource, data.encode() if isinstance(data, str) else bytes(data), "application/octet-stream")
 
     def get(self, key):
         return self.request(f"/download/storage/v1/b/{self.bucket}/o/{quote(key, safe='')}?alt=media")
@@ -100,7 +100,10 @@ class StrictGcsLayer(Relay):
         ).groups("")
         if request.path.startswith("/upload"):
             operation = "Put"
-            name = quote(json.loads(re.search(rb"\{.*\}", body)[0])["name"]) if request.method == "POST" else ""
+            described = request.method == "POST" and "name" not in request.query
+            name = quote(
+                json.loads(re.search(rb"\{.*\}", body)[0])["name"] if described else request.query.get("name", "")
+            )
         elif request.method == "POST":
             operation = "Complete" if action else "Copy" if name else "CreateBucket"
         elif request.method == "GET":
