@@ -17,8 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(ROOT / "compat_tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", GCE_METADATA_HOST="127.0.0.1:9", GCE_METADATA_IP="127.0.0.1:9")
 
 import click
@@ -31,6 +30,7 @@ from harness.stores_gcs import gcs_server, new_gcs_bucket
 from ligate_sink import VcfOutput
 from ligate_sink.writing.executors import as_map
 
+ROOT = Path(__file__).resolve().parents[2]
 SMALL, LARGE = [f"small/{number % 10}/{number}" for number in range(2000)], 256_000_000
 repeat_option = click.option("--repeat", default=5)
 delay_option = click.option("--delay", default=0, help="Milliseconds added to each request.")
