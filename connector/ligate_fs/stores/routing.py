@@ -64,10 +64,21 @@ def _relay_slots(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
 class _Router(Store):
     """A copy that no store can make by itself, such as one between two clouds, is relayed through this process."""
 
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._by_bucket: dict[tuple[int, str, str], Store] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return open_store, (self.settings,)
+
     def _at(self, path: str) -> Store:
-        kind, settings = _kind_of(path), self.settings.for_path(path)
-        key = (os.getpid(), kind, settings, *map(os.environ.get, _IDENTITY))
-        return _opened.get(key) or _opened.setdefault(key, _new_store(kind, settings))
+        """The environment is read when a bucket is first used."""
+        place = (os.getpid(), kind := _kind_of(path), paths.bucket(path))
+        if place not in self._by_bucket:
+            settings = self.settings.for_path(path)
+            key = (os.getpid(), kind, settings, *map(os.environ.get, _IDENTITY))
+            self._by_bucket[place] = _opened.get(key) or _opened.setdefault(key, _new_store(kind, settings))
+        return self._by_bucket[place]
 
     def rules(self, path: str) -> Rules:
         return self._at(path).rules(path)

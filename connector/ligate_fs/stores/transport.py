@@ -6,7 +6,7 @@ import logging
 import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
@@ -83,8 +83,18 @@ def log_retry(operation: str, path: str, cause: object) -> None:
     log.info("%s of %s is repeated after %s", operation, paths.shown(paths.to_url(path)), redact(str(cause)))
 
 
-class Slices:
-    """A body that times out when the other side stops reading. aiohttp's own timeout starts only once it is sent."""
+@asynccontextmanager
+async def sending(body: Sequence[Buffer], seconds: float) -> AsyncIterator["bytes | _Slices"]:
+    """The body as aiohttp takes it. The block times out if the other side stops reading, or never says Continue."""
+    if sum(map(len, body)) <= SENT_AT_ONCE:
+        yield b"".join(body)
+    else:
+        async with asyncio.timeout(seconds) as stall:
+            yield _Slices(body, stall, seconds)
+
+
+class _Slices:
+    """aiohttp's own timeout starts only once the body is sent. It may send it twice, so this is no generator."""
 
     def __init__(self, body: Sequence[Buffer], stall: asyncio.Timeout, seconds: float) -> None:
         self._body, self._stall, self._seconds = body, stall, seconds

@@ -104,11 +104,12 @@ def test_a_bucket_in_an_opt_in_region_is_asked_where_it_is(first):
     ],
 )
 def test_the_fast_path_goes_where_the_library_would_on_aws(monkeypatch, region, bucket, host):
-    async def never_sent(self, call, request):
-        raise LookupError(request.url, request.headers["host"])
+    async def never_sent(self, method, url, headers, body):
+        raise LookupError(url, headers["host"])
 
     monkeypatch.setenv("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true")
-    monkeypatch.setattr("ligate_fs.stores.s3.connection.Connections.exchange", never_sent)
+    monkeypatch.setattr("ligate_fs.stores.pool.Pool.send", never_sent)
+    monkeypatch.setattr("aiobotocore.httpsession.AIOHTTPSession.send", None)
     with pytest.raises(LookupError) as caught:
         run(store_at(None, region_name=region).head(f"{bucket}/a b"))
     assert caught.value.args == (f"https://{host}{'/with.dots' if '.' in bucket else ''}/a%20b", host)

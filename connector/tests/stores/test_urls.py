@@ -36,19 +36,24 @@ def store(monkeypatch):
     return routing.open_store(Settings())
 
 
+def as_in_a_worker(store):
+    routing._opened.clear()
+    return pickle.loads(pickle.dumps(store))
+
+
 @pytest.mark.parametrize("server", SERVERS)
 def test_every_range_is_right_and_of_one_version(store, server):
     served = [DATA]
     with scripted(lambda request: SERVERS[server](served[0], request)) as (endpoint, heard):
         path = paths.from_url(endpoint + SIGNED)
         etag = run(store.head(path)).etag
-        routing._opened.clear()  # as in a worker
+        store = as_in_a_worker(store)
         ranges = [(0, 5), (70_000, 299_999), (299_990, 400_000), (300_000, 300_005)]
         read = run(each(lambda pair: store.get(path, start=pair[0], end=pair[1], etag=etag), ranges))
         assert [data for data, _ in read] == [DATA[start:end] for start, end in ranges]
         assert sum("range" not in request.headers for request in heard) == (0 if server in ("etag", "date") else 2)
         served[0] = DATA[::-1]
-        routing._opened.clear()
+        store = as_in_a_worker(store)
         with pytest.raises(FileChangedError):
             run(store.get(path, start=5, end=9, etag=etag))
     assert {(request.method, request.target) for request in heard} == {("GET", SIGNED)}

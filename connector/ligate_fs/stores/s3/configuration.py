@@ -7,6 +7,7 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
+import certifi
 from aiobotocore.config import AioConfig
 from aiobotocore.session import AioSession
 from botocore import UNSIGNED
@@ -20,6 +21,7 @@ from ligate_fs.stores.transport import LOOPBACK
 ATTEMPTS = 8
 """With the library's pauses, these take about a minute."""
 _METADATA_ATTEMPTS = 3
+_BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")
 
 
 def new_session(settings: Settings) -> Any:
@@ -75,16 +77,19 @@ def common_parameters(settings: Settings) -> dict[str, str]:
     return common
 
 
+def certificates_of(settings: Settings, session: Any, endpoint: str | None) -> str | bool:
+    """The file of trusted certificates, or false. Reading it takes 20 ms, which an endpoint without TLS is spared."""
+    if settings.verify is False or (endpoint or "").startswith("http:"):
+        return False
+    named = [settings.verify, session.get_config_variable("ca_bundle"), *map(os.environ.get, _BUNDLE_VARIABLES)]
+    file = next((name for name in named if name and isinstance(name, str)), None) or certifi.where()
+    if not os.access(file, os.R_OK):
+        raise InputError(f"{file}: cannot read these trusted certificates")
+    return file
+
+
 def client_arguments(settings: Settings, session: Any, endpoint: str | None, http_session: type) -> dict[str, Any]:
     parts = urlsplit(endpoint or "")
-    verify = settings.verify
-    if verify is None:
-        named = (os.environ.get(name) for name in ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"))
-        verify = session.get_config_variable("ca_bundle") or next(filter(None, named), None)
-    if parts.scheme == "http":
-        verify = False  # The library would spend 20 ms on reading certificates that nothing uses.
-    elif isinstance(verify, str) and not os.access(verify, os.R_OK):
-        raise InputError(f"{verify}: cannot read these trusted certificates")
     config = AioConfig(
         http_session_cls=http_session,
         signature_version=UNSIGNED if settings.anonymous else "s3v4",
@@ -108,6 +113,6 @@ def client_arguments(settings: Settings, session: Any, endpoint: str | None, htt
         "region_name": region,
         "endpoint_url": endpoint,
         "use_ssl": settings.use_ssl,
-        "verify": verify,
+        "verify": certificates_of(settings, session, endpoint),
         "config": config,
     }

@@ -1,9 +1,9 @@
-"""aiobotocore's connections, through which every attempt at a request passes, the fast path's too."""
+"""One operation's record, and aiobotocore's connections, through which each of the library's attempts passes."""
 
-import asyncio
 import copy
 import io
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +13,7 @@ from aiobotocore.httpsession import AIOHTTPSession
 from botocore.exceptions import ConnectionClosedError, ReadTimeoutError
 
 from ligate_fs.stores.store import Buffer
-from ligate_fs.stores.transport import SENT_AT_ONCE, Answer, Destination, Slices, attempt, log_retry, read_answer
+from ligate_fs.stores.transport import SENT_AT_ONCE, Answer, Destination, attempt, log_retry, read_answer, sending
 
 _SLOW_OPERATIONS = ("CopyObject", "UploadPartCopy", "CompleteMultipartUpload")
 _SLOW_READ_TIMEOUT = 900
@@ -37,13 +37,21 @@ class Call:
     """An attempt got no answer, so it may have taken effect."""
     outcome: Answer | Exception | None = None
 
+    def attempt(self) -> AbstractContextManager[None]:
+        if self.attempts:
+            last = self.outcome
+            log_retry(
+                self.operation, self.path, f"HTTP {last.status}" if isinstance(last, Answer) else type(last).__name__
+            )
+        self.attempts += 1
+        return attempt(self.operation, self.path, sum(map(len, self.body)) if self.body else 0)
+
 
 current_call: ContextVar[Call] = ContextVar("current_call")
 
 
 class Rehearsed(Exception):
-    def __init__(self, connections: "Connections", request: Any) -> None:
-        self.connections, self.request = connections, request
+    """Carries the request that the library would have sent."""
 
 
 class Connections(AIOHTTPSession):
@@ -56,19 +64,12 @@ class Connections(AIOHTTPSession):
     async def send(self, request: Any) -> Any:
         call = current_call.get()
         if call.is_rehearsal:
-            raise Rehearsed(self, request)
-        request = copy.copy(request)
-        if call.body is not None and request.method == "HEAD":  # the library asks a bucket for its region
+            raise Rehearsed(request)
+        if request.method == "HEAD" and call.operation != "HeadObject":  # The library asks a bucket for its region.
             call = Call("HeadBucket", call.path)
-        return await self.exchange(call, request)
-
-    async def exchange(self, call: Call, request: Any) -> Any:
-        if call.attempts:
-            last = call.outcome
-            log_retry(call.operation, call.path, f"HTTP {last.status}" if isinstance(last, Answer) else last)
-        call.attempts += 1
         try:
-            return await self._exchange(call, request)
+            with call.attempt():
+                return await self._exchange(call, copy.copy(request))
         except TimeoutError as error:
             failure = ReadTimeoutError(endpoint_url=request.url, error=error)
         except (aiohttp.ClientError, ConnectionError) as error:
@@ -79,21 +80,18 @@ class Connections(AIOHTTPSession):
         raise failure
 
     async def _exchange(self, call: Call, request: Any) -> Any:
-        size = sum(map(len, call.body or ()))
         request.stream_output = True
         request.context = {"read_timeout": _SLOW_READ_TIMEOUT} if call.operation in _SLOW_OPERATIONS else None
-        with attempt(call.operation, call.path, size):
-            # The timeout runs from the start, since aiohttp would wait for ever for a 100 Continue.
-            async with asyncio.timeout(self._stall_seconds if size > SENT_AT_ONCE else None) as stall:
-                if size <= SENT_AT_ONCE:
-                    request.headers.pop("Expect", None)
-                if call.body is not None and isinstance(request.body, io.BytesIO | None):
-                    small = size <= SENT_AT_ONCE
-                    request.body = b"".join(call.body) if small else Slices(call.body, stall, self._stall_seconds)
-                elif size > SENT_AT_ONCE:  # the library has wrapped it, to append a checksum
-                    stall.reschedule(None)
-                response = await super().send(request)
-            call.was_heard = True
-            is_own = request.method != "HEAD"
-            call.outcome = await read_answer(response.raw, call.path, call.destination if is_own else None)
+        if sum(map(len, call.body or ())) <= SENT_AT_ONCE:
+            request.headers.pop("Expect", None)  # It would cost a round trip, and save nothing.
+        # The library wraps a body to which it appends a checksum.
+        is_plain = isinstance(request.body, io.BytesIO)
+        async with (
+            sending(call.body, self._stall_seconds)
+            if call.body and is_plain
+            else nullcontext(request.body) as request.body
+        ):
+            response = await super().send(request)
+        call.was_heard = True
+        call.outcome = await read_answer(response.raw, call.path, call.destination)
         return response

@@ -1,6 +1,6 @@
-"""The commonest requests, built and signed in a twentieth of the library's CPU time.
+"""The commonest requests, sent in a fraction of the library's CPU time.
 
-A request is sent once, to where the library would send it and on the library's connections. If its answer is not a
+A request is sent once, to where the library would send it, with the library's credentials. If its answer is not a
 plain one, the caller repeats it through the library.
 """
 
@@ -9,14 +9,12 @@ import hmac
 import re
 import time
 from functools import lru_cache
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
-from botocore.exceptions import BotoCoreError
-
-from ligate_fs.stores.s3.connection import Call, Connections, Rehearsed
-from ligate_fs.stores.transport import Answer, digest
+from ligate_fs.stores.pool import FAILURES, Pool
+from ligate_fs.stores.s3.connection import Call
+from ligate_fs.stores.transport import Answer, digest, read_answer
 
 OPERATIONS = ("GetObject", "HeadObject", "PutObject", "UploadPart", "ListObjectsV2", "DeleteObject")
 REHEARSED_KEY = "key"
@@ -33,31 +31,30 @@ _ERROR_BODY = re.compile(rb"\s*(<\?xml[^>]*>\s*)?<Error[\s>]")
 class Route(NamedTuple):
     """Where the library sends a bucket's requests, and how it signs them. An unsigned route has no region."""
 
-    connections: Connections
     origin: str
     host: str
     base: str
     region: str
 
     @classmethod
-    def of(cls, rehearsed: Rehearsed) -> "Route | None":
+    def of(cls, request: Any) -> "Route | None":
         """None for the kinds of bucket that are signed in other ways."""
-        url, signature = urlsplit(rehearsed.request.url), rehearsed.request.headers.get("Authorization", "")
+        url, signature = urlsplit(request.url), request.headers.get("Authorization", "")
         signature = signature.decode() if isinstance(signature, bytes) else signature
         signed = re.match(r"AWS4-HMAC-SHA256 Credential=.*/\d{8}/([^/]+)/s3/aws4_request", signature)
         if signature and not signed:
             return None
         host = url.netloc.removesuffix(":443" if url.scheme == "https" else ":80")
         base = url.path.removesuffix(f"/{REHEARSED_KEY}")
-        return cls(rehearsed.connections, f"{url.scheme}://{url.netloc}", host, base, signed[1] if signed else "")
+        return cls(f"{url.scheme}://{url.netloc}", host, base, signed[1] if signed else "")
 
 
 def can_send(call: Call) -> bool:
     return call.operation in OPERATIONS and call.parameters.keys() <= _PLAIN_PARAMETERS
 
 
-async def send(call: Call, route: Route, model: Any, credentials: Any) -> Answer | None:
-    """`model` is the library's description of the operation."""
+async def send(call: Call, pool: Pool, route: Route, model: Any, credentials: Any) -> bool:
+    """Whether the answer was plain. `model` is the library's description of the operation."""
     method, key = model.http["method"], call.path.partition("/")[2]
     path = f"{route.base}/{quote(key)}" if key else route.base or "/"
     headers, query = {"host": route.host}, ["list-type=2"] if call.operation == "ListObjectsV2" else []
@@ -79,10 +76,14 @@ async def send(call: Call, route: Route, model: Any, credentials: Any) -> Answer
         headers["content-length"] = str(sum(map(len, call.body)))
     url = route.origin + path + ("?" + "&".join(query) if query else "")
     try:
-        await route.connections.exchange(call, SimpleNamespace(method=method, url=url, headers=headers, body=None))
-    except BotoCoreError:
-        return None
-    return call.outcome if isinstance(call.outcome, Answer) and _is_plain(call.operation, call.outcome) else None
+        with call.attempt():
+            response = await pool.send(method, url, headers, call.body)
+            call.was_heard = True
+            call.outcome = await read_answer(response, call.path, call.destination)
+    except FAILURES as error:
+        call.outcome = error
+        return False
+    return _is_plain(call.operation, call.outcome)
 
 
 def _is_plain(operation: str, answer: Answer) -> bool:

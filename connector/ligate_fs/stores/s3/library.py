@@ -15,6 +15,7 @@ from botocore.parsers import ResponseParserError
 
 from ligate_fs import paths
 from ligate_fs.errors import InputError, StoreError, path_error
+from ligate_fs.stores.pool import Pool
 from ligate_fs.stores.s3 import answers, configuration, fast_path
 from ligate_fs.stores.s3.connection import Call, Connections, Rehearsed, current_call
 from ligate_fs.stores.settings import Settings
@@ -51,6 +52,7 @@ class Library:
         self._attempts = configuration.attempts_of(settings, self._session)
         self._is_encrypted = self._endpoint.startswith("https") if self._endpoint else settings.use_ssl
         self._reached = False
+        self._pool = Pool(settings, configuration.certificates_of(settings, self._session, self._endpoint))
         self._states = PerLoop(self._new_state)
         self._common = configuration.common_parameters(settings)
 
@@ -107,7 +109,7 @@ class Library:
                 client.routes[bucket] = await _rehearse(client.boto, bucket)
             if route := client.routes[bucket]:
                 keys = client.credentials and await client.credentials.get_frozen_credentials()
-                if await fast_path.send(call, route, model, keys):
+                if await fast_path.send(call, self._pool, route, model, keys):
                     self._reached = True
                     return {}
                 try:
@@ -192,7 +194,7 @@ async def _rehearse(boto: Any, bucket: str) -> fast_path.Route | None:
     try:
         await _through_library(boto, Call("HeadObject", f"{bucket}/{fast_path.REHEARSED_KEY}", is_rehearsal=True))
     except Rehearsed as rehearsed:
-        return fast_path.Route.of(rehearsed)
+        return fast_path.Route.of(*rehearsed.args)
     return None
 
 

@@ -28,6 +28,7 @@ from ligate_fs.stores.transport import (
     Destination,
     Headers,
     RangedStore,
+    attempt,
     http_time,
     log_retry,
     read_answer,
@@ -41,7 +42,7 @@ LARGEST_DOWNLOAD = 4 << 30
 FIRST_PAUSE = 0.25
 _ATTEMPTS, _ATTEMPTS_WHEN_UNREACHED = 8, 3
 _PASSING = (408, 429, 500, 502, 503, 504)
-_CHECKSUM = "sha256-"
+_CHECKSUM, _FIRST_BYTE = "sha256-", "bytes=0-0"
 
 
 class _NeedsDownload(Exception):
@@ -51,7 +52,7 @@ class _NeedsDownload(Exception):
 class WebStore(RangedStore):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._pool = Pool(settings)
+        self._pool = Pool(settings, settings.verify, follows_redirects=True)
         self._downloads: dict[tuple[str, str], tuple[IO[bytes], Stored]] = {}
         self._downloading: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Lock] = {}
 
@@ -78,7 +79,7 @@ class WebStore(RangedStore):
         """A time in whole seconds tells versions apart only once that second is over."""
         for pause in (0, 1):
             await asyncio.sleep(pause)
-            answer = await self._fetch(path, "bytes=0-0", None, None)
+            answer = await self._fetch(path, _FIRST_BYTE, None, None)
             headers = answer.headers
             if answer.status == 416:
                 break
@@ -127,17 +128,18 @@ class WebStore(RangedStore):
         return self._downloads.setdefault((path, stored.etag), (file, stored))
 
     async def _request(self, path: str, headers: Headers, read: Callable[[aiohttp.ClientResponse], Awaitable[T]]) -> T:
-        url, attempts, reached = paths.shown(path), 0, bool(headers.get("range", "bytes=0-0") != "bytes=0-0")
+        url, target, attempts = paths.shown(path), quote(path, safe=string.punctuation), 0
+        reached = headers.get("range") != _FIRST_BYTE  # Any other request follows that one.
         while True:
             try:
-                target = quote(path, safe=string.punctuation)
-                async with self._pool.request("GetObject", path, "GET", target, headers) as response:
-                    reached = True
-                    if response.status in (200, 206) or (response.status == 416 and headers):
-                        return await read(response)
-                    cause = f"HTTP {response.status} {response.reason}"
-                    if response.status not in _PASSING:
-                        raise _refusal(url, response.status, cause)
+                with attempt("GetObject", path):
+                    async with await self._pool.send("GET", target, headers) as response:
+                        reached = True
+                        if response.status in (200, 206) or (response.status == 416 and headers):
+                            return await read(response)
+                cause = f"HTTP {response.status} {response.reason}"
+                if response.status not in _PASSING:
+                    raise _refusal(url, response.status, cause)
             except (aiohttp.InvalidURL, aiohttp.TooManyRedirects) as error:
                 raise InputError(f"{url}: it cannot be fetched ({type(error).__name__})") from None
             except FAILURES as error:
