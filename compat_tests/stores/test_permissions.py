@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from ligate.cli import ligate
 from ligate_fs import Job, LigateFileSystem
 
-PAGE = (Path(__file__).parents[2] / "docs/connector.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/stores.md").read_text()
 LARGE = bytes(9 << 20)
 BEFORE = {"d/a", "d/b", "d/large", "d/view"}
 
