@@ -174,7 +174,7 @@ def test_command_line_with_few_open_files(run, people, gvcfs, tmp_path):
 def test_resuming_in_a_bucket(run, people, gvcfs, moto_store, monkeypatch):
     for file in [*gvcfs[:3], *(Path(f"{gvcf}.tbi") for gvcf in gvcfs[:2])]:
         moto_store.put(file.name, file.read_bytes())
-    settings = ligate.Settings(workers=1, shard_size=8000, storage_options=moto_store.storage_options)
+    settings = ligate.Settings(workers=1, shard_size=8000, storage_options=moto_store.options)
     arguments = [moto_store.url(gvcf.name) for gvcf in gvcfs[:3]], people.reference, moto_store.url("o.vcf.gz")
     started = []
 
@@ -188,7 +188,7 @@ def test_resuming_in_a_bucket(run, people, gvcfs, moto_store, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         genotype(*arguments, settings=settings)
     summary = genotype(*arguments, settings=settings)
-    assert [stage.resumed_tasks for stage in summary.stages if stage.name == "genotype"] == [2]
+    assert [stage.resumed_tasks for stage in summary.stages[:2]] == [1, 2]
     assert commands.vcf_records(moto_store.get("o.vcf.gz")) == run(gvcfs[:3])[1:]
 
 

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from ligate.germline.command import Command, Urls
 from ligate.germline.settings import Regions, Settings
-from ligate.joint.options import CombineOptions, GenotypeOptions, HardFilters
+from ligate.joint.options import CombineOptions, GenotypeOptions, HardFilters, ReblockOptions
 from ligate.report.summary import RunSummary
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
 
 if TYPE_CHECKING:
+    from ligate.joint.shards import Targets
     from ligate_sink.formats.arrays import Buffer
+    from ligate_sink.reading.reference import Reference
     from ligate_sink.writing.output import Output
     from ligate_sink.writing.parts import Part
 
@@ -39,9 +41,8 @@ def genotype(
 
     Without `combine` it is GenotypeGVCFs alone, which takes one file and heeds the genotypes in it.
     """
-    return _merge(
-        "genotype", variants, sample_name_map, reference, output, regions, genotyping, filters, combine, settings
-    )
+    name = "genotype" if combine else "gatk GenotypeGVCFs"
+    return _merge(name, variants, sample_name_map, reference, output, regions, genotyping, filters, combine, settings)
 
 
 def combine_gvcfs(
@@ -54,7 +55,46 @@ def combine_gvcfs(
     settings: Settings = Settings(),
 ) -> RunSummary:
     """Merge gVCFs into one with all their samples, as CombineGVCFs does."""
-    return _merge("combine-gvcfs", variants, None, reference, output, regions, combining, HardFilters(), True, settings)
+    return _merge(
+        "gatk CombineGVCFs", variants, None, reference, output, regions, combining, HardFilters(), True, settings
+    )
+
+
+def reblock_gvcf(
+    variants: Urls,
+    reference: Url,
+    output: Url,
+    *,
+    regions: Regions = Regions(),
+    reblocking: ReblockOptions = ReblockOptions(),
+    settings: Settings = Settings(),
+) -> RunSummary:
+    """Shrink one sample's gVCF, as ReblockGVCF does."""
+    from ligate.joint.inputs import name_gvcfs, open_gvcfs
+
+    named = name_gvcfs(variants, None, settings.storage_options)
+    if len(named) > 1:
+        raise InputError("reblocking takes one gVCF: concatenate a sample's shards first, with `ligate merge`")
+    inputs = {"-V": named[0].url, "-R": reference}
+    with Command("gatk ReblockGVCF", inputs, {"-O": output}, [regions, reblocking], settings) as this:
+        this.start_engine(())  # Its few kernels are not worth compiling those of genotyping for.
+        from ligate.joint.reblocking.reblocker import Reblocker, seek_loci
+
+        genome, targets = _start(this, regions)
+        contigs = dict(zip(genome.names, genome.lengths))
+        opened = open_gvcfs(named, this.inputs["-V"], contigs, seek_loci(len(contigs)), this.work)
+        reblocker = Reblocker(opened, genome, targets, reblocking)
+        return this.summarise(
+            _write(this, output, reblocker.header, reblocker.run, reblocker.shards(settings.shard_size))
+        )
+
+
+def _start(this: Command, regions: Regions, *identity: object) -> tuple["Reference", "Targets"]:
+    from ligate.joint.shards import Targets
+    from ligate_sink.reading.reference import open_reference
+
+    genome = open_reference(this.inputs["-R"][0], this.storage_options, this.start_job(*identity).job)
+    return genome, Targets.of(this.read_intervals(regions, genome.names, genome.lengths), genome.lengths)
 
 
 def _merge(
@@ -78,16 +118,15 @@ def _merge(
     with Command(name, inputs, {"-O": output}, [regions, options, filters], settings) as this:
         this.start_engine(KERNELS)
         from ligate.joint.genotyper import Genotyper
-        from ligate.joint.shards import Epochs, Targets
-        from ligate_sink.reading.reference import open_reference
+        from ligate.joint.shards import Epochs
 
-        work = this.start_job(named, combine)
-        genome = open_reference(this.inputs["-R"][0], this.storage_options, work.job)
-        targets = Targets.of(this.read_intervals(regions, genome.names, genome.lengths), genome.lengths)
+        genome, targets = _start(this, regions, named, combine)
         spanning = isinstance(options, GenotypeOptions) and options.merge_input_intervals
         traversed = targets.spanned() if spanning else targets
         epochs = Epochs(traversed, genome.lengths, len(named))
-        opened = open_gvcfs(named, this.inputs["-V"], dict(zip(genome.names, genome.lengths)), epochs.seek_loci, work)
+        opened = open_gvcfs(
+            named, this.inputs["-V"], dict(zip(genome.names, genome.lengths)), epochs.seek_loci, this.work
+        )
         genotyper = Genotyper(opened, genome, traversed, targets, options, filters, combine)
         counts = _write(this, output, genotyper.header, genotyper.run, epochs.shards(opened, settings.shard_size))
         counts["samples"] = sum(len(gvcf.samples) for gvcf in opened.gvcfs)
@@ -104,7 +143,7 @@ def _write(this: Command, url: Url, header: str, produce: Produce, shards: Seque
 
     def parts() -> Iterable["Part"]:
         for part, own in this.work.map(
-            this.name, functools.partial(_write_part, output, produce), [*enumerate(shards)]
+            "write records", functools.partial(_write_part, output, produce), [*enumerate(shards)]
         ):
             counts.update(own)
             yield part

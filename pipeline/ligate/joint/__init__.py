@@ -2,5 +2,5 @@
 
 `inputs` opens and checks the files, and `shards` cuts the genome into tasks. In a task, `windows` streams all files
 side by side and `order` interleaves their records. At each position `merging` makes one site of the samples' records,
-`calls` genotypes it, and `info` and `lines` print it. `reblocking` and `blocks` shrink a single gVCF.
+`calls` genotypes it, and `info` and `lines` print it. `genotyper` is the task that ties these together.
 """

@@ -10,21 +10,18 @@ from ligate.genotyping.header import LOW_QUAL_LINE, NON_REF_LINE, field_lines
 from ligate.genotyping.options import GenotypingOptions
 from ligate.joint import fields, lines
 from ligate.joint.filters import HardFilter
-from ligate.joint.inputs import Opened
+from ligate.joint.inputs import Definitions, Opened
 from ligate.joint.merging import ROW, no_records
 from ligate.joint.options import CombineOptions, GenotypeOptions, HardFilters
 from ligate.joint.order import mark_variants
 from ligate.joint.shards import LOOKBACK, Shard, Targets
-from ligate.joint.windows import Contigs, Interleaved, read_windows
-from ligate_fs.errors import InputError
+from ligate.joint.windows import Bases, Contigs, Interleaved, read_windows
 from ligate_sink.formats.arrays import Buffer, Bytes, Offsets
 from ligate_sink.formats.loci import contig_of, locus_of, start_of
-from ligate_sink.formats.spans import describe_position
-from ligate_sink.formats.vcf.header import Definition, VcfHeader, contig_line
+from ligate_sink.formats.vcf.header import VcfHeader, contig_line
 from ligate_sink.reading.reference import Reference
 
 _OUTPUT_BYTES = 4 << 20
-_BASES_AT_ONCE = 1 << 21
 # What describes one sample's call, and what only leads to a final value.
 _STALE = {"AC", "AF", "AN", "MLEAC", "MLEAF", "END", "RAW_MQ", *fields.CALLED_AS_KEYS}
 _RAW = {"RAW_MQandDP", "QUALapprox", "VarDP", "RAW_GT_COUNT"}
@@ -83,7 +80,7 @@ class Genotyper:
         """Buffers of whole lines, each valid until the next."""
         kernel = lines.genotype_positions if isinstance(self._options, GenotypeOptions) else lines.combine_positions
         progress, out = np.zeros(lines.PROGRESS_SIZE, np.int64), np.empty(_OUTPUT_BYTES, np.uint8)
-        bases = _Bases(self._reference)
+        bases = Bases(self._reference)
         for interleaved in read_windows(self._gvcfs, shard, self._contigs):
             window, positions = interleaved.window, self._positions(interleaved, shard, bases)
             if positions is None:
@@ -98,13 +95,12 @@ class Genotyper:
                 except fields.RecordError as error:
                     file = int(records.in_hand[0])
                     locus = int(window.start[records.columns[file, ROW]])
-                    place = describe_position(self._reference.names[contig_of(locus)], start_of(locus))
-                    raise InputError(f"{self._gvcfs[file].url}: the record at {place} {error}") from None
+                    raise self._contigs.record_error(self._gvcfs[file], locus, error) from None
                 yield self._finish(out[:size], counts)
         tallies = progress[[lines.VARIANTS, lines.SNVS, lines.INDELS, lines.SKIPPED]].tolist()
         counts.update(dict(zip(("variants", "snvs", "indels", "skipped_sites"), tallies)))
 
-    def _positions(self, interleaved: Interleaved, shard: Shard, bases: "_Bases") -> lines.Positions | None:
+    def _positions(self, interleaved: Interleaved, shard: Shard, bases: Bases) -> lines.Positions | None:
         begin, stop, window, files, starts = interleaved
         begin, options = max(begin, shard.begin - LOOKBACK), self._options
         if begin >= stop:
@@ -143,20 +139,6 @@ class Genotyper:
         return b"".join(map(b"\t".join, records))
 
 
-class _Bases:
-    """The reference, fetched far enough ahead that a store's round trips do not count."""
-
-    def __init__(self, reference: Reference) -> None:
-        self._reference, self._first, self._bases = reference, 0, np.empty(0, np.uint8)
-
-    def between(self, begin: int, end: int) -> Bytes:
-        if not self._first <= begin <= end <= self._first + len(self._bases):
-            name, start = self._reference.names[contig_of(begin)], start_of(begin)
-            ahead = min(_BASES_AT_ONCE, self._reference.length(name) - start + LOOKBACK)
-            self._first, self._bases = begin, self._reference.fetch(name, start, start + max(end - begin, ahead))
-        return self._bases[begin - self._first :]
-
-
 def _block_edges(
     interleaved: Interleaved, is_variant: NDArray[np.bool_], targets: Targets, options: CombineOptions
 ) -> Offsets:
@@ -176,7 +158,7 @@ def _block_edges(
 
 
 def _written_fields(
-    definitions: dict[tuple[str, str], Definition], options: GenotypeOptions | CombineOptions
+    definitions: Definitions, options: GenotypeOptions | CombineOptions
 ) -> tuple[dict[str, str], dict[str, str]]:
     """The header's lines for the INFO and FORMAT keys that may be written.
 

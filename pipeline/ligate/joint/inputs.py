@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -23,22 +24,26 @@ from ligate_sink.formats.arrays import Offsets
 from ligate_sink.formats.indexes.building import EMPTY
 from ligate_sink.formats.indexes.model import CONTIG_SHIFT, PLACE_MASK, Index
 from ligate_sink.formats.loci import PAST_ALL, loci_of
+from ligate_sink.formats.side_files import index_urls
 from ligate_sink.formats.vcf.format import VcfFormat
 from ligate_sink.formats.vcf.header import Definition, VcfHeader
 from ligate_sink.formats.vcf.lines import UntidyError
 from ligate_sink.formats.vcf.records import parse_records
 from ligate_sink.reading.blocks import read_inflated, require_eof_marker
-from ligate_sink.reading.indexes import index_urls, load_index
+from ligate_sink.reading.indexes import load_index
 from ligate_sink.reading.inputs import InputFile
-from ligate_sink.reading.sources import Prefetched
+from ligate_sink.reading.sources import Prefetched, Source
 from ligate_sink.reading.text import whole_lines
-from ligate_sink.writing.parts import Ledger, stage_part
+from ligate_sink.writing.packing import Bgzf
+from ligate_sink.writing.parts import Ledger, Part, stage_part
 
 MOST_FILES = 20_000
 
 _OPENED_AT_ONCE = 32
 _LARGEST_GROUP = 256
-_KINDS = ("ALT", "FILTER", "FORMAT", "INFO")
+_DEFINITIONS = re.compile(r"\n(##(?:ALT|FILTER|FORMAT|INFO)=.*)")
+
+Definitions = dict[tuple[str, str], Definition]  # by kind and ID; the first file's counts
 
 
 class Named(NamedTuple):
@@ -49,21 +54,30 @@ class Named(NamedTuple):
     index_url: str | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class Gvcf:
+class Gvcf(NamedTuple):
     url: str
     samples: tuple[str, ...]
     source: ligate_fs.Source  # the file, or a copy if it has no index and is ordinary gzip or has CRLF
     is_bgzf: bool
-    copy: tuple[ligate_fs.Piece, ...] = ()  # A resumed run checks that these are still there.
+
+
+class Opened(NamedTuple):
+    gvcfs: list[Gvcf]
+    definitions: Definitions
+    offsets: Offsets  # [file, locus]: the virtual offset to read from, so as to miss nothing that ends after the locus
+    first: int  # roughly, the loci of the first and of the last record
+    last: int
 
 
 @dataclasses.dataclass(frozen=True)
-class Opened:
-    gvcfs: list[Gvcf]
-    definitions: dict[tuple[str, str], Definition]  # by kind and ID; the first file's counts
-    offsets: Offsets  # [file, locus]: the virtual offset to read from, so as to miss nothing that ends after the locus
-    first: int  # roughly, the loci of the first and of the last record
+class _Found:
+    """What a task learns of a file. It is saved for a resumed run, so it holds no source with its credentials."""
+
+    samples: tuple[str, ...]
+    is_bgzf: bool
+    copy: tuple[ligate_fs.Piece, ...]
+    offsets: Offsets
+    first: int
     last: int
 
 
@@ -100,64 +114,57 @@ def open_gvcfs(
     size = min(_LARGEST_GROUP, -(-len(named) // work.workers))
     groups = [list(zip(named[at : at + size], sources[at : at + size])) for at in range(0, len(named), size)]
     task = functools.partial(_open_group, contigs, loci, work.job)
-    opened = _joined(list(work.map("open gVCFs", task, groups)))
-    holders: dict[str, Gvcf] = {}
-    for gvcf in opened.gvcfs:
-        for sample in gvcf.samples:
-            if (other := holders.setdefault(sample, gvcf)) is not gvcf:
-                raise InputError(f"the sample {sample} is named twice: for {other.url} and for {gvcf.url}")
-    return opened
-
-
-def _joined(parts: Sequence[Opened]) -> Opened:
-    return Opened(
-        [gvcf for part in parts for gvcf in part.gvcfs],
-        {key: definition for part in reversed(parts) for key, definition in part.definitions.items()},
-        np.concatenate([part.offsets for part in parts]),
-        min(part.first for part in parts),
-        max(part.last for part in parts),
-    )
+    found: list[_Found] = []
+    definitions: Definitions = {}
+    for own, lines in work.map("open gVCFs", task, groups):
+        found += own
+        for definition in filter(None, map(Definition.parse, lines)):
+            definitions.setdefault((definition.kind, definition.id), definition)
+    gvcfs: list[Gvcf] = []
+    holders: dict[str, str] = {}
+    for source, each in zip(sources, found):
+        read = ligate_fs.open_source(each.copy[0].url, work.job.storage_options) if each.copy else source
+        gvcfs.append(Gvcf(source.url, each.samples, read, each.is_bgzf))
+        for sample in each.samples:
+            if sample in holders:
+                raise InputError(f"the sample {sample} is named twice: for {holders[sample]} and for {source.url}")
+            holders[sample] = source.url
+    offsets = np.stack([each.offsets for each in found])
+    return Opened(gvcfs, definitions, offsets, min(each.first for each in found), max(each.last for each in found))
 
 
 def _open_group(
     contigs: Mapping[str, int], loci: Offsets, job: ligate_fs.Job, group: Sequence[tuple[Named, ligate_fs.Source]]
-) -> Opened:
-    indexes = ligate_fs.find_sources(
-        [named.index_url or index_urls(named.url)[0] for named, _ in group], job.storage_options
-    )
+) -> tuple[list[_Found], list[str]]:
+    """Also returns the headers' lines that define a key, a filter or an ALT."""
+    beside = [named.index_url or index_urls(named.url)[0] for named, _ in group]
+    indexes = ligate_fs.find_sources(beside, job.storage_options)
     numbers = {name: number for number, name in enumerate(contigs)}
 
-    def open_one(named: Named, source: ligate_fs.Source, index_file: ligate_fs.Source | None) -> Opened:
-        if named.index_url and not index_file:
-            raise InputError(f"{named.index_url}, the index of {source.url}, does not exist")
-        gvcf, header, index = _open(named, source, index_file, contigs, job)
-        if unknown := [name for name in index.names if name not in numbers]:
-            raise InputError(f"{source.url} was called on another reference: this one has no contig {unknown[0]}")
-        for before, after in itertools.pairwise(index.names):
-            if numbers[before] > numbers[after]:
-                raise InputError(f"{source.url} has {before} before {after}, unlike the reference: sort it")
-        keys, offsets = index.windows.T
-        contig = np.array([numbers[name] for name in index.names], np.int64)[keys >> CONTIG_SHIFT]
-        ends = loci_of(contig, np.minimum((keys & PLACE_MASK) + 1 << index.window_shift, 1 << 31))
-        found = np.append(offsets, gvcf.source.size << 16)[np.searchsorted(ends, loci, "right")]
-        first, last = (int(ends[0]) - (1 << index.window_shift), int(ends[-1])) if len(ends) else (PAST_ALL, 0)
-        return Opened([gvcf], _definitions(header), found[None], first, last)
+    def open_one(named: Named, source: ligate_fs.Source, index: ligate_fs.Source | None) -> tuple[_Found, list[str]]:
+        file = _open(source, contigs)
+        header, url = file.format.header, source.url
+        assert isinstance(header, VcfHeader)
+        if named.sample and len(header.samples) > 1:
+            raise InputError(f"{url} has {len(header.samples)} samples, so it cannot be named {named.sample}")
+        if named.index_url and not index:
+            raise InputError(f"{named.index_url}, the index of {url}, does not exist")
+        if file.compression == "bgzf" and not index:
+            index = ligate_fs.find_sources(index_urls(named.url)[1:], job.storage_options)[0]
+        seekable, copy = _index(file, index, job)
+        size = copy[0].length if copy else source.size
+        samples, is_bgzf = (named.sample,) if named.sample else tuple(header.samples), file.compression == "bgzf"
+        found = _Found(samples, is_bgzf or bool(copy), copy, *_seek(seekable, size, numbers, loci, url))
+        return found, _DEFINITIONS.findall(header.text)
 
     # Threads hide a store's round trips. On a disk they would only get in each other's way.
-    if all(paths.is_local(source.url) for _, source in group):
-        return _joined(list(map(open_one, *zip(*group), indexes)))
     with ThreadPoolExecutor(_OPENED_AT_ONCE) as threads:
-        return _joined(list(threads.map(open_one, *zip(*group), indexes)))
+        local = all(paths.is_local(source.url) for _, source in group)
+        found, lines = zip(*(map if local else threads.map)(open_one, *zip(*group), indexes))
+    return list(found), list(dict.fromkeys(itertools.chain(*lines)))
 
 
-def _open(
-    named: Named,
-    source: ligate_fs.Source,
-    index_file: ligate_fs.Source | None,
-    contigs: Mapping[str, int],
-    job: ligate_fs.Job,
-) -> tuple[Gvcf, VcfHeader, Index]:
-    """The index has virtual offsets even for plain text, as if each byte were a block."""
+def _open(source: ligate_fs.Source, contigs: Mapping[str, int]) -> InputFile:
     url, ends = source.url, [(0, 2 * bgzf.MAX_BLOCK), (max(source.size - 2 * bgzf.MAX_BLOCK, 0), source.size)]
     near = source if paths.is_local(url) else Prefetched(source, ends[: 1 + (source.size > ends[0][1])])
     file = InputFile.open(near)
@@ -167,31 +174,40 @@ def _open(
         require_eof_marker(near)
     elif file.compression == "plain" and near.read(source.size - 1, source.size) != b"\n":
         raise InputError(f"{url} is truncated: its last line has no end")
-    header = file.format.header
-    _check_header(header, url, contigs)
+    _check_header(file.format.header, url, contigs)
     _check_first_record(file)
-    if named.sample and len(header.samples) > 1:
-        raise InputError(
-            f"{url} has {len(header.samples)} samples, so it cannot be named {named.sample}: give it by -V"
-        )
-    gvcf = Gvcf(url, (named.sample,) if named.sample else tuple(header.samples), source, file.compression != "plain")
+    return file
 
-    if file.compression == "bgzf":
-        index_file = index_file or ligate_fs.find_sources(index_urls(named.url)[1:], job.storage_options)[0]
-        if index_file and (index := load_index(index_file, near, file.body, spots=0)).names:
-            return gvcf, header, index
+
+def _index(file: InputFile, beside: Source | None, job: ligate_fs.Job) -> tuple[Index, tuple[ligate_fs.Piece, ...]]:
+    """Also returns the copy that the index is of, if the file itself cannot be read from the middle."""
+    if beside and file.compression == "bgzf" and (index := load_index(beside, file.source, file.body, spots=0)).names:
+        return index, ()
     if file.compression != "gzip":
         with contextlib.suppress(UntidyError):
-            return gvcf, header, _build_index(file)
-    part = stage_part(job, file.format, 0, url, file.body_lines(), 1, True)
-    copy = ligate_fs.open_source(part.pieces[0].url, job.storage_options) if part.pieces else source
-    return Gvcf(url, gvcf.samples, copy, True, part.pieces), header, part.index or EMPTY
+            return _build_index(file), ()
+    part = stage_part(job, file.format, 0, file.source.url, file.body_lines(), Bgzf(1), True)
+    return _index_of(part), part.pieces
+
+
+def _seek(index: Index, size: int, numbers: Mapping[str, int], loci: Offsets, url: str) -> tuple[Offsets, int, int]:
+    """As in `Opened`: the offsets of the loci, and the first and last locus."""
+    if unknown := [name for name in index.names if name not in numbers]:
+        raise InputError(f"{url} was called on another reference: this one has no contig {unknown[0]}")
+    for before, after in itertools.pairwise(index.names):
+        if numbers[before] > numbers[after]:
+            raise InputError(f"{url} has {before} before {after}, unlike the reference: sort it")
+    keys, offsets = index.windows.T
+    contig = np.array([numbers[name] for name in index.names], np.int64)[keys >> CONTIG_SHIFT]
+    ends = loci_of(contig, np.minimum((keys & PLACE_MASK) + 1 << index.window_shift, 1 << 31))
+    first, last = (int(ends[0]) - (1 << index.window_shift), int(ends[-1])) if len(ends) else (PAST_ALL, 0)
+    return np.append(offsets, size << 16)[np.searchsorted(ends, loci, "right")], first, last
 
 
 def _check_header(header: VcfHeader, url: str, contigs: Mapping[str, int]) -> None:
     if not header.samples:
         raise InputError(f"{url} has no sample, so it is not a gVCF")
-    if "RAW_MQ" in header.definitions("INFO") and "RAW_MQandDP" not in header.definitions("INFO"):
+    if "##INFO=<ID=RAW_MQ," in header.text and "##INFO=<ID=RAW_MQandDP," not in header.text:
         raise InputError(f"{url} has RAW_MQ, as GATK wrote before 4.1, in place of RAW_MQandDP: call the sample again")
     lines = header.text[header.text.find("\n##contig=") : header.text.find("\n", header.text.rfind("\n##contig=") + 1)]
     for name, length in _lengths(lines).items():
@@ -205,14 +221,10 @@ def _lengths(lines: str) -> Mapping[str, int]:
     return VcfHeader(lines).lengths
 
 
-def _definitions(header: VcfHeader) -> dict[tuple[str, str], Definition]:
-    return {(kind, key): definition for kind in _KINDS for key, definition in header.definitions(kind).items()}
-
-
 def _check_first_record(file: InputFile) -> None:
     url = file.source.url
     if file.compression == "bgzf":
-        pieces = read_inflated(file.source, file.body, expected_end=0)
+        pieces = read_inflated(file.source, file.body, expected_end=0, run_size=1)
         buffers: Iterator[bytes] = whole_lines((piece.tobytes() for piece in pieces), url)
     else:
         buffers = file.body_lines()
@@ -222,6 +234,7 @@ def _check_first_record(file: InputFile) -> None:
 
 
 def _build_index(file: InputFile) -> Index:
+    """Plain text gets virtual offsets too, as if each byte were a block."""
     ledger, url = Ledger(file.format, file.source.url, True), file.source.url
     if file.compression == "bgzf":
         for _, records, offsets in file.scan(file.body):
@@ -232,4 +245,8 @@ def _build_index(file: InputFile) -> Index:
             records = file.format.scan(buffer, url)
             ledger.add(records, (at + records.offsets) << 16)
             at += len(buffer)
-    return ledger.part().index or EMPTY
+    return _index_of(ledger.part())
+
+
+def _index_of(part: Part) -> Index:
+    return part.index if isinstance(part.index, Index) else EMPTY

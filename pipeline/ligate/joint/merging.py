@@ -52,7 +52,7 @@ NO_CALL = -1
 ROW, PARSED, ACTIVE, ID_AT, REF_AT, ALT_AT, ALLELES, DEPTH, _COLUMNS = range(9)
 
 _MOST_LIKELIHOODS = 1 << 27
-_MOST_FORMAT_KEYS = 64
+MOST_FORMAT_KEYS = 64
 _N = ord("N")
 
 
@@ -111,7 +111,7 @@ def merge_site(
 ) -> Site:
     """`newest` are the files whose records start at `locus`, in turn. `bases` are the reference's from there on."""
     text, columns, first_sample = window.text, records.columns, records.first_sample
-    slots, number = np.empty(_MOST_FORMAT_KEYS, np.int64), np.empty(1, np.int32)
+    slots, number = np.empty(MOST_FORMAT_KEYS, np.int64), np.empty(1, np.int32)
     depth, text_size, most_alleles = _parse_records(window, records, locus, info_codes, format_codes, slots, number)
 
     starting, count, ref_length, alts = np.empty(len(newest), np.int32), 0, 1, 0
@@ -190,18 +190,11 @@ def _parse_records(
         if columns[file, PARSED] != row:
             records.in_hand[0], columns[file, PARSED] = file, row
             at = _parse_fixed_columns(text, window.line_at[row], columns, records.info, file, info_codes)
-            keys = 0
-            while keys == 0 or byte_at(text, at - 1) == COLON:
-                if keys == len(slots):
-                    raise RecordError("has more than 64 FORMAT keys")
-                slots[keys], at = find_key(text, at, format_codes)
-                keys, at = keys + 1, skip_to(text, at, COLON) + 1
-            if slots[0] != GT:
-                raise RecordError("has no GT")
+            keys, at = parse_format(text, at, format_codes, slots)
             sample_depths = 0
             for sample in range(first, last):
                 records.genotype_at[sample] = at
-                at = _parse_sample(text, at, slots, keys, values, sample, number)
+                at = parse_sample(text, at, slots, keys, values, sample, number)
                 sample_depths += max(values[sample, DP] if values[sample, MIN_DP] < 0 else values[sample, MIN_DP], 0)
             stated = records.info[file, INFO_DP]
             columns[file, DEPTH] = sample_depths if stated == ABSENT else parse_digits(text, stated)[0]
@@ -238,7 +231,21 @@ def _parse_fixed_columns(text: Bytes, at: int, columns: Indices, info: Indices, 
 
 
 @leaf
-def _parse_sample(text: Bytes, at: int, slots: Indices, keys: int, values: Indices, sample: int, number: Ints) -> int:
+def parse_format(text: Bytes, at: int, codes: Indices, slots: Indices) -> tuple[int, int]:
+    """Put the numbers of FORMAT's keys in `slots`. Returns how many there are, and where the first sample starts."""
+    keys = 0
+    while keys == 0 or byte_at(text, at - 1) == COLON:
+        if keys == len(slots):
+            raise RecordError("has more than 64 FORMAT keys")
+        slots[keys], at = find_key(text, at, codes)
+        keys, at = keys + 1, skip_to(text, at, COLON) + 1
+    if slots[0] != GT:
+        raise RecordError("has no GT")
+    return keys, at
+
+
+@leaf
+def parse_sample(text: Bytes, at: int, slots: Indices, keys: int, values: Indices, sample: int, number: Ints) -> int:
     """Returns where the next column starts."""
     values[sample, GT] = 1
     while byte_at(text, at) != COLON and byte_at(text, at) > NEWLINE:

@@ -7,6 +7,12 @@ from ligate.joint import lines
 from ligate.joint.fields import number_keys
 from ligate.joint.merging import no_records
 from ligate.joint.order import Queue, Window, mark_variants
+from ligate.joint.reblocking.blocks import new_blocks, parse_blocks
+
+
+def warm_up_reblocking() -> None:
+    none = np.zeros(0, np.int64)
+    parse_blocks(np.zeros(0, np.uint8), none, none, new_blocks(0, 2), none)
 
 
 def warm_up_genotyping() -> None:

@@ -8,20 +8,23 @@ import numpy as np
 from ligate.genotyping.genotypes import Ints
 from ligate.joint.inputs import Gvcf
 from ligate.joint.order import Queue, Window
-from ligate.joint.shards import Shard
+from ligate.joint.shards import LOOKBACK, Shard
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
 from ligate_sink.formats.arrays import Bytes, Offsets, as_array
-from ligate_sink.formats.loci import PAST_ALL, contig_of, loci_of, locus_of
+from ligate_sink.formats.loci import PAST_ALL, contig_of, loci_of, locus_of, start_of
+from ligate_sink.formats.spans import describe_position
 from ligate_sink.formats.vcf.header import FIXED_COLUMNS
 from ligate_sink.formats.vcf.lines import scan_text
-from ligate_sink.reading.blocks import read_blocks
+from ligate_sink.reading.blocks import read_inflated
+from ligate_sink.reading.reference import Reference
 from ligate_sink.reading.text import MAX_LINE
 
 _TEXT_BYTES = 32 << 20  # A window's aim. No file gives less than a block.
 _MOST_TEXT_BYTES = 256 << 10  # of one file
 _STORED_BYTES = 64 << 20  # one request for each file
 _LONGEST_WINDOW = 1 << 20
+_BASES_AT_ONCE = 1 << 21
 _NONE = np.empty(0, np.int64)
 
 
@@ -32,6 +35,24 @@ class Contigs(NamedTuple):
     @classmethod
     def of(cls, names: Sequence[str], lengths: Sequence[int]) -> "Contigs":
         return cls({name: number for number, name in enumerate(names)}, loci_of(range(len(names)), np.array(lengths)))
+
+    def record_error(self, gvcf: Gvcf, locus: int, problem: Exception) -> InputError:
+        place = describe_position(list(self.numbers)[contig_of(locus)], start_of(locus))
+        return InputError(f"{gvcf.url}: the record at {place} {problem}")
+
+
+class Bases:
+    """The reference, fetched far enough ahead that a store's round trips do not count."""
+
+    def __init__(self, reference: Reference) -> None:
+        self._reference, self._first, self._bases = reference, 0, np.empty(0, np.uint8)
+
+    def between(self, begin: int, end: int) -> Bytes:
+        if not self._first <= begin <= end <= self._first + len(self._bases):
+            name, start = self._reference.names[contig_of(begin)], start_of(begin)
+            ahead = min(_BASES_AT_ONCE, self._reference.length(name) - start + LOOKBACK)
+            self._first, self._bases = begin, self._reference.fetch(name, start, start + max(end - begin, ahead))
+        return self._bases[begin - self._first :]
 
 
 class Interleaved(NamedTuple):
@@ -112,19 +133,7 @@ def _read(gvcf: Gvcf, offset: int, expected_end: int, request_size: int, step: i
     source = gvcf.source
     if not gvcf.is_bgzf:
         return (as_array(source.read(at, at + 4 * step)) for at in range(offset >> 16, source.size, 4 * step))
-    runs = read_blocks(source, offset >> 16, None, request_size, expected_end)
-
-    def inflated(skip: int) -> Iterator[Bytes]:
-        count = -(-step // bgzf.MAX_BLOCK)
-        for packed, (starts, offsets) in runs:
-            for low in range(0, len(starts) - 1, count):
-                blocks = bgzf.Blocks(starts[low : low + count + 1], offsets[low : low + count + 1] - offsets[low])
-                text = np.empty(blocks.inflated_size, np.uint8)
-                bgzf.inflate_into(packed[starts[low] - starts[0] :], blocks, text, gvcf.url)
-                yield text[skip:]
-                skip = 0
-
-    return inflated(offset & 0xFFFF)
+    return read_inflated(source, offset, None, request_size, expected_end, run_size=step)
 
 
 def read_windows(gvcfs: Sequence[Gvcf], shard: Shard, contigs: Contigs) -> Iterator[Interleaved]:
