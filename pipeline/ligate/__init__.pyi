@@ -9,11 +9,13 @@ from .germline.commands import recalibrate as recalibrate
 from .germline.commands import run as run
 from .germline.joint_commands import combine_gvcfs as combine_gvcfs
 from .germline.joint_commands import genotype as genotype
+from .germline.joint_commands import reblock_gvcf as reblock_gvcf
 from .germline.settings import Regions as Regions
 from .germline.settings import Settings as Settings
 from .joint.options import CombineOptions as CombineOptions
 from .joint.options import GenotypeOptions as GenotypeOptions
 from .joint.options import HardFilters as HardFilters
+from .joint.options import ReblockOptions as ReblockOptions
 from .report.summary import RunSummary as RunSummary
 
 __version__: str

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import re
 import types
 import typing
 from collections.abc import Callable, Sequence
@@ -36,6 +37,22 @@ class StageCommand(click.Command):
                 given.add(option.name)
                 is_value = not (equals or option.is_flag or option.type is click.BOOL)
         return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """The command's own options come first, then those of each options class under its name."""
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for parameter in self.get_params(ctx):
+            if row := parameter.get_help_record(ctx):
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(row)
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
+class _StageOption(click.Option):
+    def __init__(self, *arguments: Any, section: str, **details: Any) -> None:
+        super().__init__(*arguments, **details)
+        self.section = section
 
 
 def combined(*decorators: Decorator) -> Decorator:
@@ -80,6 +97,8 @@ def _flag(owner: type, field: "dataclasses.Field[Any]") -> Decorator:
     return click.option(
         *spec.flags,
         _parameter(owner, field),
+        cls=_StageOption,
+        section=re.sub(r"(?<=[a-z])[A-Z]", lambda capital: f" {capital[0].lower()}", owner.__name__),
         default=field.default,
         multiple=repeatable,
         show_default=shown,

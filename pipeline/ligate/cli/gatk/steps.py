@@ -9,7 +9,7 @@ from ligate.cli.execution import execute, settings_flags, take_settings
 from ligate.cli.flags import StageCommand, combined, stage_flags
 from ligate.duplicates.options import DuplicateOptions
 from ligate.germline.settings import Regions
-from ligate.joint.options import CombineOptions, GenotypeOptions
+from ligate.joint.options import CombineOptions, GenotypeOptions, ReblockOptions
 
 _files = combined(
     click.option("-I", "--input", "reads", required=True, multiple=True, metavar="FILE"),
@@ -80,3 +80,12 @@ def combine_gvcfs(**flags: Any) -> None:
     from ligate.germline.joint_commands import combine_gvcfs
 
     execute(combine_gvcfs, flags, regions=Regions, combining=CombineOptions)
+
+
+@click.command(cls=StageCommand)
+@combined(_variants, stage_flags(Regions, ReblockOptions))
+def reblock_gvcf(**flags: Any) -> None:
+    """Make a gVCF smaller, with fewer blocks and alleles."""
+    from ligate.germline.joint_commands import reblock_gvcf
+
+    execute(reblock_gvcf, flags, regions=Regions, reblocking=ReblockOptions)

@@ -37,6 +37,7 @@ TOOLS = {
     "ApplyBQSRSpark": Tool("germline:apply_bqsr", always=("--drop-malformed",), spark=True),
     "HaplotypeCaller": Tool("germline:call"),
     "ReadsPipelineSpark": Tool("germline:run", spark=True),
+    "ReblockGVCF": Tool("gatk.steps:reblock_gvcf"),
     "GenotypeGVCFs": Tool("gatk.steps:genotype_gvcfs"),
     "CombineGVCFs": Tool("gatk.steps:combine_gvcfs"),
     "GatherBamFiles": Tool("merge:merge", _GATHER, indexes=False),
@@ -89,6 +90,7 @@ _OFF = """
     recover-all-dangling-branches disable-tool-default-read-filters sites-only-vcf-output sharded-output align
     native-pair-hmm-use-double-precision use-filtered-reads-for-annotations annotate-with-num-discovered-alleles
     enable-baq compute-indel-bqsr-tables force-active disable-optimizations soft-clip-low-quality-ends
+    drop-low-quals allow-missing-hom-ref-data keep-combined-raw-annotations
     allow-old-rms-mapping-quality-annotation-data DUPLEX_UMI FLOW_MODE TAG_DUPLICATE_SET_MEMBERS
     """
 ONLY_DEFAULT = dict.fromkeys(_names(_OFF), "false") | {
