@@ -1,4 +1,4 @@
-"""Hadoop's FileSystem specification, on moto and unchanged on MinIO."""
+"""Hadoop's FileSystem specification, unchanged on moto, MinIO and fake-gcs-server."""
 
 import errno
 import random
@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.connector import on_s3
 from ligate_fs import traffic
 from ligate_fs.errors import FileChangedError, InputError
 
@@ -23,14 +24,14 @@ def write(hadoop, root):
 
 
 def names(statuses):
-    return [status.path.partition("/")[2] for status in statuses]
+    return [status.path.removeprefix("gs://").partition("/")[2] for status in statuses]
 
 
-def test_status_and_listing_agree(hadoop, root, write):
+def test_status_and_listing_agree(store, hadoop, root, write):
     file = write("d/f")
     write("d/.hidden", b"")
     write("d/sub/deep/g")
-    listed = hadoop.list_status(f"ligate://{root}//d/./")
+    listed = hadoop.list_status(store.url("/d/./"))
     assert names(listed) == ["d/.hidden", "d/f", "d/sub"]
     assert listed == [hadoop.get_file_status(status.path) for status in listed]
     assert [(status.length, status.is_directory) for status in listed] == [(0, False), (4, False), (0, True)]
@@ -52,7 +53,7 @@ def test_a_missing_path_is_refused_at_once(hadoop, root, write):
         hadoop.list_files(missing, recursive=True)
     with pytest.raises(FileNotFoundError):
         hadoop.rename(missing, f"{root}/other")
-    assert (hadoop.exists(missing), hadoop.delete(missing), hadoop.exists("no-such-bucket/x")) == (False, False, False)
+    assert (hadoop.exists(missing), hadoop.delete(missing), hadoop.exists(f"{root}-absent/x")) == (False, False, False)
 
 
 def test_a_directory_is_found_among_many_similar_names(fs, hadoop, root):
@@ -92,6 +93,7 @@ def test_nothing_is_made_over_or_under_the_wrong_kind(hadoop, root, write):
 
 
 @pytest.mark.parametrize("size", [1, 9 * MIB])
+@on_s3
 def test_only_one_of_two_exclusive_creates_wins(store, hadoop, root, size):
     first, second = (hadoop.create(f"{root}/f", overwrite=False) for _ in range(2))
     first.write(b"1" * size)
@@ -148,6 +150,7 @@ def test_append_and_truncate(store, hadoop, write, size):
         hadoop.truncate(file, size + 3)
 
 
+@on_s3
 def test_an_append_never_loses_another_clients_write(store, hadoop, write):
     stream = hadoop.append(write("f"))
     stream.write(b"mine")

@@ -3,17 +3,21 @@
 import pytest
 from fsspec.tests import abstract
 
-from ligate_fs import LigateFileSystem
+from ligate_fs.fsspec_api.filesystem import LigateFileSystem, LigateGcsFileSystem
 
 
 class Fixtures(abstract.AbstractFixtures):
-    @pytest.fixture
-    def fs(self, moto_store):
-        return LigateFileSystem(**moto_store.options)
+    @pytest.fixture(params=["moto_store", pytest.param("gcs_store", marks=pytest.mark.slow)])
+    def store(self, request):
+        return request.getfixturevalue(request.param)
 
     @pytest.fixture
-    def fs_path(self, moto_store):
-        return moto_store.bucket
+    def fs(self, store):
+        return (LigateGcsFileSystem if store.url("").startswith("gs:") else LigateFileSystem)(**store.options)
+
+    @pytest.fixture
+    def fs_path(self, store):
+        return store.bucket
 
     @pytest.fixture
     def fs_join(self):

@@ -122,7 +122,6 @@ class Machine(RuleBasedStateMachine):
     def agrees(self):
         fs = self.strict.fs
         found = fs.find(self.strict.root, withdirs=True, detail=True)
-        found.pop(self.strict.root)
         assert {name: fs.cat_file(name) if info["type"] == "file" else DIRECTORY for name, info in found.items()} == {
             self.at(path): value for path, value in self.model.items()
         }

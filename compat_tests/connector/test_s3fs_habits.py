@@ -4,6 +4,7 @@ import asyncio
 from pathlib import PurePosixPath
 
 import botocore
+import fsspec
 import pytest
 
 from ligate_fs import LigateFileSystem
@@ -71,3 +72,61 @@ def test_hadoop_makes_no_bucket_and_takes_one_source(fs, hadoop, root):
     fs.pipe({f"{root}/a": b"a", f"{root}/b": b"b"})
     hadoop.concat(PurePosixPath(root, "a"), f"{root}/b")
     assert fs.cat(f"{root}/a") == b"ab"
+
+
+@pytest.mark.parametrize("old", [b"", b"an older and longer file"])
+def test_get_fills_a_file_that_the_caller_holds_open(fs, root, tmp_path, old):
+    fs.pipe(f"{root}/model", b"weights")
+    (tmp_path / "held").write_bytes(old)
+    with (tmp_path / "held").open("rb") as held:
+        fs.get(f"{root}/model", held.name)
+        assert (held.read(), len(list(tmp_path.iterdir()))) == (b"weights", 1)
+
+
+def test_a_file_that_is_opened_by_url_takes_part_in_a_transaction(store, root):
+    with pytest.raises(KeyError), fsspec.filesystem("ligate", **store.options).transaction:
+        with fsspec.open(f"ligate://{root}/f", "wb", **store.options) as file:
+            file.write(b"half of a pair")
+        raise KeyError
+    assert store.keys() == []
+
+
+def test_find_with_a_prefix(fs, root):
+    fs.pipe({f"{root}/d/day1/a": b"1", f"{root}/d/night": b"2"})
+    assert fs.find(f"{root}/d", prefix=None) == [f"{root}/d/day1/a", f"{root}/d/night"]
+    assert fs.find(f"{root}/d", prefix="day", withdirs=True) == [f"{root}/d/day1", f"{root}/d/day1/a"]
+
+
+def test_references_to_whole_urls_are_read(store, fs, root):
+    fs.pipe(url := f"ligate://{root}/blob", b"0123456789")
+    references = fsspec.filesystem("reference", fo={"slice": [url, 2, 3], "whole": [url]}, fs={"ligate": fs})
+    assert (references.open("slice").read(), references.open("whole").read()) == (b"234", b"0123456789")
+
+
+def test_a_missing_bucket_is_made_on_request_and_never_by_a_write(fs, store, root):
+    for mistake in (
+        lambda: fs.rm(f"{root}-2"),
+        lambda: fs.mkdir(f"{root}-2/d", create_parents=False),
+        lambda: fs.makedirs(f"{root}-2/d", exist_ok=True),
+        lambda: fsspec.open(f"ligate://{root}-2/d/f", "wb", **store.options).open().close(),
+    ):
+        with pytest.raises(FileNotFoundError):
+            mistake()
+    assert not fs.exists(f"{root}-2")
+    fs.makedirs(f"{root}-2/d")
+    assert fs.exists(f"{root}-2")
+
+
+def test_small_calls(fs, store, root):
+    fs.pipe(f"{root}/d/f", b"012\n456", StorageClass="STANDARD_IA", ChecksumAlgorithm="CRC32")
+    assert [fs.open(f"{root}/d/f", size=2).read(), fs.open(f"{root}/d/f", size=2).readline()] == [b"01", b"01"]
+    assert fs.info(f"{root}/d/f")["StorageClass"] == fs.ls(f"{root}/d", True)[0]["StorageClass"] == "STANDARD_IA"
+    assert fs.split_path(f"s3://{root}/d/f") == (root, "d/f", None)
+    assert f"/{root}/d/f?" in fs.open(f"{root}/d/f").url()
+    with pytest.raises(FileExistsError):
+        fs.rmdir(f"{root}/d")
+    assert fs.rm(f"{root}/d", recursive=True) == [f"{root}/d/f"]
+    store.client.create_multipart_upload(Bucket=root, Key="unfinished")
+    assert [upload["Key"] for upload in fs.list_multipart_uploads(root)] == ["unfinished"]
+    fs.clear_multipart_uploads(root)
+    assert store.uploads() == []

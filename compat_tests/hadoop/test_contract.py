@@ -33,9 +33,23 @@ def test_hadoops_contract_tests_pass(moto_store, hadoop, suites):
         "fs.ligate.access.key": moto_store.options["key"],
         "fs.ligate.secret.key": moto_store.options["secret"],
     }
-    results = run_contract(f"ligate://{moto_store.bucket}/", conf, [str(JAR)], hadoop=hadoop, suites=suites)
-    print(Counter(result.outcome for result in results))
+    assert_passed(
+        run_contract(f"ligate://{moto_store.bucket}/", conf, [str(JAR)], hadoop=hadoop, suites=suites), suites
+    )
 
+
+@pytest.mark.slow
+def test_they_pass_on_gcs(gcs_store):
+    conf = {
+        "fs.gs.impl": "io.ligate.LigateFileSystem",
+        "fs.ligate.python": sys.executable,
+        "fs.ligate.gcs.emulator": gcs_store.endpoint_url,
+    }
+    assert_passed(run_contract(gcs_store.url(""), conf, [str(JAR)]), SUITES)
+
+
+def assert_passed(results, suites):
+    print(Counter(result.outcome for result in results))
     assert not (failed := [result for result in results if result.outcome == "failed"]), "\n".join(map(str, failed))
     skipped = [result for result in results if result.outcome == "skipped"]
     assert {result.test.removesuffix("()") for result in skipped} <= MAY_SKIP, "\n".join(map(str, skipped))

@@ -1,18 +1,12 @@
 """Unmodified GATK, from bucket to bucket, by the hdfs:// route."""
 
-import os
-import subprocess
-
 import pysam
 import pytest
 
-from harness.spark import QUICK_JVM
+from harness.gatk import gatk
 from harness.stores import new_bucket
 from ligate.simulation import simulate
 from ligate_fs.adapter.spark_conf import gatk_java_options
-
-GATK = os.environ.get("LIGATE_GATK")
-pytestmark = pytest.mark.skipif(not GATK, reason="LIGATE_GATK does not name GATK's launcher")
 
 
 @pytest.fixture(scope="module")
@@ -31,15 +25,16 @@ def inputs(moto_server, sample):
     return bucket
 
 
-def gatk(tool, *arguments, buckets):
-    options = [*QUICK_JVM.split(), *gatk_java_options(bucket.bucket for bucket in buckets)]
-    environment = os.environ | buckets[0].environ | {"JAVA_TOOL_OPTIONS": " ".join(options)}
-    environment |= {"SPARK_LOCAL_IP": "127.0.0.1", "NO_GCE_CHECK": "true", "GOOGLE_CLOUD_PROJECT": "none"}
+def routed(tool, *arguments, buckets):
+    options = gatk_java_options(bucket.bucket for bucket in buckets)
+    return gatk(tool, *arguments, java_options=options, environ=buckets[0].environ)
+
+
+def on_spark(tool, *arguments, buckets):
     spark = ["--spark-master", "local[2]", "--conf", "spark.ui.enabled=false", "--conf", "spark.driver.host=127.0.0.1"]
-    result = subprocess.run([GATK, tool, *arguments, *spark], env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr[-6000:]
-    assert "Concatenating" in result.stderr
-    assert "merging serially" not in result.stderr
+    log = routed(tool, *arguments, *spark, buckets=buckets).stderr
+    assert "Concatenating" in log
+    assert "merging serially" not in log
 
 
 def download(store, folder):
@@ -47,9 +42,12 @@ def download(store, folder):
         (folder / key).write_bytes(store.get(key))
 
 
+@pytest.mark.slow
 def test_print_reads_spark(inputs, moto_store, sample, tmp_path):
     source, target = f"hdfs://{inputs.bucket}/{sample.reads.name}", f"hdfs://{moto_store.bucket}/out.bam"
-    gatk("PrintReadsSpark", "-I", source, "-O", target, "--bam-partition-size", "100000", buckets=[inputs, moto_store])
+    on_spark(
+        "PrintReadsSpark", "-I", source, "-O", target, "--bam-partition-size", "100000", buckets=[inputs, moto_store]
+    )
 
     assert moto_store.keys() == ["out.bam", "out.bam.bai", "out.bam.sbi"]
     download(moto_store, tmp_path)
@@ -62,7 +60,7 @@ def test_print_reads_spark(inputs, moto_store, sample, tmp_path):
 @pytest.mark.slow
 def test_reads_pipeline_spark(inputs, moto_store, sample, tmp_path):
     source, target = f"hdfs://{inputs.bucket}", f"hdfs://{moto_store.bucket}"
-    gatk(
+    on_spark(
         "ReadsPipelineSpark",
         # GATK's caller drops the scheme from the reference's URL, on real HDFS too.
         *("-I", f"{source}/{sample.reads.name}", "-R", sample.reference),
@@ -79,3 +77,20 @@ def test_reads_pipeline_spark(inputs, moto_store, sample, tmp_path):
     with pysam.AlignmentFile(tmp_path / "out.bam") as reads:
         assert reads.count(until_eof=True) == sample.read_count
     assert not moto_store.uploads()
+
+
+def test_a_tool_without_spark_reads_and_writes_buckets(inputs, moto_store, sample, tmp_path):
+    source, target, contig = f"hdfs://{inputs.bucket}", f"hdfs://{moto_store.bucket}", next(iter(sample.contigs))
+    routed(
+        "HaplotypeCaller",
+        *("-I", f"{source}/{sample.reads.name}", "-R", f"{source}/{sample.reference.name}"),
+        *("-L", f"{contig}:1-5000", "-O", f"{target}/out.vcf.gz"),
+        buckets=[inputs, moto_store],
+    )
+
+    assert moto_store.keys() == ["out.vcf.gz", "out.vcf.gz.tbi"]
+    download(moto_store, tmp_path)
+    with pysam.VariantFile(tmp_path / "out.vcf.gz") as calls, pysam.VariantFile(sample.truth) as truth:
+        called = {call.pos for call in calls.fetch(contig)}
+        true = {variant.pos for variant in truth if variant.contig == contig and variant.pos <= 5000}
+    assert len(called & true) >= 0.8 * len(called | true) > 0

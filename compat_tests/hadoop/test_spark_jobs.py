@@ -36,7 +36,7 @@ def spark(moto_server, disq_log):
     logging = disq_log.with_name("log4j2.properties")
     logging.write_text(LOGGING.format(disq_log))
     options = f"{QUICK_JVM} -Dlog4j2.configurationFile={logging}"
-    conf = adapter_conf(disq_class_path(), schemes=["s3a"]) | {"spark.sql.codegen.wholeStage": "false"}
+    conf = adapter_conf(disq_class_path(), schemes=["s3a", "gs"]) | {"spark.sql.codegen.wholeStage": "false"}
     conf["spark.hadoop.fs.s3a.endpoint"] = moto_server.endpoint_url
     with spark_session("local[2,3]", conf, moto_server.environ, options) as session:
         yield session
@@ -217,3 +217,20 @@ def assert_joined_by_concat(disq_log, store, key):
     assert f"Concatenating to ligate://{store.bucket}/{key} done" in disq_log.read_text()
     assert "merging serially" not in disq_log.read_text()
     assert_tidy(store)
+
+
+def test_a_renamed_partition_keeps_its_rows(spark, moto_store):
+    """Spark makes the new folder, and then renames the old one onto it."""
+    spark.sql(f"create database renaming location 'ligate://{moto_store.bucket}/db'")
+    spark.sql("create table renaming.t (id int, p int) using parquet partitioned by (p)")
+    spark.sql("insert into renaming.t partition (p=2) values (7)")
+    spark.sql("alter table renaming.t partition (p=2) rename to partition (p=4)")
+    assert [tuple(row) for row in spark.table("renaming.t").collect()] == [(7, 4)]
+
+
+def test_a_table_is_written_and_read_on_gcs(spark, gcs_store):
+    spark._jsc.hadoopConfiguration().set(f"fs.ligate.bucket.{gcs_store.bucket}.gcs.emulator", gcs_store.endpoint_url)
+    spark.range(0, 10, 1, 2).write.parquet(gcs_store.url("table"))
+    assert ids(gcs_store, "table/") == sorted(row.id for row in spark.read.parquet(gcs_store.url("table")).collect())
+    assert len(ids(gcs_store, "table/")) == 10
+    assert_tidy(gcs_store)

@@ -19,11 +19,12 @@ _OBJECT_STORE = [
     *("is-blobstore", "create-visibility-delayed", "is-case-sensitive", "test.root-tests-enabled"),
     *("supports-getfilestatus", "supports-seek", "rejects-seek-past-eof", "supports-positioned-readable"),
     *("supports-strict-exceptions", "supports-unbuffer", "rename-creates-dest-dirs"),
+    "rename-remove-dest-if-empty-dir",
 ]
 LIGATE_OPTIONS = [*_OBJECT_STORE, "supports-append", "supports-concat", "vector-io-overlapping-ranges"]
 S3A_OPTIONS = [
     *_OBJECT_STORE,
-    *("supports-seek-on-closed-file", "create-file-under-file-allowed", "rename-remove-dest-if-empty-dir"),
+    *("supports-seek-on-closed-file", "create-file-under-file-allowed"),
     "vector-io-early-eof-check",
 ]
 _OUTCOMES = {"SUCCESSFUL": "passed", "ABORTED": "skipped", "FAILED": "failed"}

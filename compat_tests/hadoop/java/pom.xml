@@ -115,6 +115,16 @@
       </dependencies>
     </profile>
     <profile>
+      <id>iceberg</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId>
+          <artifactId>iceberg-core</artifactId>
+          <version>1.10.1</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <id>s3a</id>
       <dependencies>
         <dependency>

@@ -29,6 +29,7 @@ _OLDER_S3A_NAMES = {
 NAMES = _AS_IN_S3A | {
     "cloud",
     "project",
+    "gcs.emulator",
     "profile",
     "anonymous",
     "attempts.maximum",
@@ -79,10 +80,9 @@ def bucket_settings(url: str, conf: Mapping[str, str]) -> BucketSettings:
     for name in ours:
         check_name(name)
     values |= ours
+    is_google = parts.scheme == "gs" or _choice(values, "cloud", {"s3": False, "gs": True})
     return BucketSettings(
-        f"gs://{bucket}"
-        if parts.scheme == "gs" or _choice(values, "cloud", {"s3": "s3", "gs": "gs"}) == "gs"
-        else bucket,
+        f"gs://{bucket}" if is_google else bucket,
         _storage_options(values),
         _choice(values, "concat.strategy", {"copy": "copy", "manifest": "manifest"}) or "copy",
         _size(values.get("block.size", "128m")),
@@ -136,6 +136,7 @@ def _storage_options(values: Mapping[str, str]) -> dict[str, Any]:
         secret=values.get("secret.key"),
         token=values.get("session.token"),
         profile=values.get("profile"),
+        gcs_emulator=values.get("gcs.emulator"),
         project=values.get("project"),
         anon=_choice(values, "anonymous", _BOOLEAN),
         requester_pays=_choice(values, "requester.pays.enabled", _BOOLEAN),

@@ -179,7 +179,7 @@ class BrowsingFileSystem(AsyncFileSystem):
                 found = [await self._entry(path)]
         if (remembered := _listed.get(None)) is not None:
             remembered.update((entry.path, entry) for entry in found)
-        left_out = path if prefix or paths.is_bucket(path) else None  # as in s3fs
+        left_out = path if prefix or (paths.is_bucket(path) and not maxdepth) else None  # as in s3fs
         found = [entry for entry in found if not entry.is_directory or (withdirs and entry.path != left_out)]
         found.sort(key=attrgetter("path"))
         names = [self._name(entry.path) for entry in found]
@@ -237,7 +237,7 @@ class BrowsingFileSystem(AsyncFileSystem):
             "Size": entry.size,
             "ETag": f'"{entry.etag}"',
             "LastModified": _moment(entry.mtime),
-            "StorageClass": (entry.attributes or {}).get("StorageClass") or entry.storage_class or "STANDARD",
+            "StorageClass": (entry.attributes or {}).get("StorageClass", entry.storage_class),
             "mtime": entry.mtime,
             "manifest": entry.kind in ("manifest", "deferred"),
         }

@@ -140,9 +140,6 @@ class OpenJoin(Join):
         if sent:
             self.tasks, self._task_count = [], sent
 
-    def plan_nothing(self, parts: int) -> None:
-        self.tasks, self._task_count = [], parts
-
     def run(self, task: PartTask) -> Receipt:
         return _receipt(task.number, parts.run_task(self._store, self._upload, task))
 

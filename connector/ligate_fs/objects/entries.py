@@ -42,7 +42,7 @@ class Entry(NamedTuple):
     superseded: tuple["Entry", ...] = ()
     """Markers for the same path that lost. Only a listing finds them."""
     attributes: Attributes | None = None
-    storage_class: str = ""
+    storage_class: str = "STANDARD"
     hides_folder: bool = False
     """A listing showed keys below this file's name too."""
 
@@ -68,7 +68,7 @@ def entry_of(stored: Stored) -> Entry:
     path, size, etag, mtime = stored[:4]
     if MARK in path and not paths.is_local(path) and (match := _MARKER.fullmatch(path)):
         return Entry(match[1], int(match[4]), etag, mtime, cast(Kind, match[2]), path)
-    return Entry(path, size, etag, mtime, "object", path, (), stored.attributes, getattr(stored, "storage_class", ""))
+    return Entry(path, size, etag, mtime, "object", path, (), stored.attributes, stored.storage_class)
 
 
 def marker_key(path: str, kind: Kind, size: int, old: Entry | None) -> str:

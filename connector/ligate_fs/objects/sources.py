@@ -20,6 +20,8 @@ from ligate_fs.stores.store import Piece, Store
 
 _BEGINNING = 64 << 10
 _OPENED_SINGLY = 8
+BRIEF = 256 << 10
+"""Less than this is read from a disk or written to it sooner than it is handed to a thread."""
 
 
 class Source:
@@ -77,7 +79,11 @@ class Source:
         return run(self.fetch(start, end))
 
     def read_ahead(self, start: int, end: int) -> Future[bytes]:
-        return submit(self.fetch(start, end))
+        if end - start > BRIEF or not paths.is_local(self.path):
+            return submit(self.fetch(start, end))
+        done: Future[bytes] = Future()
+        done.set_result(self.read(start, end))
+        return done
 
 
 async def source_of(store: Store, entry: Entry, url: str | None = None) -> Source:

@@ -12,7 +12,6 @@ from ligate_fs.loop import each
 from ligate_fs.objects import records
 from ligate_fs.stores.store import Attributes, Buffer, Store, token_in, with_token
 
-PartTask = object
 MEMORY = 64 << 20
 """The most that an upload holds of bytes on their way through the client, unless one part is larger."""
 
@@ -56,7 +55,8 @@ async def begin(
     try:
         # A policy that allows writing only this one key must not stop the write.
         with suppress(PermissionError):
-            await lease.write()
+            if store.rules(path).keeps_empty_uploads:
+                await lease.write()
         upload_id, unanswered = await store.create_upload(path, with_token(attributes, upload.token))
         upload = upload._replace(id=upload_id)
         if unanswered:

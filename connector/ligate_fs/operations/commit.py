@@ -112,7 +112,8 @@ class AttemptWriter(ObjectWriter):
         digest = await asyncio.to_thread(hashlib.md5, body, usedforsecurity=False)
         upload = uploads.Upload(self._final, "", secrets.token_hex(12))
         try:
-            await self._record(key, upload, [], [])
+            if self._rules.keeps_empty_uploads:
+                await self._record(key, upload, [], [])
             upload = upload._replace(id=(await store.create_upload(upload.path, with_token({}, upload.token)))[0])
             entry = await self._record(key, upload, [digest.hexdigest()], [])
             etag = await upload.put_part(store, 1, [body])

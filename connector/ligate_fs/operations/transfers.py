@@ -14,7 +14,7 @@ from ligate_fs.errors import InputError
 from ligate_fs.loop import cancel, each
 from ligate_fs.objects import manifests
 from ligate_fs.objects.entries import Entry, check_writable, require_file
-from ligate_fs.objects.sources import Source, source_of
+from ligate_fs.objects.sources import BRIEF, Source, source_of
 from ligate_fs.objects.writers import ObjectWriter
 from ligate_fs.operations.copying import copy_file
 from ligate_fs.operations.parts import Progress
@@ -23,8 +23,6 @@ from ligate_fs.stores.store import Piece, Store
 
 _BLOCK, _BLOCKS_AT_ONCE = 8 << 20, 8
 _FILES_AT_ONCE, _LARGE_FILES_AT_ONCE = 64, 4
-_BRIEF = 256 << 10
-"""Less than this is read or written sooner than it is handed to a thread."""
 
 
 @lru_cache(maxsize=4)
@@ -41,7 +39,7 @@ async def upload(local_path: str, writer: ObjectWriter, progress: Progress = Non
     async with _room_for(size := Path(local_path).stat().st_size):
         try:
             with Path(local_path).open("rb") as file:
-                while block := file.read(_BLOCK) if 0 < size < _BRIEF else await asyncio.to_thread(file.read, _BLOCK):
+                while block := file.read(_BLOCK) if 0 < size < BRIEF else await asyncio.to_thread(file.read, _BLOCK):
                     if writer.add(block):
                         await writer.drain()
                     if progress:
@@ -69,7 +67,7 @@ async def download(source: Source, local_path: str, progress: Progress = None, i
                     start = starts.popleft()
                     fetching.append(asyncio.create_task(source.fetch(start, start + _BLOCK)))
                 block = await fetching.popleft()
-                writer.write([block]) if len(block) < _BRIEF else await asyncio.to_thread(writer.write, [block])
+                writer.write([block]) if len(block) < BRIEF else await asyncio.to_thread(writer.write, [block])
                 if progress:
                     progress(len(block))
             if old and (in_place or not old.st_size or old.st_nlink > 1):

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 import ligate_fs
 from ligate.cli import ligate
 from ligate_fs.adapter.settings import bucket_settings
+from ligate_fs.adapter.spark_conf import gatk_java_options
 from ligate_fs.errors import InputError
 
 
@@ -102,3 +103,10 @@ def test_the_command_prints_the_same_settings_in_every_format():
 def test_spark_conf_needs_neither_pyspark_nor_java():
     code = "import sys; sys.modules['pyspark'] = None; import ligate_fs; print(ligate_fs.spark_conf()['spark.jars'])"
     assert subprocess.check_output([sys.executable, "-c", code], env={"PATH": ""}, text=True).strip().endswith(".jar")
+
+
+def test_a_bucket_is_on_gcs_by_its_scheme_or_by_a_setting():
+    routed = dict(option[2:].split("=") for option in gatk_java_options(["gs://reads/", "s3://results"])[1:])
+    assert routed["fs.ligate.hdfs.buckets"] == "reads,results"
+    roots = [bucket_settings(url, routed).root for url in ("gs://other", "hdfs://reads:8020", "hdfs://results")]
+    assert roots == ["gs://other", "gs://reads", "results"]

@@ -14,7 +14,7 @@ import click
 import ligate_fs
 from ligate.cli.storage import with_storage_options
 from ligate_fs import paths
-from ligate_fs.errors import InputError, path_error
+from ligate_fs.errors import InputError, LigateError, path_error
 
 if TYPE_CHECKING:
     from ligate_fs.fsspec_api.shell import Shell
@@ -189,6 +189,19 @@ def materialize(shell: "Shell", urls: Sequence[str]) -> None:
     for entry in _run(shell.matches(_in_buckets(urls))):
         with _progress("copying", entry.size) as advance:
             shell.fs.materialize(paths.to_url(entry.path), advance)
+
+
+@fs.command()
+@click.argument("url")
+@with_storage_options
+def check(url: str, storage_options: dict[str, Any] | None) -> None:
+    """Try everything that ligate needs of the store at URL, in a scratch folder that is then removed."""
+    from ligate_fs.operations.check import check_store
+
+    findings = check_store(url, storage_options)
+    click.echo("\n".join(map(str, findings)))
+    if failed := [one for one in findings if one.is_fatal]:
+        raise LigateError(f"{paths.shown(url)}: {len(failed)} of {len(findings)} checks failed")
 
 
 @fs.command()

@@ -1,4 +1,4 @@
-"""Joins by copy under each store's rules, and manifests as files."""
+"""Concatenating by copy under each store's rules, and manifests as files."""
 
 import json
 import random
@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from botocore.exceptions import ClientError
 
+from harness.connector import on_s3, seen
 from harness.stores import plain_client
 from harness.stores_strict import SMALL
 from ligate_fs import HadoopFileSystem, Job, LigateFileSystem, open_source, traffic
@@ -88,6 +89,7 @@ def test_a_source_that_changes_during_a_join_stops_it(strict):
     )
 
 
+@on_s3
 def test_real_sizes_pass_only_the_borrowed_bytes_through_the_client(store, fs, root):
     sources, whole = put_sources(fs, root, [4 * MIB, 10 * MIB])
     before = traffic()
@@ -96,6 +98,7 @@ def test_real_sizes_pass_only_the_borrowed_bytes_through_the_client(store, fs, r
     assert (store.get("out"), store.keys(), store.uploads()) == (whole, ["out", "s000", "s001"], [])
 
 
+@on_s3
 def test_a_manifest_is_a_file_to_ligate_and_nothing_to_others(store, fs, hadoop, root):
     sources, whole = put_sources(fs, root, [5000, 0, 7000, 3000])
     path = f"{root}/d/m"
@@ -171,6 +174,7 @@ def test_a_manifest_follows_sources_that_move_with_it(fs, root):
     assert fs.cat(f"{root}/e/m") == whole
 
 
+@on_s3
 def test_a_manifest_cannot_have_other_files_deleted(store, fs, root):
     fs.merge(f"{root}/m", put_sources(fs, root, [5])[0], strategy="manifest")
     key = store.keys()[0]
@@ -195,16 +199,17 @@ def test_a_job_hands_its_parts_to_a_manifest_with_no_copy(store, fs, root):
 
 
 @pytest.mark.parametrize("strategy", ["copy", "manifest"])
-def test_of_two_racing_concats_the_loser_keeps_its_source(strict, strategy):
+def test_of_two_racing_concats_the_loser_keeps_its_source(any_strict, strategy):
+    strict = any_strict
     (target, mine, theirs), whole = put_sources(strict.fs, strict.root, [5, 6, 7])
     rival = LigateFileSystem(**strict.plain.options)
 
     def overtake(call):
-        if call.operation == "Put" and call.path.startswith(target):
+        if call.operation in ("Put", "Complete") and call.path.startswith(target):
             strict.layer.fault = None
             rival.concat(target, [theirs], strategy)
 
     strict.layer.fault = overtake
     with pytest.raises(FileChangedError):
         strict.fs.concat(target, [mine], strategy)
-    assert rival.cat(rival.find(strict.root)) == {target: whole[:5] + whole[11:], mine: whole[5:11]}
+    assert seen(strict) == {"s000": whole[:5] + whole[11:], "s001": whole[5:11]}

@@ -1,13 +1,12 @@
 """Commit without rename, under the calls of Hadoop's own committers and of Disq."""
 
-import contextlib
 import hashlib
 import random
-from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
+from harness.connector import on_s3
 from harness.stores_committer import Committer
 from ligate_fs import HadoopFileSystem, traffic
 from ligate_fs.operations import commit
@@ -83,6 +82,25 @@ def test_a_job_commit_replaces_files_of_the_same_name(store, root, mount):
     assert contents(store) == {"f0": b"new", "f1": b"new", "f2": b"new"}
 
 
+@pytest.mark.parametrize("pipelined", [False, True])
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_commit_survives_the_delete_of_the_file_that_it_replaces(strict, dynamic, version, pipelined):
+    """On AWS, and behind the strict layer, that delete defeats the task's upload."""
+    strict.plain.put("out/p=1/part", b"old")
+    out, staging = f"{strict.root}/out", f"{strict.root}/out/.spark-staging-1"
+    job = Committer(HadoopFileSystem(strict.options, pipelined_commit=pipelined), staging if dynamic else out, version)
+    job.setup()
+    job.write(0, {"p=1/part": b"new", "p=1/other": b"more"})
+    job.commit_task(0)
+    job.commit_job()
+    if dynamic:
+        job.fs.delete(f"{out}/p=1", True)
+        job.fs.rename(f"{staging}/p=1", f"{out}/p=1")
+        job.fs.delete(staging, True)
+    assert (contents(strict.plain), strict.plain.uploads()) == ({"p=1/part": b"new", "p=1/other": b"more"}, [])
+
+
 def test_jobs_with_equal_ids_and_similar_names_do_not_harm_each_other(store, root, hadoop):
     kept, aborted = Committer(hadoop, f"{root}/a.vcf.gz2"), Committer(hadoop, f"{root}/a.vcf.gz")
     for job in (kept, aborted):
@@ -125,6 +143,7 @@ def test_names_that_merely_contain_temporary_are_ordinary(store, root, hadoop, k
     assert store.get(key) == b"plain"
 
 
+@on_s3
 def test_a_pipelined_job_takes_few_requests_a_task(store, root):
     job = Committer(HadoopFileSystem(store.options, pipelined_commit=True), f"{root}/out")
     job.setup()
@@ -154,6 +173,7 @@ def test_a_file_whose_close_fails_leaves_nothing(strict, operation):
     assert (strict.files(), strict.plain.uploads()) == ({}, [])
 
 
+@on_s3
 def test_a_file_lost_during_a_stalled_job_commit_is_not_taken_for_an_absent_destination(store, root, monkeypatch):
     job = Committer(HadoopFileSystem(store.options, pipelined_commit=True), f"{root}/out")
     for task in range(2):
@@ -166,22 +186,6 @@ def test_a_file_lost_during_a_stalled_job_commit_is_not_taken_for_an_absent_dest
     monkeypatch.setattr("ligate_fs.hadoop.job_commit._IDLE_SECONDS", -1)
     with pytest.raises(OSError, match="vanished"):
         job.fs.exists(f"{root}/out/part-1")
-
-
-def test_of_renames_racing_for_a_log_entry_one_wins(minio_store):
-    hadoop, log = HadoopFileSystem(minio_store.options), f"{minio_store.bucket}/log"
-
-    def publish(writer):
-        with contextlib.suppress(FileExistsError):
-            hadoop.rename_exactly(f"{log}/.{writer}", f"{log}/0")
-            return writer
-
-    for writer in "abcdefgh":
-        minio_store.put(f"log/.{writer}", writer.encode())
-    with ThreadPoolExecutor(8) as threads:
-        [winner] = filter(None, threads.map(publish, "abcdefgh"))
-    assert minio_store.get("log/0") == winner.encode()
-    assert len(minio_store.keys()) == 8
 
 
 @pytest.mark.parametrize("strategy", ["copy", "manifest"])

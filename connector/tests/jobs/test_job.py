@@ -8,6 +8,10 @@ import pytest
 
 from ligate_fs import Job, open_source, traffic, write_bytes
 from ligate_fs.errors import FileChangedError, InputError
+from ligate_fs.loop import run
+from ligate_fs.operations import garbage
+from ligate_fs.stores.routing import open_store
+from ligate_fs.stores.settings import Settings
 
 MIB = 1 << 20
 
@@ -31,7 +35,7 @@ class Disk:
         return []
 
 
-@pytest.fixture(params=["disk", "moto_store", "minio_store"])
+@pytest.fixture(params=["disk", "moto_store", "minio_store", "gcs_store"])
 def place(request, tmp_path):
     return Disk(tmp_path) if request.param == "disk" else request.getfixturevalue(request.param)
 
@@ -145,3 +149,69 @@ def test_starting_a_job_takes_two_requests_and_reading_a_small_file_one(moto_sto
     assert open_source(moto_store.url("small"), moto_store.options).read(1, 9) == b"bc"
     assert (traffic() - before).requests == {"DeleteObject": 1, "PutObject": 1, "GetObject": 1}
     job.finish()
+
+
+def test_a_small_output_takes_few_requests_and_no_upload(moto_store):
+    job = Job.start(moto_store.url("out"), storage_options=moto_store.options)
+    pieces, before = [b"head", job.put("a", b"abc")], traffic()
+    join_all(job, moto_store.url("out"), pieces)
+    job.finish()
+    once = dict.fromkeys(["GetObject", "PutObject", "CopyObject", "DeleteObjects"], 1)
+    assert (traffic() - before).requests == once | {"ListObjectsV2": 2}
+    assert (moto_store.keys(), moto_store.get("out")) == (["out"], b"headabc")
+
+
+@pytest.mark.parametrize("sent", [False, True])
+@pytest.mark.parametrize("mishap", ["delete", "abort before the parts", "abort after the parts"])
+def test_an_output_whose_upload_is_lost_is_concatenated_again(strict, mishap, sent):
+    def abort():
+        strict.fs.clear_multipart_uploads(strict.root)
+
+    strict.plain.put("out", b"last week's")
+    job, blocks = Job.start(strict.plain.url("out"), storage_options=strict.options), [b"a" * 150, b"b" * 300]
+    join = job.open_join(strict.plain.url("out"))
+    join.plan([job.put(str(at), block) for at, block in enumerate(blocks)], sent=2 * sent)
+    if mishap != "abort after the parts":
+        strict.fs.rm(f"{strict.root}/out") if mishap == "delete" else abort()
+    receipts = [join.send(at, [block]) for at, block in enumerate(blocks, 1)] if sent else [*map(join.run, join.tasks)]
+    if mishap == "abort after the parts":
+        abort()
+    join.complete(receipts)
+    job.finish()
+    assert (strict.files(), strict.plain.uploads()) == ({"out": b"".join(blocks)}, [])
+
+
+def test_a_place_that_forbids_deletes_is_refused_before_anything_is_written(any_strict):
+    any_strict.layer.fault = lambda call: (403, "AccessDenied") if call.operation.startswith("Delete") else None
+    with pytest.raises(PermissionError, match=r"write, list and delete.*/out"):
+        Job.start(any_strict.plain.url("out"), "key", any_strict.options)
+    assert any_strict.files() == {}
+
+
+def test_the_upload_of_a_local_job_is_recorded(moto_store, tmp_path):
+    job = Job.start(tmp_path / "out", storage_options=moto_store.options)
+    job.begin_join(moto_store.url("second"), [job.put("a", b"abc")])
+    assert moto_store.uploads() == ["second"]
+    job.finish()
+    assert (moto_store.uploads(), list(tmp_path.iterdir())) == ([], [])
+
+
+@pytest.mark.parametrize("remedy", ["rerun", "gc"])
+def test_what_a_killed_job_left_beside_a_second_output_is_removed(tmp_path, remedy):
+    first, second, store = tmp_path / "a/out", tmp_path / "b/out", open_store(Settings())
+    script = (
+        f"import ligate_fs, os; j = ligate_fs.Job.start('{first}', 'k').begin_join('{second}', [b'x']); os._exit(9)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=False)
+    [left] = second.parent.iterdir()
+    job = Job.start(first, "k")
+    live = job.begin_join(second.with_name("live"), [b"y"])
+    if remedy == "rerun":
+        join_all(job, second, [b"x"])
+    else:
+        assert not any(item.expired for item in run(garbage.find(store, str(second.parent))))
+        run(garbage.clear(store, run(garbage.find(store, str(second.parent), 0)), 0))
+    live.complete(map(live.run, live.tasks))
+    job.finish()
+    assert not left.exists()
+    assert sorted(file.name for file in second.parent.iterdir()) == ["live", "out"][: 1 + (remedy == "rerun")]

@@ -6,8 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from ligate.cli import ligate
-from ligate_fs import Job
+from ligate_fs import Job, LigateFileSystem
 from ligate_fs.errors import InputError
+from ligate_fs.stores.local import LocalWriter
 
 
 @pytest.fixture
@@ -123,3 +124,47 @@ def test_a_manifest_that_moves_with_its_sources_stays_readable(run, moto_store):
     run("concat --keep --strategy manifest @d/m @d/a @d/a")
     run("mv @d/* @e/")
     assert (run("cat @e/m"), moto_store.keys()) == ("aa", ["e/a", "e/m"])
+
+
+def test_what_a_killed_download_left_is_hidden_and_removed_by_the_next(run, moto_store, tmp_path):
+    moto_store.put("f", b"data")
+    LocalWriter(str(tmp_path / "d/f")).file.close()
+    assert run("ls d") == run("ls -r d") == "" and run("gc d").startswith("keep  partial")
+    run("cp @f d/")
+    assert [file.name for file in (tmp_path / "d").iterdir()] == ["f"]
+
+
+def test_the_commands_work_on_gcs_and_between_clouds(run, moto_store, gcs_store, monkeypatch):
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", gcs_store.endpoint_url)
+    gs = gcs_store.url("")
+    for name in "123":
+        moto_store.put(f"d/{name}", name.encode())
+    for line in ("cp -r @d {}", "mv {0}d {0}e", "concat --keep --join manifest {0}m {0}e/*", "materialize {}m"):
+        run(line.format(gs))
+    run(f"concat {gs}m {gs}e/1")
+    run(f"rm {gs}e/[2]")
+    run(f"mkdir {gs}empty")
+    assert run(f"ls {gs}") == f"{gs}e/\n{gs}empty/\n{gs}m\n"
+    assert (run(f"cat {gs}m {gs}e/*"), run(f"du {gs}").split()[:2], run(f"gc {gs}")) == ("12313", ["5", "2"], "")
+
+
+def test_the_storage_flags_choose_the_store(run, moto_store, monkeypatch):
+    moto_store.put("f", b"found")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+    flag = f"--storage-option {moto_store.bucket}:endpoint_url={moto_store.endpoint_url}"
+    run(f"mv {flag} @f @g")
+    assert run(f"cat {flag} @g") == "found"
+
+
+def test_a_presigned_url_is_read_and_its_signature_never_shown(run, minio_store, moto_store):
+    minio_store.put("f.txt", b"shared")
+    url = LigateFileSystem(**minio_store.options).sign(minio_store.url("f.txt"))
+    run(f"cp {url} @d/")
+    assert (run(f"cat {url}"), run(f"ls {url}"), moto_store.get("d/f.txt")) == (
+        "shared",
+        url.partition("?")[0] + "\n",
+        b"shared",
+    )
+    with pytest.raises(InputError, match="only be read") as caught:
+        run(f"mv {url} @e")
+    assert "Signature" not in str(caught.value)

@@ -1,4 +1,4 @@
-"""The fsspec face, and the libraries that reach it by its entry point."""
+"""The fsspec API, and the libraries that reach it by its entry point."""
 
 import asyncio
 import contextlib
@@ -18,6 +18,7 @@ import pytest
 
 from ligate_fs import LigateFileSystem, traffic
 from ligate_fs.errors import FileChangedError, InputError
+from ligate_fs.fsspec_api.filesystem import LigateGcsFileSystem
 
 MIB = 1 << 20
 
@@ -106,7 +107,7 @@ def test_instances_and_files_survive_pickle_and_fork(fs, root):
     assert "ligate-test" not in repr(fs) + repr(fs.settings)
 
 
-def test_pandas_pyarrow_and_dask(moto_store):
+def test_pandas_pyarrow_and_dask(moto_store, monkeypatch):
     import dask.dataframe
     import pandas
     import pyarrow.dataset
@@ -121,8 +122,21 @@ def test_pandas_pyarrow_and_dask(moto_store):
         f"{moto_store.bucket}/table", filesystem=fsspec.filesystem("ligate", **options), partitioning="hive"
     )
     assert dataset.to_table(filter=pyarrow.dataset.field("p") == 1)["x"].to_pylist() == [2, 3]
+    monkeypatch.setenv("AWS_ENDPOINT_URL", moto_store.endpoint_url)
+    assert pyarrow.dataset.dataset(f"fsspec+{url}/table").count_rows() == 6
     dask.dataframe.from_pandas(frame, npartitions=2).to_parquet(f"{url}/dask", storage_options=options)
     assert dask.dataframe.read_parquet(f"{url}/dask", storage_options=options).x.sum().compute() == 15
+
+
+def test_pandas_and_pyarrow_on_gcs(gcs_store, monkeypatch):
+    import pandas
+    import pyarrow.dataset
+
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", gcs_store.endpoint_url)
+    fs, frame = LigateGcsFileSystem(), pandas.DataFrame({"x": range(4), "p": [0, 0, 1, 1]})
+    frame.to_parquet(f"{gcs_store.bucket}/table", partition_cols=["p"], filesystem=fs)
+    assert fs.ls(gcs_store.url("table")) == [f"{gcs_store.bucket}/table/p={p}" for p in "01"]
+    assert pyarrow.dataset.dataset(f"{gcs_store.bucket}/table", filesystem=fs).count_rows() == 4
 
 
 def test_register_takes_over_s3_urls(moto_store):

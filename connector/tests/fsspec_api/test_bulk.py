@@ -1,8 +1,11 @@
 """Calls on many files make no request per file beyond the work itself."""
 
+from pathlib import Path
+
 import pytest
 from click.testing import CliRunner
 
+from harness.connector import on_moto, put, stored
 from ligate.cli import ligate
 from ligate_fs import LigateFileSystem, traffic, write_bytes
 from ligate_fs.objects import manifests
@@ -84,3 +87,29 @@ def test_a_replaced_manifest_does_not_come_back(minio_store, filled, write):
 def test_a_tree_copied_to_a_missing_bucket_is_an_error(minio_store, filled):
     with pytest.raises(FileNotFoundError, match="nowhere"):
         filled.copy(minio_store.url("deep"), "nowhere/deep", recursive=True)
+
+
+@on_moto
+@pytest.mark.parametrize("tail", ["", "/f"], ids=["file", "folder"])
+@pytest.mark.parametrize("into", ["", "/"])
+def test_a_name_that_exists_is_never_taken_for_a_pattern(store, fs, root, tmp_path, tail, into):
+    put(store, {f"r[1]{tail}": b"meant", f"r1{tail}": b"other"})
+    literal, name, deep = f"{root}/r[1]", "/r[1]" * bool(into) + tail, {"recursive": bool(tail)}
+    fs.get(literal, f"{tmp_path}/got{into}", **deep)
+    fs.get([f"{root}/r1{tail}"], [f"{tmp_path}/r1{tail}"])
+    fs.get(literal, f"{tmp_path}/r[1]", **deep)
+    fs.put(tmp_path / "r[1]", f"{root}/put{into}", **deep)
+    fs.copy(literal, f"{root}/copied{into}", **deep)
+    assert Path(f"{tmp_path}/got{name}").read_bytes() == fs.cat(literal + tail) == b"meant"
+    fs.mv(literal, f"{root}/moved{into}", **deep)
+    store.put(f"r[1]{tail}", b"doomed")
+    fs.rm(literal, **deep)
+    assert stored(store) == {f"r1{tail}": b"other"} | {how + name: b"meant" for how in ("put", "copied", "moved")}
+    assert fs.cat(literal + tail) == {f"{root}/r1{tail}": b"other"}
+
+
+@on_moto
+def test_a_folder_is_downloaded_though_an_empty_object_has_its_name(store, fs, root, tmp_path):
+    put(store, {"t/out": b"", "t/out-1": b"", "t/out/part": b"data"})
+    fs.get(f"{root}/t", str(tmp_path), recursive=True)
+    assert ((tmp_path / "t/out/part").read_bytes(), (tmp_path / "t/out-1").read_bytes()) == (b"data", b"")

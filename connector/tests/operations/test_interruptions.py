@@ -1,7 +1,6 @@
 """A store that misbehaves, and a client that is killed at every request."""
 
 import contextlib
-import itertools
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
+from harness.connector import killed_at_every_request, put, seen
 from harness.stores_committer import Committer
 from harness.stores_strict import SMALL
 from ligate_fs import HadoopFileSystem, Job, LigateFileSystem
@@ -74,34 +74,9 @@ def test_a_rename_does_not_overwrite_a_file_that_appears_meanwhile(strict):
     assert strict.files() == {"a": b"mine", "b": b"theirs"}
 
 
-def killed_at_every_request(strict, prepare, act):
-    """Yields after each kill. The store hears nothing of the victim from that request on, not even its clean-up."""
-    for allowed in itertools.count():
-        strict.renew()
-        prepare()
-        served = itertools.count()
-        strict.layer.fault = lambda call, served=served, allowed=allowed: (
-            (400, "Killed") if next(served) >= allowed else None
-        )
-        try:
-            act()
-        except OSError:
-            strict.layer.fault = None
-            yield
-        else:
-            assert allowed > 3
-            return
-
-
-def seen(strict):
-    """Every file as ligate shows it."""
-    names = [name for name in strict.fs.find(strict.root) if "/_temporary/" not in name]
-    return {name.partition("/")[2]: strict.fs.cat_file(name) for name in names}
-
-
-def put(strict, files):
-    for key, data in files.items():
-        strict.plain.put(key, data)
+@pytest.fixture(params=["strict", pytest.param("strict_gcs", marks=pytest.mark.slow)])
+def either(request):
+    return request.getfixturevalue(request.param)
 
 
 def assert_nothing_is_left(strict):
@@ -112,26 +87,26 @@ def assert_nothing_is_left(strict):
 
 
 @pytest.mark.parametrize("strategy", ["copy", pytest.param("manifest", marks=pytest.mark.slow)])
-def test_a_killed_concat_is_finished_by_running_it_again(strict, strategy):
+def test_a_killed_concat_is_finished_by_running_it_again(either, strategy):
     def concat():
-        strict.fs.concat(f"{strict.root}/t", [f"{strict.root}/b", f"{strict.root}/c"], strategy)
+        either.fs.concat(f"{either.root}/t", [f"{either.root}/b", f"{either.root}/c"], strategy)
 
-    for _ in killed_at_every_request(strict, lambda: put(strict, {"t": A, "b": B, "c": C}), concat):
-        now = seen(strict)
+    for _ in killed_at_every_request(either, lambda: put(either.plain, {"t": A, "b": B, "c": C}), concat):
+        now = seen(either)
         assert now == {"t": A, "b": B, "c": C} or now["t"] == A + B + C
         concat()
-        assert seen(strict) == {"t": A + B + C}
-        put(strict, {"b": B, "c": C})
+        assert seen(either) == {"t": A + B + C}
+        put(either.plain, {"b": B, "c": C})
         concat()
-        assert seen(strict) == {"t": A + B + C + B + C}
-        assert_nothing_is_left(strict)
+        assert seen(either) == {"t": A + B + C + B + C}
+        assert_nothing_is_left(either)
 
 
 def test_an_append_between_a_killed_concat_and_its_rerun_doubles_nothing(strict):
     def concat():
         strict.fs.concat(f"{strict.root}/t", [f"{strict.root}/b"])
 
-    for _ in killed_at_every_request(strict, lambda: put(strict, {"t": A, "b": B}), concat):
+    for _ in killed_at_every_request(strict, lambda: put(strict.plain, {"t": A, "b": B}), concat):
         with strict.fs.open(f"{strict.root}/t", "ab") as file:
             file.write(C)
         with contextlib.suppress(FileNotFoundError):  # the sources are gone if the first run had appended them
@@ -143,45 +118,45 @@ def test_an_append_between_a_killed_concat_and_its_rerun_doubles_nothing(strict)
     "kind",
     ["file", "tree", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("manifest", "tree of all kinds"))],
 )
-def test_a_killed_rename_is_finished_by_running_it_again(strict, kind):
+def test_a_killed_rename_is_finished_by_running_it_again(either, kind):
     tails = {"file": {"": B}, "manifest": {"": A + C}, "tree": {"/a": A, "/sub/c": C}}.get(kind, {"/b": B, "/m": A + C})
 
     def prepare():
         for tail, data in tails.items():
-            put(strict, {f"src{tail}": A, "more": C} if data == A + C else {f"src{tail}": data})
+            put(either.plain, {f"src{tail}": A, "more": C} if data == A + C else {f"src{tail}": data})
             if data == A + C:
-                strict.fs.concat(f"{strict.root}/src{tail}", [f"{strict.root}/more"], "manifest")
+                either.fs.concat(f"{either.root}/src{tail}", [f"{either.root}/more"], "manifest")
 
     def rename():
-        HadoopFileSystem(strict.options).rename(f"{strict.root}/src", f"{strict.root}/dst")
+        HadoopFileSystem(either.options).rename(f"{either.root}/src", f"{either.root}/dst")
 
     def whole_at(place):
         return {place + tail: data for tail, data in tails.items()}
 
     def is_whole_at(place):
         try:
-            return all(strict.fs.cat_file(f"{strict.root}/{key}") == data for key, data in whole_at(place).items())
+            return all(either.fs.cat_file(f"{either.root}/{key}") == data for key, data in whole_at(place).items())
         except OSError:
             return False
 
-    for _ in killed_at_every_request(strict, prepare, rename):
+    for _ in killed_at_every_request(either, prepare, rename):
         assert is_whole_at("src") or is_whole_at("dst")
-        strict.fs.gc(strict.root, older_than=0)
-        if strict.fs.exists(f"{strict.root}/src"):
+        either.fs.gc(either.root, older_than=0)
+        if either.fs.exists(f"{either.root}/src"):
             rename()
-        assert seen(strict) == whole_at("dst")
-        assert_nothing_is_left(strict)
+        assert seen(either) == whole_at("dst")
+        assert_nothing_is_left(either)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("pipelined", [False, True])
 @pytest.mark.parametrize("step", ["v1 task", "v2 task", "job"])
-def test_a_killed_commit_is_finished_by_running_it_again(strict, step, pipelined):
+def test_a_killed_commit_is_finished_by_running_it_again(either, step, pipelined):
     files = {"a": A, "p=1/b": B}
 
     def committer():
-        fs = HadoopFileSystem(strict.options, pipelined_commit=pipelined)
-        return Committer(fs, f"{strict.root}/out", 2 if step == "v2 task" else 1)
+        fs = HadoopFileSystem(either.options, pipelined_commit=pipelined)
+        return Committer(fs, f"{either.root}/out", 2 if step == "v2 task" else 1)
 
     def prepare():
         job = committer()
@@ -197,32 +172,42 @@ def test_a_killed_commit_is_finished_by_running_it_again(strict, step, pipelined
         elif job.fs.exists(job.folder):
             job.commit_job()
 
-    for _ in killed_at_every_request(strict, prepare, commit):
-        visible = {key[4:]: data for key, data in strict.files().items() if "/_" not in key}
+    for _ in killed_at_every_request(either, prepare, commit):
+        visible = {key[4:]: data for key, data in either.files().items() if "/_" not in key}
         assert visible.items() <= ({} if step == "v1 task" else files).items()
         commit()
         if step != "job":
             committer().commit_job()
-        assert {key[4:]: data for key, data in strict.files().items() if key != "out/_SUCCESS"} == files
-        assert strict.plain.uploads() == []
+        assert {key[4:]: data for key, data in either.files().items() if key != "out/_SUCCESS"} == files
+        assert either.plain.uploads() == []
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["copy", "manifest"])
-def test_disqs_killed_rename_is_finished_by_running_it_again(strict, strategy):
+def test_disqs_killed_rename_is_finished_by_running_it_again(either, strategy):
     def prepare():
-        put(strict, {"x.parts/output": b"", "x.parts/a": A, "x.parts/b": B})
-        folder = f"{strict.root}/x.parts"
-        HadoopFileSystem(strict.options).concat(f"{folder}/output", [f"{folder}/a", f"{folder}/b"], strategy)
+        put(either.plain, {"x.parts/output": b"", "x.parts/a": A, "x.parts/b": B})
+        folder = f"{either.root}/x.parts"
+        HadoopFileSystem(either.options).concat(f"{folder}/output", [f"{folder}/a", f"{folder}/b"], strategy)
 
     def rename():
-        HadoopFileSystem(strict.options).rename(f"{strict.root}/x.parts/output", f"{strict.root}/x")
+        HadoopFileSystem(either.options).rename(f"{either.root}/x.parts/output", f"{either.root}/x")
 
-    for _ in killed_at_every_request(strict, prepare, rename):
-        if strict.fs.exists(f"{strict.root}/x.parts/output"):
+    for _ in killed_at_every_request(either, prepare, rename):
+        if either.fs.exists(f"{either.root}/x.parts/output"):
             rename()
-        assert seen(strict) == {"x": A + B}
-        assert_nothing_is_left(strict)
+        assert seen(either) == {"x": A + B}
+        assert_nothing_is_left(either)
+
+
+@pytest.mark.parametrize("data", [A, pytest.param(B, marks=pytest.mark.slow)], ids=["one part", "three parts"])
+def test_gc_clears_whatever_a_killed_task_left(strict, data):
+    def write():
+        Committer(HadoopFileSystem(strict.options, pipelined_commit=True), f"{strict.root}/out").write(0, {"a": data})
+
+    for _ in killed_at_every_request(strict, lambda: None, write):
+        strict.fs.gc(strict.root, older_than=0)
+        assert (strict.files(), strict.plain.uploads()) == ({}, [])
 
 
 def test_gc_clears_only_recorded_work_whose_lease_has_expired(moto_store, monkeypatch):
@@ -247,7 +232,7 @@ def test_gc_clears_only_recorded_work_whose_lease_has_expired(moto_store, monkey
 @pytest.mark.parametrize(("mode", "old", "size"), [("xb", b"", 10), ("xb", b"", 400), ("ab", A, 10)])
 def test_of_racing_writers_one_wins_where_the_store_takes_no_conditions(strict, mode, old, size):
     strict.renew(rules=replace(SMALL, conditional_writes=False))
-    put(strict, {"f": old} if old else {})
+    put(strict.plain, {"f": old} if old else {})
     files = [strict.fs.open(f"{strict.root}/f", mode) for _ in range(3)]
     for number, file in enumerate(files):
         file.write(bytes([number]) * size)

@@ -1,0 +1,1 @@
+from harness.connector import fs, hadoop, root, store  # noqa: F401
