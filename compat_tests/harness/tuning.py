@@ -47,6 +47,10 @@ def write_pipeline(folder, input, *stages, **top):
     return path
 
 
+def keep():
+    return {"run": "grep -v {x}", "params": {"x": "7"}, "split": "records"}
+
+
 def script(path, text):
     Path(path).write_text(f"#!/bin/sh\n{text}\n")
     Path(path).chmod(0o755)

@@ -40,6 +40,8 @@ def test_a_session_at_the_command_line(pipeline, tmp_path):
     assert tune("restore", pipeline, "plain", "-O", "-").stdout == (tmp_path / "first").read_text()
     assert "[plain] [current]" in tune("history").stdout.splitlines()[0]
     assert json.loads(tune("run", pipeline, "--sample", 10, "--seed", 3, "--json").stdout)["records"] == 10
+    assert "is also an input" in tune("run", pipeline, "--krona", "in.txt", check=False).stderr
+    assert len(tune("sweep", pipeline, "s2.x=1,2").stdout.splitlines()) == 3
     assert "0 B left" in tune("gc", "--max-size", "0").stdout
     assert "did you mean 's2.x'" in tune("run", pipeline, "--set", "s2.y=1", check=False).stderr
     assert "No such file" in tune("run", "absent.toml", check=False).stderr
@@ -162,6 +164,10 @@ def test_a_store_in_a_bucket_joins_the_output_on_the_server(tmp_path, request, s
         before = ligate_fs.traffic()
         tuner.run(output=bucket.url("out.fa"))
         assert (ligate_fs.traffic() - before).bytes_copied > len(data) / 2
+        assert bucket.get("out.fa") == data.replace(b"A", b"n")
+        for digest, size in tuner.data(tuner.run()).content[-2:]:
+            bucket.put(f"cache/blobs/{digest}", bytes(size))
+        tuner.run(output=bucket.url("out.fa"))
         assert bucket.get("out.fa") == data.replace(b"A", b"n")
         assert tuner.read(tuner.run(sample=60)).count(b">") == 60
     assert {key.split("/")[0] for key in bucket.keys()} == {"in.fa", "out.fa", "cache"} and not bucket.uploads()

@@ -1,12 +1,15 @@
 """The built-in stages give what `ligate run` gives, and a changed threshold repeats only the genotyping."""
 
+import re
 import threading
 import time
+from pathlib import Path
 
 import pysam
 import pytest
 
-from harness.commands import vcf_records
+import ligate_fs.paths
+from harness.commands import tool, vcf_records
 from harness.spark import spark_session, standalone_cluster, wait_for_executors
 from harness.tuning import computed, shell, write_pipeline
 from ligate import run
@@ -14,10 +17,13 @@ from ligate.bqsr.table import RecalibrationTable
 from ligate.caller.calling import Caller
 from ligate.caller.options import CallerOptions
 from ligate.germline.settings import Regions, Settings
+from ligate.runtime import fingerprints
 from ligate.simulation import simulate
 from ligate.tune import Tuner
 from ligate.tune.errors import Stopped
+from ligate.tune.germline import stages
 from ligate_fs.errors import InputError
+from ligate_sink.formats import bgzf
 
 STAGES = [
     {"name": "duplicates", "builtin": "markdup"},
@@ -77,6 +83,31 @@ def test_samples_are_nested_regions_at_full_depth(tmp_path, sample):
         assert [stage["count"] for stage in tuner.follow(small, name)["stages"]][:2] in ([1, 1], [2, 2])
     with Tuner(pipeline(tmp_path, *STAGES)) as tuner:
         assert [computed(tuner.run(sample=size))[:2] for size in (2, 3, 2)] == [[0, 1], [1, 1], [0, 0]]
+
+
+def test_a_read_is_found_in_the_input_of_a_full_run_and_a_sample_can_be_exported(tmp_path, sample):
+    tool("samtools", "view", "-T", sample.reference, "-o", tmp_path / "reads.cram", sample.reads)
+    name = tool("samtools", "view", sample.reads).split("\t")[0]
+    for reads in ("reads.cram", "reads.bam"):
+        with Tuner(write_pipeline(tmp_path, reads, STAGES[0], reference="ref.fa")) as tuner:
+            assert [stage["count"] for stage in tuner.follow(tuner.run(), name)["stages"]] == [2, 2]
+    with Tuner(pipeline(tmp_path, STAGES[0], STAGES[2])) as tuner:
+        result = tuner.run(sample=2, seed=3)
+        script = tuner.export(result.version, sample=2, seed=3)
+        assert records(shell(script.replace(" -I ", " --workers 1 -I "))) == records(tuner.read(result)) != []
+        assert len(re.findall(r"chr\d:\d+-\d+", tuner.export(result.version, "toml", sample=2, seed=3))) == 2
+
+
+def test_an_upgrade_of_any_of_ligates_code_reruns_every_built_in_step(tmp_path, sample, monkeypatch):
+    sources = fingerprints._sources()
+    assert all(Path(module.__file__).read_bytes() in sources for module in (stages, bgzf, ligate_fs.paths))
+    with Tuner(pipeline(tmp_path, STAGES[0], STAGES[2])) as tuner:
+        first = tuner.run(sample=2)
+        monkeypatch.setattr(fingerprints, "_sources", lambda: [*sources, b"a fix"])
+        activities = set()
+        second = tuner.run(sample=2, listen=lambda progress: activities.add(progress.activity))
+    assert computed(second) == computed(first) and second.stages[0].reason == "ligate changed"
+    assert {"finding the regions that have reads", "sampling regions"} <= activities
 
 
 def test_built_in_stages_mix_with_commands(tmp_path, sample):

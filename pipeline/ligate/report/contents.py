@@ -52,6 +52,7 @@ def _results(summary: RunSummary) -> dict[str, Any]:
         "duplicate_rate": None if summary.duplicate_metrics is None else summary.duplicate_metrics.fraction,
         "ti_tv": counts["transitions"] / counts["transversions"] if counts["transversions"] else None,
         "qualities": qualities,
+        "qc": summary.qc and summary.qc.plots(),
     }
 
 

@@ -5,6 +5,15 @@ const byId = (id) => document.getElementById(id);
 const report = JSON.parse(byId("report").textContent);
 const COLOURS = ["#2a6fbb", "#e08a1e", "#2f9e6e", "#8e5bb5", "#c9475b", "#6b7785"];
 const SHARES = { computing: COLOURS[2], waiting: COLOURS[1], starting: COLOURS[3], idle: "#c4cad2" };
+const COUNTS = {
+  reads: "records, with secondary and supplementary ones",
+  bases: "bases (an estimate)",
+  duplicates: "primary duplicates",
+  variants: "records with a variant",
+  snvs: "records with an SNV",
+  indels: "records with an indel",
+};
+const MOST_CONTIGS = 30;
 const BOUNDS = { computing: "CPU", waiting: "waiting", starting: "start-up", idle: "too few tasks" };
 
 const count = (value) => value.toLocaleString("en");
@@ -34,15 +43,18 @@ function table(id, titles, rows) {
   byId(id).append(line("th", titles), ...rows.map((cells) => line("td", cells)));
 }
 
-function chart(id, traces, xTitle, yTitle, { xaxis, yaxis, ...layout } = {}) {
+function chart(id, traces, xTitle, yTitle, { xaxis, yaxis, height = 260, ...layout } = {}) {
   byId(id).textContent = "";
   const axis = (text, more) => ({ title: { text, standoff: 6 }, automargin: true, gridcolor: "#eceef1", ...more });
+  // Where it is narrow, a legend's entries wrap, and each row needs room.
+  const names = traces.reduce((sum, trace) => sum + (trace.name?.length ?? 0) * 7 + 50, 0);
+  const rows = traces.length > 1 && names > byId(id).clientWidth - 20 ? Math.ceil(traces.length / 2) : 0;
   const base = {
-    height: 260,
-    margin: { t: 30, r: 10, b: 40, l: 50 },
+    height: height + 20 * rows,
+    margin: { t: 30 + 20 * rows, r: 10, b: 40, l: 50 },
     font: { family: "system-ui, sans-serif" },
     colorway: COLOURS,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    legend: { orientation: "h", xref: "container", x: 0, yref: "container", y: 1, yanchor: "top", traceorder: "normal" },
     xaxis: axis(xTitle, xaxis),
     yaxis: axis(yTitle, yaxis),
   };
@@ -61,18 +73,46 @@ function drawHeadline() {
   const figures = [
     ["Time", report.seconds, duration],
     ["Cost", report.cost.total, (value) => money(Number(value.toPrecision(2)))],
-    ["Reads", counts.reads, count],
-    ["Duplicates", results.duplicate_rate, (rate) => `${rounded(100 * rate)}%`],
-    ["Mean quality", quality, ({ before, after }) => `${before.toFixed(1)} → ${after.toFixed(1)}`],
-    ["Variants", counts.variants, count],
+    ["Records", counts.reads, count],
+    ["Duplicates", results.duplicate_rate, (rate) => `${rounded(100 * rate)}%`, "of the mapped reads"],
+    ["Base quality", quality, ({ before, after }) => `${before.toFixed(1)} → ${after.toFixed(1)}`, "of the mean error rate"],
+    ["Mean depth", results.qc?.summary.mean_coverage, (depth) => `${depth.toFixed(1)}x`],
+    ["Variants", counts.variants, count, "records"],
     ["Ti/Tv", results.ti_tv, (ratio) => ratio.toFixed(2)],
     ["Through the driver", driver.bytes_read + driver.bytes_written, size],
   ];
-  for (const [name, value, format] of figures.filter(([, value]) => value != null)) {
-    const figure = element("div", name, element("b", format(value)));
+  for (const [name, value, format, meaning] of figures.filter(([, value]) => value != null)) {
+    const figure = element("div", name, element("b", format(value)), element("small", meaning ?? ""));
     figure.className = "figure";
     byId("figures").append(figure);
   }
+}
+
+/** A series without its long tail: the last `share` of its counts. */
+function withoutTail([xs, ys], share) {
+  let left = ys.reduce((sum, y) => sum + y, 0) * (1 - share);
+  const end = ys.findIndex((y) => (left -= y) <= 0) + 1 || ys.length;
+  return { x: xs.slice(0, end), y: ys.slice(0, end) };
+}
+
+function drawQc() {
+  const { qc } = report.results;
+  if (!qc) return byId("qc").remove();
+  const draw = (id, traces, ...rest) => (traces.some((trace) => trace.x.length) ? chart(id, traces, ...rest) : byId(id).remove());
+  byId("sex").textContent = `Sex: ${qc.summary.sex ?? "unknown"}, since ${qc.sex_evidence}.`;
+  const [depths, bases] = qc.bases_by_depth;
+  const covered = depths[0] === 0 ? [depths.slice(1), bases.slice(1)] : [depths, bases];
+  const bare = depths[0] === 0 ? ` (${count(bases[0])} bases have no read)` : "";
+  draw("depths", [{ type: "bar", ...withoutTail(covered, 0.001) }], `depth${bare}`, `bases of the ${qc.coverage_of}`);
+  const [names, means] = qc.mean_depth_by_contig.map((values) => values.slice(0, MOST_CONTIGS));
+  const title = qc.mean_depth_by_contig[0].length > MOST_CONTIGS ? `the first ${MOST_CONTIGS} contigs` : "contig";
+  draw("contigs", [{ type: "bar", x: names.map(plain), y: means }], title, "mean depth", { xaxis: { type: "category" } });
+  const inserts = Object.entries(qc.pairs_by_insert_size).map(([name, series]) => ({ name, mode: "lines", ...withoutTail(series, 0.001) }));
+  draw("inserts", inserts, "insert size", "pairs", { yaxis: { rangemode: "tozero" } });
+  draw("substitutions", [{ type: "bar", x: Object.keys(qc.substitutions), y: Object.values(qc.substitutions) }], "substitution", "alleles");
+  draw("indel_lengths", [{ type: "bar", x: qc.indels_by_length[0], y: qc.indels_by_length[1] }], "indel length; deletions are negative", "alleles");
+  const shown = (value) => (typeof value === "number" ? value.toLocaleString("en", { maximumFractionDigits: 2 }) : (value ?? "–"));
+  table("qc_figures", ["Figure", ""], Object.entries(qc.summary).map(([name, value]) => [name.replaceAll("_", " "), shown(value)]));
 }
 
 function drawTimeline() {
@@ -192,10 +232,10 @@ function drawProjection() {
 function drawFiles() {
   const inputs = Object.entries(report.inputs).map(([url, bytes]) => [url, `input, ${size(bytes)}`]);
   table("files", ["File", ""], [...inputs, ...report.outputs.map((url) => [url, "output"])]);
-  const counts = Object.entries(report.counts).map(([name, value]) => [name.replaceAll("_", " "), count(value)]);
+  const counts = Object.entries(report.counts).map(([name, value]) => [COUNTS[name] ?? name.replaceAll("_", " "), count(value)]);
   table("counts", ["Count", ""], counts);
 }
 
-for (const draw of [drawHeadline, drawTimeline, drawStages, drawResources, drawQualities, drawCost, drawProjection, drawFiles]) {
+for (const draw of [drawHeadline, drawQc, drawTimeline, drawStages, drawResources, drawQualities, drawCost, drawProjection, drawFiles]) {
   draw();
 }

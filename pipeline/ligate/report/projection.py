@@ -1,6 +1,7 @@
 """A model of the same job at another size and on more machines, fitted to one run."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,8 @@ GENOME_BASES = 30 * 3_100_000_000
 NODES = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 DRIVER_SECONDS_PER_TASK = 0.005
 _TRUSTED_SCALE = 1000
+_READS_FILE = re.compile(r"\.(bam|cram|sam|fq|fastq)(\.b?gz)?$", re.IGNORECASE)
+_MOST_BYTES_A_BASE = 1.5
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Prediction:
 
 def predict(summary: RunSummary, scale: float, workers: int, bytes_per_second: float = math.inf) -> Prediction:
     """The run, had it `scale` times the reads and this many workers, who share this much bandwidth to the store."""
-    size = max([1, *(stage.traffic.bytes_read for stage in summary.stages if stage.name != KNOWN_SITES_STAGE)])
+    size = _size_of_reads(summary)
     more_tasks = _shard_count(size * scale, workers) / _shard_count(size, summary.workers)
     seconds = max(0.0, summary.seconds - sum(stage.seconds for stage in summary.stages))
     core_seconds = 0.0
@@ -38,13 +41,14 @@ def predict(summary: RunSummary, scale: float, workers: int, bytes_per_second: f
         growth, task_growth = (1.0, 1.0) if stage.name == KNOWN_SITES_STAGE else (scale, more_tasks)
         steady, start_up = _split_time(stage)
         traffic, tasks = stage.traffic, max(1.0, len(stage.tasks) * task_growth)
-        moved = (traffic.bytes_read + traffic.bytes_written + stage.exchanged_bytes) * growth
+        read = traffic.bytes_read + min(traffic.bytes_read, size) * (growth - 1)
+        moved = read + (traffic.bytes_written + stage.exchanged_bytes) * growth
         computing = steady * growth / min(workers, tasks)
         seconds += start_up + max(computing, moved / bytes_per_second, tasks * DRIVER_SECONDS_PER_TASK)
         core_seconds += steady * growth
         for operation, count in traffic.requests.items():
             bulk = min(count, traffic.bytes_read / READ_SIZE) if operation == "GetObject" else 0
-            requests[operation] += round(bulk * growth + (count - bulk) * task_growth)
+            requests[operation] += round(bulk * read / max(traffic.bytes_read, 1) + (count - bulk) * task_growth)
     return Prediction(seconds, core_seconds, dict(requests))
 
 
@@ -53,7 +57,7 @@ def project_genome(summary: RunSummary, prices: Prices) -> dict[str, Any] | None
     if not summary.counts["bases"] or any(stage.resumed_tasks for stage in summary.stages):
         return None
     scale = GENOME_BASES / summary.counts["bases"]
-    stored = max(summary.inputs.values(), default=0) * scale
+    stored = max(_size_of_reads(summary) * scale, sum(summary.inputs.values()))
     rows = []
     for nodes in NODES:
         bandwidth = nodes * prices.machine_megabytes_per_second * 1e6
@@ -74,6 +78,13 @@ def project_genome(summary: RunSummary, prices: Prices) -> dict[str, Any] | None
         "by_nodes": rows,
         "caveats": caveats,
     }
+
+
+def _size_of_reads(summary: RunSummary) -> float:
+    """The bytes of the reads that were worked on. A stage also reads the reference, and with -L, others' reads."""
+    read = max((stage.traffic.bytes_read for stage in summary.stages if stage.name != KNOWN_SITES_STAGE), default=0)
+    files = sum(size for url, size in summary.inputs.items() if _READS_FILE.search(url))
+    return max(1.0, min(read, files or read, summary.counts["bases"] * _MOST_BYTES_A_BASE))
 
 
 def _split_time(stage: Stage) -> tuple[float, float]:

@@ -60,7 +60,7 @@ def view_of(project: Project, result: Result) -> View:
 
             figures, view.examples = accuracy(project, result)
             view.figures |= figures
-            view.headline += "" if figures["F1"] is None else f", F1 {figures['F1']:.3f}"
+            view.headline += "" if figures["F1"] is None else f", F1 {figures['F1']:.4f}"
         project.database.remember(name, vars(view), build_digest())
     if view.headline:
         project.database.set_headline(result.key, view.headline)

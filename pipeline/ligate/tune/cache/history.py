@@ -221,7 +221,8 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tuple[s
 def describe(before: Mapping[str, Any] | None, after: Mapping[str, Any]) -> list[str]:
     if before is None:
         return ["first run"]
-    return [f"{stage}: {text}" if stage else text for stage, text in changes(before, after)]
+    found = ((stage * (text != "ligate changed"), text) for stage, text in changes(before, after))
+    return list(dict.fromkeys(f"{stage}: {text}" if stage else text for stage, text in found))
 
 
 def _shown(value: object) -> str:

@@ -41,7 +41,7 @@ function form() {
   const runs = axes.reduce((product, axis) => product * countOf(axis.text), 1);
   const stages = current()?.result.stages ?? [];
   const seconds = stages.slice(stages.findIndex((stage) => axes.some((axis) => axis.name.startsWith(`${stage.name}.`)))).reduce((sum, stage) => sum + stage.seconds, 0);
-  const cost = `${runs} runs on ${state.config.sample ? "this sample" : "everything"}${stages.length ? `, up to about ${duration(runs * seconds)}` : ""}`;
+  const cost = `${runs} runs on ${state.config.sample ? "this sample" : "everything"}${stages.length ? `, about ${duration(runs * seconds)}` : ""}`;
   const { phase, points, count } = state.sweep;
   const control = phase === "running" ? [button("Stop", () => act("stop", { job: "sweep" }), "primary"), `${points.length} of ${count} done`] : [button("Sweep", () => act("sweep", { axes }), "primary"), cost];
   return [row(0), row(1), el("p.row", control[0], el("span.soft", control[1]))];
@@ -86,7 +86,7 @@ function results({ points, stale }) {
       { class: stale && "faded" },
       shown && el("p.row", "Show", select("figure", figures.map((name) => [name, name]), shown, (name) => update({ sweptFigure: name })), el("span.soft", "Click a point to adopt it.")),
       shown && plotted([points, shown, values], (node) => draw(node, points, shown, isCurrent, adopt)),
-      table([...names, ...figures, ""], points.map(row)),
+      table([...names.map((name) => name.split(".")[1].replaceAll("_", " ")), ...figures, ""], points.map(row)),
     ),
   ];
 }

@@ -13,15 +13,15 @@ const MEANINGS = {
   missed: "Alleles of the truth set that were not called, or were filtered",
 };
 
-export const count = (number) => number.toLocaleString("en-US", { maximumFractionDigits: Math.abs(number) < 1 ? 20 : 6, ...(Math.abs(number) < 1 && { maximumSignificantDigits: 6 }) });
+export const count = (number) => number.toLocaleString("en-US", Math.abs(number) < 1 ? { maximumSignificantDigits: 6 } : { maximumFractionDigits: 6 });
 export const numberText = (value) => (typeof value === "number" && value !== 0 && Math.abs(value) < 1e-3 ? value.toExponential() : String(value));
 export const titleOf = (number) => `v${number} ${state.versions.find((each) => each.number === number)?.name ?? ""}`.trim();
 export const scopeOf = ({ records, total, unit }) => (records === total ? "everything" : `${count(records)} of ${count(total)} ${unit}`);
 
 export function figure(name, value) {
   if (value == null) return "–";
-  if (SHARES.has(name)) return `${(100 * value).toFixed(1)}%`;
-  return name === "F1" ? value.toFixed(3) : name === "Ti/Tv" ? value.toFixed(2) : count(value);
+  if (SHARES.has(name)) return `${(100 * value).toFixed(2)}%`;
+  return name === "F1" ? value.toFixed(4) : name === "Ti/Tv" ? value.toFixed(2) : count(value);
 }
 
 export function size(bytes) {

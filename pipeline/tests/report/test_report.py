@@ -1,17 +1,18 @@
 import dataclasses
 import json
-import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
 
+import ligate
 from harness.reads import load_bam
 from harness.recalibration import train
+from harness.tuning_browser import chromium, tab
 from ligate.bqsr.applying import Recalibrator
 from ligate.bqsr.options import BqsrOptions
 from ligate.report.prices import load_prices
-from ligate.report.projection import predict
+from ligate.report.projection import predict, project_genome
 from ligate.report.qualities import describe_qualities
 from ligate.report.summary import RunSummary
 from ligate.report.writing import check_report, write_report
@@ -74,6 +75,14 @@ def test_the_model_gives_back_its_own_run_and_meets_its_limits(summary):
     assert predict(summary, 100, 16_000).seconds > 6 + 100 * 30 / 16_000 + 60
 
 
+@pytest.mark.parametrize("reads", [10 * SHARD, 100 << 30], ids=["all reads", "intervals of a genome"])
+def test_a_large_reference_is_not_scaled_as_if_it_were_reads(summary, reads):
+    def cost(inputs):
+        return project_genome(dataclasses.replace(summary, inputs=inputs), load_prices())["by_nodes"][0]["cost"]
+
+    assert cost({"a.bam": reads, "ref.fa": 3_100_000_000}) == pytest.approx(cost({"a.bam": 10 * SHARD}), rel=0.01)
+
+
 def test_runs_that_say_nothing_have_no_projection(tmp_path, summary):
     resumed = [dataclasses.replace(summary.stages[0], resumed_tasks=3)]
     for run in (
@@ -123,20 +132,15 @@ def test_an_unknown_kind_of_report_is_refused_early():
         check_report("report.pdf")
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
-def test_the_page_draws_with_no_network_and_names_stay_text(tmp_path, summary):
-    playwright = pytest.importorskip("playwright.sync_api")
+def test_the_page_draws_with_no_network_on_a_phone_and_names_stay_text(tmp_path, summary, sample):
+    files = sample.reads, sample.reference, sample.known, tmp_path / "out.vcf.gz"
+    qc = ligate.run(*files, qc=tmp_path / "qc", settings=ligate.Settings(workers=1)).qc
     bare = dataclasses.replace(summary, stages=[], samples=[], counts=Counter(), table=None)
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
-        faults, requests = [], []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        for charts, run in ((11, summary), (4, bare)):
+    with chromium() as browser:
+        for charts, run in ((16, dataclasses.replace(summary, qc=qc)), (4, bare)):
             write_report(run, str(tmp_path / f"{charts}.html"))
-            page.goto((tmp_path / f"{charts}.html").as_uri(), timeout=120_000)
-            assert page.locator(".js-plotly-plot").count() == charts
-            assert ODD_NAME in page.inner_text("#files")
-            assert "A model" in page.inner_text("#model")
-            assert page.title() == "ligate run"
-    assert (faults, len(requests)) == ([], 2)
+            with tab(browser, (tmp_path / f"{charts}.html").as_uri(), width=390) as page:
+                assert page.locator(".js-plotly-plot").count() == charts
+                assert ODD_NAME in page.inner_text("#files") and "A model" in page.inner_text("#model")
+                boxes = [each.bounding_box() for each in page.locator("#cost td, #nodes td, .legendtext").all()]
+                assert all(0 <= box["x"] <= box["x"] + box["width"] <= 390 for box in boxes)

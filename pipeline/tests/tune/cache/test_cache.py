@@ -1,7 +1,10 @@
 """What reruns, what does not, and what survives."""
 
+import contextlib
 import json
 import os
+import random
+import shutil
 import sqlite3
 import sys
 import threading
@@ -11,32 +14,14 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from harness.tuning import computed, numbers, script, shell, wait_for, write_pipeline
+from harness.tuning import computed, keep, numbers, script, shell, wait_for, write_pipeline
 from ligate.tune import Tuner
 from ligate.tune.cache.store import decode_record
 from ligate.tune.errors import Evicted, Stopped, ToolError
 from ligate.tune.run.workers import Resources
-from ligate_fs.errors import InputError
+from ligate_fs.errors import InputError, LigateError
 
 DATA = numbers(1000)
-
-
-@pytest.fixture
-def make(tmp_path):
-    (tmp_path / "in.txt").write_bytes(DATA)
-    opened = []
-
-    def make(*stages, **top):
-        opened.append(Tuner(write_pipeline(tmp_path, "in.txt", *stages, **{"batch_size": 1000} | top), workers=2))
-        return opened[-1]
-
-    yield make
-    for tuner in opened:
-        tuner.__exit__()
-
-
-def keep(value=""):
-    return {"run": "grep -v {x}", "params": {"x": value or "7"}, "split": "records"}
 
 
 def blobs(folder):
@@ -76,13 +61,14 @@ def test_names_comments_and_touching_files_rerun_nothing(make, tmp_path):
         ({"run": "./show", "env": {"DB": "side"}}, "side"),
         ({"run": "./show nt", "env": {"BLASTDB": "/nowhere:refs"}}, "refs/nt.nin"),
         ({"run": "./show", "version": "./tell"}, "release"),
+        ({"run": "./show"}, "named/in-the-script"),
     ],
 )
 def test_a_swapped_file_reruns_even_with_the_same_size_and_time(make, tmp_path, stage, swapped):
     path = tmp_path / swapped
     path.parent.mkdir(parents=True, exist_ok=True)
     for name in ("show", "tell"):
-        script(tmp_path / name, f"cat {swapped}")
+        script(tmp_path / name, f"cat {swapped if 'script' in swapped else swapped[:-1] + '?'}")
     (tmp_path / "ref.fa").touch()
     tuner = make(stage)
     for content, runs in (("old", 1), ("new", 1), ("old", 0)):
@@ -230,53 +216,109 @@ def test_the_first_result_of_an_unrepeatable_stage_stands(make):
     assert tuner.read(tuner.run({"s2.x": "8"})) == shell("grep -v 8", first)
 
 
-def test_history_is_a_tree_that_can_be_named_compared_and_exported(make, tmp_path):
-    tuner = make(keep(), {"run": "sort -o {output} {input}"})
-    for value in "787":
-        tuner.run({"s1.x": value})
-    tuner.run({"s1.x": "[a 9]'*"}, sample=100)
-    tuner.annotate(2, name="eights")
-    assert [(version.number, version.parent) for version in tuner.history()] == [(1, None), (2, 1), (3, 1)]
-    found = tuner.compare("v1", "eights")
-    assert found["changes"] == ["s1: x 7 → 8"] and found["stages"][0]["lost"]["count"] == 9**3 - 8**3
-    assert "8" in found["stages"][0]["lost"]["names"] and "7" in found["stages"][0]["gained"]["names"]
-    assert shell(tuner.export(3)) == shell("grep -v 9 | sort", DATA)
-    (tmp_path / "pipeline.toml").write_text(tuner.export("eights", "toml"))
-    assert tuner.run().version == 2
-    make("cat")
-    assert tuner.read(tuner.restore(1)) == shell("grep -v 7 | sort", DATA)
-    with pytest.raises(InputError, match="did you mean 'eights'"):
-        tuner.restore("eight")
-
-
-def test_sweep_follow_and_check(make):
-    tuner = make(keep(), "head -60")
-    points = tuner.sweep({"s1.x": ["1", "x"]}, sample=50)
-    assert points[0]["figures"]["lines"] < points[1]["figures"]["lines"] == 50 and not tuner.history()
-    assert tuner.run({"s1.x": "x"}, sample=50).reused
-    stages = tuner.follow(tuner.run(), "17")["stages"]
-    assert [(stage["records"], stage["dropped"]) for stage in stages] == [(["17"], False), ([], True), ([], False)]
-    assert tuner.check() == {"s1": True, "s2": False}
-
-
 @pytest.mark.parametrize(
-    ("command", "result", "tally"),
-    [
-        ("awk '{ print \"a b;\" $1 % 2 }'", {"show": "taxa"}, {"a b;0": 500, "a b;1": 500}),
-        ("awk '{ print \"  2 x y\" }'", {"show": "counts", "column": 2, "weight": 1}, {"x y": 2000}),
-        ("awk '{ print \"n\\t\" length }'", {"show": "histogram", "column": 2}, {"3": 900, "2": 90, "1": 10}),
-    ],
+    "name", ["in.txt", "pipeline.toml", "tool", "side", "link", "refs/../side", "refs/db.1", "hidden", "truth.vcf"]
 )
-def test_views(make, command, result, tally):
-    tuner = make(command, result=result)
-    assert tuner.view(run := tuner.run()).tally == tally
-    if result["show"] == "taxa":
-        assert tuner.krona(run) == "500\ta b\t0\n500\ta b\t1\n"
-
-
-def test_an_output_cannot_replace_the_input(make, tmp_path):
+def test_an_output_never_replaces_what_the_pipeline_reads(make, tmp_path, name):
+    (tmp_path / "refs").mkdir()
+    for file in ("side", "refs/db.1", "hidden", "truth.vcf"):
+        (tmp_path / file).write_text("mine")
+    (tmp_path / "link").hardlink_to(tmp_path / "side")
+    script(tmp_path / "tool", "cat hidden")
+    tuner = make({"run": "./tool side refs/db"}, result={"truth": "truth.vcf"})
+    before = (tmp_path / name).read_bytes()
     with pytest.raises(InputError, match="is also an input"):
-        make("rev").run(output=tmp_path / "in.txt")
+        tuner.run(output=tmp_path / name)
+    assert not tuner.history()
+    with pytest.raises(InputError, match="is also an input"):
+        tuner.write(tuner.run(), tmp_path / name)
+    assert (tmp_path / name).read_bytes() == before
+
+
+def test_an_output_may_replace_an_earlier_one_but_nothing_of_the_store(make, tmp_path):
+    tuner = make("grep -v out")
+    for _ in range(2):
+        tuner.run(output=tmp_path / "out.txt")
+    with pytest.raises(InputError, match="belongs to the tuning store"):
+        tuner.run(output=tmp_path / ".ligate-tune/history.sqlite")
+
+
+def test_what_a_tool_finds_by_itself_reruns_it_but_its_log_does_not(make, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("WORD", "a")
+    script(tmp_path / "wrapper", 'log=calls.log; echo ran >> "$log"; inner "$1"; echo $WORD')
+    script(tmp_path / "inner", 'cat $(cut -d= -f2 "$1")')
+    for name, text in (("tool.conf", "db=genomes"), ("genomes", "1"), ("calls.log", "earlier")):
+        (tmp_path / name).write_text(text)
+    tuner = make({"run": "./wrapper tool.conf"})
+    edits = [
+        (lambda: None, b"1a\n"),
+        (lambda: (tmp_path / "genomes").write_text("2"), b"2a\n"),
+        (lambda: script(tmp_path / "inner", "printf new"), b"newa\n"),
+        (lambda: monkeypatch.setenv("WORD", "b"), b"newb\n"),
+    ]
+    for edit, expected in edits:
+        edit()
+        assert tuner.read(result := tuner.run()) == expected and tuner.run().reused
+    assert result.stages[0].reason == "$WORD changed"
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+def test_a_changed_shared_library_reruns_its_program(make, tmp_path):
+    def build(number):
+        shell("cc -shared -fPIC -xc - -o libn.so", f"int n(void) {{ return {number}; }}".encode(), tmp_path)
+
+    build(1)
+    program = b"int n(void), putchar(int); int main(void) { putchar(48 + n()); }"
+    shell("cc -xc - -o tool -L. -ln -Wl,-rpath,$PWD", program, tmp_path)
+    tuner = make({"run": "./tool"})
+    assert tuner.read(tuner.run()) == b"1"
+    build(2)
+    assert tuner.read(tuner.run()) == b"2"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_flipped_bit_anywhere_in_the_store_changes_no_result(make, tmp_path, seed):
+    def everything():
+        with Tuner(tmp_path / "pipeline.toml") as again:
+            results = [again.run(sample=size, output=tmp_path / "out") for size in (70, None)]
+            found = [(again.view(each).figures, each.stages[1].records_out, again.read(each)) for each in results]
+        return found, (tmp_path / "out").read_bytes()
+
+    make("rev", keep())
+    expected, rng = everything(), random.Random(seed)
+
+    def flipped(data):
+        at = rng.choice([at for at, byte in enumerate(data) if 48 <= byte <= 57] or [0])
+        return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
+
+    for path in [path for path in tmp_path.glob(".ligate-tune/*/*") if rng.random() < 0.7]:
+        data = path.read_bytes()
+        path.unlink()
+        path.write_bytes(flipped(data))
+    with contextlib.closing(sqlite3.connect(tmp_path / ".ligate-tune/history.sqlite")) as database, database:
+        for name, value in database.execute("SELECT name, value FROM memory").fetchall():
+            if rng.random() < 0.7:
+                database.execute("UPDATE memory SET value = ? WHERE name = ?", [flipped(value.encode()), name])
+    assert everything() == expected
+
+
+def test_a_damaged_history_is_set_aside_and_the_outputs_are_kept(make, tmp_path):
+    with make("rev") as tuner:
+        tuner.run()
+    (tmp_path / ".ligate-tune/history.sqlite").write_bytes(b"x" * 4096)
+    with pytest.raises(LigateError, match="has been moved to"):
+        make("rev")
+    assert computed(make("rev").run()) == [0]
+
+
+def test_a_damaged_pin_frees_nothing_that_it_held(make, tmp_path):
+    tuner = make("rev")
+    tuner.pin(tuner.run().version)
+    (pin,) = tmp_path.glob(".ligate-tune/pins/*")
+    pin.unlink()
+    pin.write_text("[")
+    assert tuner.gc(0).freed == 0
 
 
 def test_newer_stores_are_refused(make, tmp_path):
