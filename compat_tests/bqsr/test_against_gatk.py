@@ -1,27 +1,18 @@
-"""Tables and recalibrated qualities against GATK's: its stored answers, and the real program where it is installed."""
+"""Tables and recalibrated qualities against GATK's: its stored answers, and the real program."""
 
 import dataclasses
-import os
-import shlex
-import subprocess
 
 import numpy as np
 import pysam
 import pytest
 
-from harness.reads import load_bam
+from harness.gatk import gatk
+from harness.reads import load_bam, with_odd_fields
 from harness.recalibration import odd_sample, qualities, train
 from ligate.bqsr.applying import Recalibrator
 from ligate.bqsr.options import BqsrOptions
 from ligate.bqsr.table import RecalibrationTable
 from ligate.reads.validity import well_formed
-
-needs_gatk = pytest.mark.skipif("LIGATE_GATK" not in os.environ, reason="LIGATE_GATK does not name GATK")
-
-
-def gatk(*arguments):
-    done = subprocess.run([*shlex.split(os.environ["LIGATE_GATK"]), *map(str, arguments)], capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()[-3000:]
 
 
 def flags(options):
@@ -85,14 +76,24 @@ def test_observations_equal_the_stored_table(shared_data):
     assert np.array_equal(ours.by_cycle[0], theirs.by_cycle[0])
 
 
-@needs_gatk
 def test_odd_reads(tmp_path):
-    reads, reference, known = odd_sample(tmp_path, seed=1, count=6000)
+    reads, reference, known = odd_sample(tmp_path, seed=1, count=9000)
+    reads = with_odd_fields(reads, tmp_path / "odd.bam", seed=1)
     table = compare_training(reads, reference, prepare_for_gatk(reference, known), BqsrOptions(), tmp_path)
     compare_applying(reads, table, BqsrOptions(), tmp_path)
 
 
-@needs_gatk
+def test_gathered_tables(tmp_path):
+    paths = []
+    for seed, count in (1, 900), (2, 3), (3, 2000):
+        reads, reference, known = odd_sample(tmp_path, seed, count)
+        paths.append(tmp_path / f"{seed}.table")
+        paths[-1].write_text(train(reads, reference, [known]).report())
+    gatk("GatherBQSRReports", *(word for path in paths for word in ("-I", path)), "-O", tmp_path / "gathered")
+    gathered = RecalibrationTable.gather([RecalibrationTable.load(path) for path in paths])
+    assert gathered.report().splitlines() == (tmp_path / "gathered").read_text().splitlines()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "training", "applying"),
@@ -110,7 +111,6 @@ def test_options(tmp_path, seed, training, applying):
     compare_applying(reads, table, BqsrOptions(**applying), tmp_path)
 
 
-@needs_gatk
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["pipeline", "bqsr", "na12878-chr20"])
 def test_real_reads(shared_data, tmp_path, name):

@@ -129,3 +129,43 @@ def tangled_sam(seed, molecules=500, stretch=20, order="coordinate"):
             if rng.random() < 0.15:
                 write(name, group, flag | rng.choice([256, 2048]), align(rng.choice([anywhere(), near])), mate)
     return "\n".join(lines) + "\n"
+
+
+def _set(**fields):
+    return lambda read, _: [setattr(read, name, value) for name, value in fields.items()]
+
+
+def _unpair(read, _):
+    read.is_paired, read.query_name = False, f"{int(read.is_read2)}{read.query_name}"
+
+
+def _fill_unmapped(read, rng):
+    if read.is_unmapped and read.reference_id >= 0:
+        read.cigarstring, read.mapping_quality, read.is_reverse = f"{read.query_length}M", 30, rng.random() < 0.5
+
+
+# What the SAM specification lets a template's records say, or leaves without meaning.
+ODD_FIELDS = {
+    "unpaired with mate fields": _unpair,
+    "no mate contig": _set(next_reference_id=-1),
+    "no mate position": _set(next_reference_start=-1),
+    "no template length": _set(template_length=0),
+    "any template length": lambda read, rng: setattr(read, "template_length", rng.randint(-90, 90)),
+    "any mate strand": lambda read, rng: setattr(read, "mate_is_reverse", rng.random() < 0.5),
+    "any proper pair bit": lambda read, rng: setattr(read, "is_proper_pair", rng.random() < 0.5),
+    "unknown segment": _set(is_read1=False, is_read2=False),
+    "middle segment": _set(is_read1=True, is_read2=True),
+    "unmapped with an alignment": _fill_unmapped,
+}
+
+
+def with_odd_fields(source, path, seed, kinds=tuple(ODD_FIELDS), unmarked=False):
+    """A copy of a BAM file in which each template has up to two of these kinds of ODD_FIELDS."""
+    with pysam.AlignmentFile(source) as reads, pysam.AlignmentFile(path, "wb", template=reads) as out:
+        for read in reads:
+            rng = random.Random(f"{seed} {read.query_name}")
+            for kind in sorted(rng.sample(kinds, rng.choice([0, 1, 1, 2])), key=kinds.index):
+                ODD_FIELDS[kind](read, rng)
+            read.is_duplicate = read.is_duplicate and not unmarked
+            out.write(read)
+    return path

@@ -1,24 +1,35 @@
 """Duplicates and metrics against Picard's, and real CRAM and SAM files against htslib's reading of them."""
 
-import os
 import shutil
-import subprocess
 
 import numpy as np
 import pysam
 import pytest
 
-from harness.reads import all_reads, bam_from_sam, load_bam, local_work, split_records, tangled_sam
+import ligate
+from harness.gatk import gatk
+from harness.reads import (
+    ODD_FIELDS,
+    all_reads,
+    bam_from_sam,
+    load_bam,
+    local_work,
+    split_records,
+    tangled_sam,
+    with_odd_fields,
+)
+from ligate.duplicates import deferred
+from ligate.duplicates.file_order import mark_in_file_order
 from ligate.duplicates.marking import find_duplicates
 from ligate.duplicates.options import DuplicateOptions
+from ligate.germline.settings import Settings
+from ligate.reads import inputs
+from ligate.reads.file_order import splits_in_file_order
 from ligate.reads.inputs import open_reads
+from ligate_sink import BamOutput
 from ligate_sink.reading.reference import open_reference
 
 CASES = "na12878 libraries mito unmapped-mates solexa supplementary optical optical-casava same-5prime"
-NO_CLOUD = {
-    "NO_GCE_CHECK": "true",
-    "GOOGLE_CLOUD_PROJECT": "none",
-}  # Or its Google library looks for a metadata server.
 
 
 def mark(path, tmp_path, shard_size):
@@ -46,28 +57,69 @@ def test_flags_and_metrics_equal_picards(case, shard_size, shared_data, tmp_path
     assert table(report) == table((folder / "expected.metrics").read_text())
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("PicardCommandLine"), reason="Picard is not installed")
-def test_generated_reads_against_picard_itself(tmp_path):
-    """Sorted by name, so that Picard breaks ties as we do and lets other records follow their primary."""
-    lines = tangled_sam(11, molecules=4000, stretch=300, order="queryname").splitlines()
-    # Picard crashes on a mapped mate that has no contig, when its input is sorted by name.
-    lines = [line for line in lines if line[0] == "@" or int(line.split()[1]) & 9 != 1 or line.split()[6] != "*"]
-    lines.sort(key=lambda line: "" if line[0] == "@" else line.partition("\t")[0])
-    path = bam_from_sam("\n".join(lines), tmp_path / "reads.bam", sort=False)
-    arguments = ["-I", path, "-O", tmp_path / "picard.bam", "-M", tmp_path / "metrics"]
-    subprocess.run(
-        ["PicardCommandLine", "MarkDuplicates", *arguments, "--VALIDATION_STRINGENCY", "SILENT"],
-        env=os.environ | NO_CLOUD,
-        check=True,
+def odd_reads(folder, order, but=()):
+    lines = tangled_sam(11, molecules=1500, stretch=300, order=order).splitlines()
+    if "no mate contig" in but:
+        lines = [line for line in lines if line[0] == "@" or int(line.split()[1]) & 9 != 1 or line.split()[6] != "*"]
+    plain = bam_from_sam("\n".join(lines), folder / "plain.bam", sort=order == "coordinate")
+    return with_odd_fields(
+        plain, folder / "reads.bam", 1, [kind for kind in ODD_FIELDS if kind not in but], unmarked=True
     )
-    batch, report = mark(path, tmp_path, 50_000)
-    expected = load_bam(tmp_path / "picard.bam")[1]
-    flags = [
-        sorted((some.name(read), int(some.flag[read])) for read in range(some.count)) for some in (batch, expected)
-    ]
-    assert flags[0] == flags[1]
-    assert table(report) == table((tmp_path / "metrics").read_text())
+
+
+def picard(tool, path, *arguments):
+    gatk(tool, "-I", path, "-O", path.with_name("picard.bam"), "--VALIDATION_STRINGENCY", "SILENT", *arguments)
+    return path.with_name("picard.bam")
+
+
+def listing(path):
+    with pysam.AlignmentFile(path) as reads:
+        return [(read.query_name, read.flag, read.reference_start, dict(read.tags).get("DT")) for read in reads]
+
+
+def test_odd_reads_in_coordinate_order(tmp_path):
+    unsorted = odd_reads(tmp_path, "unsorted")
+    path = picard("SortSam", unsorted, "-SO", "coordinate").rename(tmp_path / "sorted.bam")
+    with local_work(tmp_path / "out") as work:
+        ours, theirs = split_records(all_reads(open_reads(unsorted, work))), split_records(load_bam(path)[1])
+    assert [record[16:] for record in ours] == [record[16:] for record in theirs]  # Past the bin, which Picard resets.
+
+    expected = picard("MarkDuplicates", path, "-M", tmp_path / "metrics")
+    settings, options = Settings(workers=1, shard_size=40_000), DuplicateOptions(mark_primary_only=True)
+    summary = ligate.markdup(path, tmp_path / "out.bam", duplicates=options, settings=settings)
+    assert set(listing(tmp_path / "out.bam")) ^ set(listing(expected)) == set()
+    assert table(summary.duplicate_metrics.report()) == table((tmp_path / "metrics").read_text())
+
+
+@pytest.mark.parametrize("located", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_odd_reads_grouped_by_name(located, tmp_path, monkeypatch):
+    monkeypatch.setattr(inputs, "LARGEST_SHARD", 40_000)
+    monkeypatch.setattr(deferred, "ROWS_A_PARTITION", 4000)
+    # Picard stops at a mapped mate that has no contig, and guesses by their order which of two mates is the first.
+    unordered = ["unknown segment", "middle segment"] * located
+    path = odd_reads(tmp_path, "unsorted", but=["no mate contig", "unpaired with mate fields", *unordered])
+    words = ["-M", tmp_path / "metrics", "-ASO", "queryname", "--CLEAR_DT", "false", "--TAGGING_POLICY", "OpticalOnly"]
+    expected = picard("MarkDuplicates", path, *words, *([] if located else ["--READ_NAME_REGEX", "null"]))
+    options = DuplicateOptions(
+        keep_dt_tags=True, duplicate_tagging_policy="OpticalOnly", no_optical_duplicates=not located
+    )
+    with local_work(tmp_path / "out.bam") as work:
+        opened = inputs.open_inputs(path)
+        splits = splits_in_file_order(opened, work)
+        output = BamOutput(tmp_path / "out.bam", opened.header.with_sort_order("unsorted"), job=work.job)
+        metrics, _ = mark_in_file_order(splits, opened.header, options, work, output)
+    assert len(splits) > 3
+    assert listing(tmp_path / "out.bam") == listing(expected)
+    assert table(metrics.report()) == table((tmp_path / "metrics").read_text())
+
+
+@pytest.mark.slow
+def test_odd_reads_against_spark(tmp_path):
+    """Where a record does not say where its mate is, Picard and Spark disagree, and we follow Picard."""
+    path = odd_reads(tmp_path, "coordinate", but=["no mate contig", "no mate position"])
+    gatk("MarkDuplicatesSpark", "-I", path, "-O", tmp_path / "spark.bam", "--spark-master", "local[1]")
+    ligate.markdup(path, tmp_path / "out.bam", settings=Settings(workers=1, shard_size=40_000))
+    assert set(listing(tmp_path / "out.bam")) ^ set(listing(tmp_path / "spark.bam")) == set()
 
 
 @pytest.mark.parametrize(

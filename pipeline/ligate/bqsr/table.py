@@ -22,6 +22,8 @@ from ligate_fs.paths import Url
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.reading.sources import opened
 
+Floats = NDArray[np.float64]
+
 _MISMATCH = "M"
 _COVARIATES = "ReadGroupCovariate,QualityScoreCovariate,ContextCovariate,CycleCovariate"
 _UNTRAINED = "untrained_read_groups"  # Ours. GATK passes over arguments that it does not know.
@@ -61,10 +63,12 @@ class GroupTable:
     """As GroupCounts, but errors may be fractions, since GATK's optional BAQ spreads them over neighbours."""
 
     reported_quality: float
-    total: NDArray[np.float64]
-    by_quality: NDArray[np.float64]
-    by_context: NDArray[np.float64]
-    by_cycle: NDArray[np.float64]
+    total: Floats
+    by_quality: Floats
+    by_context: Floats
+    by_cycle: Floats
+    # Each sum of tables leaves a rounding error in a cell's reported quality, and GATK's estimate is sensitive to it.
+    summed_priors: tuple[Floats, ...] = ()
 
     @classmethod
     def from_counts(cls, counts: GroupCounts) -> "GroupTable":
@@ -75,13 +79,26 @@ class GroupTable:
         by_cycle = counts.by_cycle.astype(np.float64)
         return cls(reported, by_quality.sum(axis=1), by_quality, by_context[:, :, :-1], by_cycle)
 
+    @property
+    def cells(self) -> tuple[Floats, Floats, Floats]:
+        """By quality, by context and by cycle, each indexed by OBSERVATIONS or ERRORS, quality and column."""
+        return self.by_quality[:, :, None], self.by_context, self.by_cycle
+
+    @property
+    def priors(self) -> tuple[Floats, ...]:
+        """The reported quality of each of the `cells`."""
+        return self.summed_priors or tuple(_ROW_QUALITIES[:, None] + np.zeros(each.shape[1:]) for each in self.cells)
+
     def __add__(self, other: "GroupTable") -> "GroupTable":
-        total = self.total + other.total
-        expected = sum(group.total[OBSERVATIONS] * error_rate(group.reported_quality) for group in (self, other))
-        narrow, by_cycle = sorted((self.by_cycle, other.by_cycle), key=np.size)
-        by_cycle = by_cycle + np.pad(narrow, [(0, 0), (0, 0), (0, by_cycle.shape[2] - narrow.shape[2])])
-        sums = self.by_quality + other.by_quality, self.by_context + other.by_context, by_cycle
-        return GroupTable(-10 * math.log10(expected / total[OBSERVATIONS]), total, *sums)
+        cells, priors = [], []
+        for counts, own in zip(zip(self.cells, other.cells), zip(self.priors, other.priors)):
+            width = max(each.shape[-1] for each in own)
+            left, right, *own_priors = (_widened(each, width) for each in (*counts, *own))
+            cells.append(left + right)
+            priors.append(_mean_quality(left[OBSERVATIONS], right[OBSERVATIONS], *own_priors))
+        totals = self.total[OBSERVATIONS], other.total[OBSERVATIONS]
+        reported = float(_mean_quality(*totals, self.reported_quality, other.reported_quality))
+        return GroupTable(reported, self.total + other.total, cells[0][:, :, 0], cells[1], cells[2], tuple(priors))
 
     def estimates(self, prior: float = -1) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
         """For each reported quality: its estimate, and what each context and each cycle adds to that."""
@@ -150,7 +167,7 @@ class RecalibrationTable:
             return self.stored_quantization
         histogram = np.zeros(QUALITIES, np.int64)
         for group in self.groups.values():
-            qualities = empirical_quality(group.by_quality, _ROW_QUALITIES)
+            qualities = empirical_quality(group.by_quality, group.priors[0][:, 0])
             np.add.at(histogram, qualities, group.by_quality[OBSERVATIONS].astype(np.int64))
         return histogram.tolist(), quantization_map(histogram.tolist(), self.options.quantizing_levels)
 
@@ -163,13 +180,14 @@ class RecalibrationTable:
         for key, group in sorted(self.groups.items()):
             quality = empirical_quality(group.total[:, None], group.reported_quality)[0]
             totals.append((key, _MISMATCH, quality, group.reported_quality, *group.total))
-            qualities += [(key, row, *results) for row, _, *results in _cells(group.by_quality[:, :, None])]
+            by_quality, by_context, by_cycle = map(_cells, group.cells, group.priors)
+            qualities += [(key, row, *results) for row, _, *results in by_quality]
             contexts = context_names(self.options.context_size)
             cycles = [str(column_cycle(column)) for column in range(group.by_cycle.shape[2])]
             covariates += sorted(
                 (key, row, values[column], name, *results)
-                for name, values, cells in (("Context", contexts, group.by_context), ("Cycle", cycles, group.by_cycle))
-                for row, column, *results in _cells(cells)
+                for name, values, cells in (("Context", contexts, by_context), ("Cycle", cycles, by_cycle))
+                for row, column, *results in cells
             )
         about = "Recalibration argument collection values used in this run"
         levels = list(zip(range(QUALITIES), *self.quantization))
@@ -188,11 +206,24 @@ class RecalibrationTable:
         )
 
 
-def _cells(counts: NDArray[np.float64]) -> Iterator[tuple[Any, ...]]:
+def _widened(cells: Floats, width: int) -> Floats:
+    return np.pad(cells, [*[(0, 0)] * (cells.ndim - 1), (0, width - cells.shape[-1])])
+
+
+@functools.partial(np.vectorize, otypes=[float])
+def _mean_quality(left: float, right: float, left_quality: float, right_quality: float) -> float:
+    """Of two numbers of bases. It uses `math`, which rounds as Java does, whereas NumPy depends on the processor."""
+    if not (left and right):
+        return left_quality if left else right_quality
+    errors = left * math.pow(10, left_quality / -10) + right * math.pow(10, right_quality / -10)
+    return -10 * math.log10(errors / (left + right))
+
+
+def _cells(counts: Floats, priors: Floats) -> Iterator[tuple[Any, ...]]:
     """Row, column and the values of _RESULTS for each cell that was observed."""
     rows, columns = np.nonzero(counts[OBSERVATIONS])
     cells = counts[:, rows, columns]
-    qualities = empirical_quality(cells, rows)
+    qualities = empirical_quality(cells, priors[rows, columns])
     return zip(rows.tolist(), columns.tolist(), [_MISMATCH] * len(rows), qualities.tolist(), *cells.tolist())
 
 

@@ -48,7 +48,10 @@ class Selector(NamedTuple):
         survives |= keys.template[one] == np.repeat(keys.template[one[firsts]], sizes)
 
         # Pairs whose first reads lie on opposite strands came from different clusters.
-        first_read = np.where(keys.flag[one] & FIRST_OF_PAIR, one, other)
+        # If both mates or neither claim to be the first, the later one's word holds, as in Picard.
+        ranks = [keys.take(rows).loci() << 1 | keys.end[rows] & 1 for rows in (one, other)]
+        later = np.where(ranks[0] > ranks[1], one, other)
+        first_read = np.where(keys.flag[later] & FIRST_OF_PAIR, later, one + other - later)
         neighbourhood = mix(mix(sets, keys.group[one]), keys.end[first_read] & 1)
         locations[0, np.repeat(sizes > LARGEST_SET, sizes)] = NO_LOCATION
         optical = find_optical(neighbourhood, locations, survives, self.options.optical_duplicate_pixel_distance)

@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import os
 import pickle
 import random
@@ -18,6 +19,7 @@ from ligate.bqsr.model import empirical_quality, static_map
 from ligate.bqsr.options import BqsrOptions
 from ligate.bqsr.table import RecalibrationTable
 from ligate_fs.errors import InputError
+from ligate_sink.formats import bgzf
 from ligate_sink.reading.reference import open_reference
 
 GOOD = "good 0 c 1 60 8M * 0 0 ACGTACGA IIIIIIII RG:Z:a"
@@ -169,3 +171,17 @@ def test_no_kernel_leaves_its_arrays():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
     done = subprocess.run(command, env={**os.environ, "NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:]
+
+
+@pytest.mark.parametrize("name", ["a ", " a", "a b ", " ", "\xa0é"])
+def test_a_table_fits_its_own_reads_whatever_the_read_group_is_called(name, tmp_path):
+    reads, reference, known = odd_sample(tmp_path, seed=1, count=50)
+    header, batch = load_bam(reads)
+    header = dataclasses.replace(header, text=header.text.replace("PU:unit", f"PU:{name}"))
+    reads.write_bytes(bgzf.compress(header.encode() + batch.records().tobytes()))
+    table = train(reads, reference, [known])
+    ours, loaded = (
+        qualities(Recalibrator(model, header, BqsrOptions()).apply(load_bam(reads)[1]))
+        for model in (table, RecalibrationTable.parse(table.report(), "t"))
+    )
+    assert ours == loaded != qualities(batch)

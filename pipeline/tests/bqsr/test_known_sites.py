@@ -53,7 +53,7 @@ def test_a_worker_loads_the_right_sites_and_few_others(tmp_path, monkeypatch, fo
         "plain": lambda: TEXT,
         "crlf": lambda: b"\xef\xbb\xbf" + TEXT.replace(b"\n", b"\r\n") + b"\r\n",
         "cr": lambda: TEXT.replace(b"\n", b"\r"),
-        "unsorted": lambda: vcf(SITES[::-1]),
+        "unsorted": lambda: vcf(random.Random(1).sample(SITES, len(SITES))),
         "gzip": lambda: gzip.compress(TEXT, 1),
         "bed": lambda: "".join(f"{name}\t{start}\t{end}\n" for name, start, end in SITES).encode(),
     }
@@ -63,6 +63,7 @@ def test_a_worker_loads_the_right_sites_and_few_others(tmp_path, monkeypatch, fo
         sites = pickle.loads(pickled)
         assert bool(sites.indexed) == (form in ("tbi", "csi"))
         assert len(pickled) < 10_000
+        assert any("sort" in stage.name for stage in work.stages) == (form == "unsorted")
         for contig, start, end in [
             (0, 0, 1000),
             (0, 2**20 - 5000, 2**20 + 5000),
@@ -74,6 +75,21 @@ def test_a_worker_loads_the_right_sites_and_few_others(tmp_path, monkeypatch, fo
             expected = {site[1:] for site in SITES if site[0] == name and site[1] < end and site[2] > start}
             assert found(sites, contig, start, end) == expected
             assert (ligate_fs.traffic() - before).bytes_read < path.stat().st_size / 4
+
+
+def test_a_few_contigs_named_otherwise_only_go_unmasked(tmp_path, caplog):
+    (tmp_path / "known.vcf").write_bytes(vcf([("chr1", 4, 5), ("chrMT", 72, 73)]))
+    with local_work(tmp_path / "out") as work:
+        sites = open_known_sites([tmp_path / "known.vcf"], HEADER, work)
+        assert (found(sites, 0, 0, 10), found(sites, 2, 0, 99)) == ({(4, 5)}, set())
+    assert "sites on chrMT" in caplog.text and "call that chrM" in caplog.text
+
+
+def test_a_fault_deep_in_a_bed_file_is_named_by_its_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(site_blocks, "SPLIT_BYTES", 100)
+    (tmp_path / "known.bed").write_text("chr1\t1\t2\n" * 50 + "chr1\t1 2\t30\n")
+    with local_work(tmp_path / "out") as work, pytest.raises(InputError, match=r"known\.bed, line 51"):
+        open_known_sites([tmp_path / "known.bed"], HEADER, work)
 
 
 def test_several_files_an_empty_one_and_a_long_site(tmp_path):

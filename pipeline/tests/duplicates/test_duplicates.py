@@ -15,7 +15,7 @@ from ligate.reads.inputs import open_reads
 from ligate.simulation import simulate
 from ligate_fs.errors import InputError
 
-HEADER = "@HD VN:1.6 SO:coordinate\n@SQ SN:a LN:100000\n@RG ID:g SM:s\n"
+HEADER = "@HD VN:1.6 SO:coordinate\n@SQ SN:a LN:1000000\n@RG ID:g SM:s\n"
 
 
 def location(name):
@@ -161,6 +161,7 @@ def test_tagging_and_removing(tangle):
         pytest.param("x 0 a 1 9 3S1M * 0 0 ACGT IIII\ny 0 a 2 9 4H1M * 0 0 A I", {("y", 0)}, id="before the contig"),
         pytest.param("x 65 a 5 9 1M * 0 0 A I\nx 129 a 50 9 1M * 0 0 A I\ny 0 a 5 9 2M * 0 0 AA II", {("x", 65)}),
         pytest.param("x 0 a 5 9 1M * 0 0 A I\nx 0 a 5 9 1M * 0 0 A I", set(), id="one record twice"),
+        pytest.param("x 99 a 5 9 1M = 50 0 A I\nx 147 a 50 9 1M = 5 0 A I\n" * 4, set(), id="one pair four times"),
         pytest.param("x 0 a 5 9 1M * 0 0 A I RG:Z:stray\ny 0 a 5 9 1M * 0 0 A 5 RG:Z:g", {("y", 0)}, id="no library"),
         pytest.param("1:1:1:5:1000 0 a 5 9 1M * 0 0 A I\n1:1:1:5:33000 0 a 5 9 1M * 0 0 A I", {("1:1:1:5:1000", 0)}),
         pytest.param(
@@ -227,22 +228,48 @@ def marked_on(path, spans, shard_size=None):
 @pytest.mark.parametrize("share, shard_size", [(0, None), (2, None), (2, 3000)], ids=["spread", "few", "small shards"])
 def test_intervals_do_not_hide_duplicates_whose_mates_are_far_away(share, shard_size, tmp_path, monkeypatch):
     monkeypatch.setattr(beyond_intervals, "WHOLE_FILE_SHARE", share)
-    path = bam_from_sam(tangled_sam(11, molecules=1500), tmp_path / "reads.bam", index=True)
+    lines = tangled_sam(11, molecules=1500).splitlines()
+    text = "\n".join(line for line in lines if line[0] == "@" or not int(line.split()[1]) & 0x900)
+    path = bam_from_sam(text, tmp_path / "reads.bam", index=True)
     ours, whole = marked_on(path, [(0, 10_000, 14_000), (0, 30_000, 30_200), (3, 5000, 6000)], shard_size)
-    compared = 0x900 * bool(share)  # The tangle's extra alignments lie anywhere, and have no SA tag.
-    ours, whole = (batch.take(batch.flag & compared == 0) for batch in (ours, whole))
     assert len(duplicates(whole.take((whole.mate_contig != whole.contig) & (whole.mate_contig >= 0)))) > 5
     assert flags_seen(ours) == flags_seen(whole)
 
 
-def test_a_supplementary_read_on_the_intervals_follows_its_distant_primary(tmp_path):
-    lines = [
-        f"{name} {flag} a {start} 30 {cigar} * 0 0 ACGT {quality * 4} RG:Z:g SA:Z:a,{other},+,2M2S,30,0;"
-        for name, quality in (("best", "I"), ("worse", "5"))
-        for flag, start, other, cigar in ((0, 90_000, 500, "2M2S"), (2048, 500, 90_000, "2S2M"))
-    ]
-    ours, whole = marked_on(bam_from_sam(HEADER + "\n".join(lines), tmp_path / "reads.bam"), [(0, 400, 600)])
-    assert flags_seen(ours) == flags_seen(whole) == {("best", 2048): 1, ("worse", 3072): 1}
+@pytest.mark.parametrize(
+    ("flag", "tag", "reads_all"),
+    [
+        (2048, "SA:Z:a,90000,+,2M2S,30,0;", False),
+        (2048, "SA:Z:a,500000,-,2M2S,30,0;a,90000,+,2M2S,30,0;", False),
+        (256, "SA:Z:a,90000,+,2M2S,30,0;", False),
+        (2048, "", True),
+        (256, "", True),
+    ],
+)
+@pytest.mark.parametrize("paired", [False, True])
+def test_a_lone_record_on_the_intervals_is_marked_as_its_distant_primary(flag, tag, reads_all, paired, tmp_path):
+    mate = "= 300000" if paired else "* 0"
+    lines = [f"worse {flag | 65 * paired} a 500 30 2S2M {mate} 0 ACGT 5555 {tag}", "far 0 a 700000 30 1M * 0 0 A I"]
+    for name, quality in ("best", "IIII"), ("worse", "5555"):
+        lines += [f"{name} {65 * paired} a 90000 30 2M2S {mate} 0 ACGT {quality}"]
+        lines += [f"{name} 129 a 300000 30 4M = 90000 0 ACGT {quality}"] * paired
+    path = bam_from_sam(HEADER + "\n".join(lines), tmp_path / "reads.bam")
+    with local_work(tmp_path / "out") as work:
+        found = find_duplicates(
+            open_reads(path, work, intervals=Intervals.of([(0, 400, 600)])), DuplicateOptions(), work
+        )
+        assert flags_seen(all_reads(found.reads, found.marks)) == {("worse", flag | 65 * paired | 1024): 1}
+    assert found.metrics.libraries[0].unpaired_reads_examined == 2 * (not paired) + reads_all
+
+
+def test_reads_with_no_contig_get_no_keys(tmp_path, monkeypatch):
+    held = []
+    monkeypatch.setattr(scanning, "longest_stretch", lambda keys: held.append(keys.count) or 0)
+    reads = "x 0 a 5 9 1M * 0 0 A I\n" + "".join(f"u{number} 1028 * 0 0 * * 0 0 A I\n" for number in range(500))
+    found, batch, _ = mark(bam_from_sam(HEADER + reads, tmp_path / "reads.bam"), visit=flags_seen)
+    assert held == [1]
+    assert found.visited == flags_seen(batch) and not duplicates(batch)
+    assert found.metrics.libraries[0].unmapped_reads == 500
 
 
 def test_malformed_reads_do_not_compete_but_are_written(tmp_path):

@@ -1,4 +1,6 @@
+import dataclasses
 import gzip
+import io
 import pickle
 import random
 import shutil
@@ -22,14 +24,17 @@ from harness.reads import (
     tangled_sam,
 )
 from ligate.intervals import Intervals
-from ligate.reads import inputs, sorted_reads
+from ligate.reads import inputs, shards, sorted_reads
 from ligate.reads.batch import ReadBatch
 from ligate.reads.decoding import Decoder
 from ligate.reads.files import cram, htslib, sam, sorting
-from ligate.reads.inputs import open_inputs, open_reads
+from ligate.reads.files.pipe import keep_pipe
+from ligate.reads.inputs import Inputs, open_inputs, open_reads, stage_records
+from ligate.reads.passes import visit_reads
 from ligate.reads.tags import rewrite_tags
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
+from ligate_sink.formats.cram.containers import FIRST_CONTAINER, parse_container
 from ligate_sink.reading import blocks
 from ligate_sink.reading.reference import open_reference
 
@@ -95,10 +100,10 @@ def test_shards_tile_the_reads_and_the_genome(name, shard_size, folder, expected
     monkeypatch.setattr(sorting, "PARTITION_BYTES", 100_000)
     with local_work(folder / "out") as work:
         reads = open_reads(folder / f"{name}.bam", work, shard_size=shard_size)
-        shards = reads.shards()
-        assert len(shards) >= {None: 1, 150_000: 4, 20_000: 12}[shard_size]
+        pieces = reads.shards()
+        assert len(pieces) >= {None: 1, 150_000: 4, 20_000: 12}[shard_size]
         assert same_reads(all_reads(reads), expected)
-    covered = [(contig, at) for shard in shards for contig, start, end in shard.spans for at in range(start, end)]
+    covered = [(contig, at) for shard in pieces for contig, start, end in shard.spans for at in range(start, end)]
     assert covered == [(contig, at) for contig, size in enumerate(TANGLE_CONTIGS.values()) for at in range(size)]
     assert not caplog.records
 
@@ -124,8 +129,8 @@ def test_overlaps_are_right_anywhere(name, spans, folder, expected, monkeypatch)
     intervals = spans and Intervals.of(spans)
     with local_work(folder / "out") as work:
         reads = open_reads(folder / f"{name}.bam", work, intervals=intervals, padding=9, random_access=True)
-        shards, owned, count = reads.shards([(0, 16_385), (0, 30_000), (0, 51_000), (3, 0), (3, 32_990)]), [], 0
-        for shard in shards:
+        pieces, owned, count = reads.shards([(0, 16_385), (0, 30_000), (0, 51_000), (3, 0), (3, 32_990)]), [], 0
+        for shard in pieces:
             with pickle.loads(pickle.dumps(reads)).open(shard) as view:
                 contig, start, _ = shard.spans[0] if shard.spans else (0, 0, 0)
                 for _ in range(rng.choice([1, 25])):
@@ -138,7 +143,7 @@ def test_overlaps_are_right_anywhere(name, spans, folder, expected, monkeypatch)
             count += view.count
     assert same_reads(ReadBatch.concatenate(owned), expected.take(wanted))
     assert count == wanted.sum()
-    assert not spans or sum(end - start for shard in shards for _, start, end in shard.spans) == intervals.bases
+    assert not spans or sum(end - start for shard in pieces for _, start, end in shard.spans) == intervals.bases
 
 
 def test_each_read_is_prepared_once_when_both_called_and_written(folder, expected):
@@ -376,3 +381,89 @@ def test_a_full_temporary_folder_is_not_blamed_on_the_input(tmp_path, monkeypatc
     monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=0))
     with pytest.raises(OSError, match=r"No space left for converting .*reads\.sam; set TMPDIR"):
         read_all(tmp_path / "reads.sam")
+
+
+@pytest.mark.parametrize("kind", ["bam", "cram"])
+def test_an_index_named_apart_from_its_file(kind, folder, expected, tmp_path):
+    path = shutil.copy(folder / "bare.bam", tmp_path / "r") if kind == "bam" else tmp_path / "r"
+    if kind == "cram":
+        write_cram(folder, folder / "bare.bam", path, "no_ref=1")
+    pysam.index(str(path), str(tmp_path / "elsewhere"))
+    with local_work(tmp_path / "out") as work:
+        batch = all_reads(open_reads(open_inputs(path, indexes=[tmp_path / "elsewhere"]), work, random_access=True))
+        assert fields(batch) == fields(expected) and not work.stages
+        with pytest.raises(InputError, match=r"ref\.fa"):
+            open_reads(open_inputs(path, indexes=[folder / "ref.fa"]), work)
+    with pytest.raises(InputError, match="once for each -I"):
+        open_inputs([path, folder / "bai.bam"], indexes=[tmp_path / "elsewhere"])
+
+
+@pytest.mark.parametrize("kind", ["sam", "bam"])
+def test_reads_from_a_pipe(kind, folder, expected, tmp_path):
+    data = UNSORTED.encode() if kind == "sam" else (folder / "unsorted.bam").read_bytes()
+    with local_work(tmp_path / "out") as work:
+        assert same_reads(all_reads(open_reads([keep_pipe(io.BytesIO(data), work.job)], work)), expected)
+        for cut, words in (data[:-5], "standard.input (is truncated|ends within a line)"), (b"", "is empty"):
+            with pytest.raises(InputError, match=words):
+                open_inputs([keep_pipe(io.BytesIO(cut), work.job)])
+
+
+def test_records_made_in_tasks_are_sorted(folder, expected, tmp_path):
+    header, batch = load_bam(folder / "unsorted.bam")
+    records = split_records(batch)
+    with local_work(tmp_path / "out") as work:
+        parts = [
+            stage_records(work.job, header, some, 1 << 20) for some in (records[:900], [], [b"".join(records[900:])])
+        ]
+        assert same_reads(all_reads(open_reads(Inputs.of_staged("aligned", header, parts), work)), expected)
+
+
+def test_unplaced_reads_sort_by_name_across_partitions(tmp_path, monkeypatch):
+    monkeypatch.setattr(sorting, "PARTITION_BYTES", 200_000)
+    rng = random.Random(1)
+    names = [f"run:{number}" for number in rng.sample(range(10**6), 12_000)]
+    reads = "".join(f"{name} 4 * 0 0 * * 0 0 {'A' * 40} *\n" for name in names)
+    path = uncompressed(bam_from_sam("@HD VN:1.6 SO:unsorted\n" + reads, tmp_path / "reads.bam", sort=False))
+    assert open_inputs(path).unaligned
+    with local_work(tmp_path / "out") as work:
+        batch = all_reads(open_reads(path, work))
+        assert len(work.job.names("reads/")) > 2
+    assert list(map(batch.name, range(batch.count))) == sorted(names)
+
+
+def test_a_cram_whose_header_container_is_two_bytes_short(folder, expected, tmp_path):
+    """As old versions of htsjdk wrote it."""
+    data = write_cram(folder, folder / "bai.bam", tmp_path / "r.cram", "version=2.1", "no_ref=1").read_bytes()
+    container = parse_container(data, FIRST_CONTAINER, 2, "")
+    text = b"".join(line.encode() for line in HEAD)
+    size = (0x8000 | len(text) + 4).to_bytes(2)
+    block = b"\0\0\0" + size + size + len(text).to_bytes(4, "little") + text
+    short = (len(block) - 2).to_bytes(4, "little") + bytes(6) + b"\1\0"
+    (tmp_path / "r.cram").write_bytes(data[:FIRST_CONTAINER] + short + block + data[container.end :])
+    assert fields(read_all(tmp_path / "r.cram")) == fields(expected)
+
+
+@pytest.mark.parametrize(("cigar", "length"), [("268435455H4M", 4), ("2M268435455D2M", 4), ("1000000S4M", 1_000_004)])
+def test_an_absurdly_long_read_is_refused_unless_it_is_only_marked(cigar, length, tmp_path):
+    read = f"long 0 a 5 9 {cigar} * 0 0 {'A' * length} {'I' * length} RG:Z:g1"
+    path = bam_from_sam("".join(HEAD) + read, tmp_path / "reads.bam")
+    assert read_all(path).count == 1
+    with pytest.raises(InputError, match=r"reads.bam: read long at a:5 is longer than the limit of 500,000 bases"):
+        read_all(path, drop_malformed=True)
+
+
+def test_a_pile_is_not_cut_and_is_thinned_as_it_is_loaded(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "SMALLEST_SHARD", 20_000)
+    starts = [*range(1, 60_000, 40), *(30_000 + number % 300 for number in range(12_000))]
+    reads = "".join(f"r{number} 0 a {start} 9 40M * 0 0 {'A' * 40} *\n" for number, start in enumerate(starts))
+    path = uncompressed(bam_from_sam("".join(HEAD) + reads, tmp_path / "reads.bam"))
+    with local_work(tmp_path / "out") as work:
+        reads = visit_reads(dataclasses.replace(open_reads(path, work), workers=8), work, "index").reads
+        cuts = [shard.spans[0][1] for shard in reads.shards()[1:]]
+        assert cuts and not [cut for cut in cuts if 29_000 < cut < 31_000]
+        with reads.open(reads.shards([])[0], thin=lambda batch: np.diff(batch.start, prepend=-1) != 0) as view:
+            assert view.overlapping(0, 30_100, 30_101).start.tolist() == list(range(30_061, 30_101))
+            assert sum(len(chunk.batch.data) for chunk in view._chunks) < path.stat().st_size / 4
+            assert sum(batch.count for batch in view.owned()) == len(starts)
+        with reads.open(reads.shards([(0, 30_100)])[1], thin=lambda batch: batch.start < 0) as view:
+            assert view.reaching_in().count == sum(30_061 < start <= 30_100 for start in starts)
