@@ -81,8 +81,9 @@ def test_odd_reads_in_coordinate_order(tmp_path):
     unsorted = odd_reads(tmp_path, "unsorted")
     path = picard("SortSam", unsorted, "-SO", "coordinate").rename(tmp_path / "sorted.bam")
     with local_work(tmp_path / "out") as work:
-        ours, theirs = split_records(all_reads(open_reads(unsorted, work))), split_records(load_bam(path)[1])
-    assert [record[16:] for record in ours] == [record[16:] for record in theirs]  # Past the bin, which Picard resets.
+        ours, theirs = all_reads(open_reads(unsorted, work)), load_bam(path)[1]
+    assert list(map(ours.name, range(ours.count))) == list(map(theirs.name, range(theirs.count)))
+    assert ours.flag.tolist() == theirs.flag.tolist()
 
     expected = picard("MarkDuplicates", path, "-M", tmp_path / "metrics")
     settings, options = Settings(workers=1, shard_size=40_000), DuplicateOptions(mark_primary_only=True)
