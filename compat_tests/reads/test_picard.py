@@ -1,5 +1,6 @@
 """Duplicates and metrics against Picard's, and real CRAM and SAM files against htslib's reading of them."""
 
+import re
 import shutil
 
 import numpy as np
@@ -58,7 +59,9 @@ def test_flags_and_metrics_equal_picards(case, shard_size, shared_data, tmp_path
 
 
 def odd_reads(folder, order, but=()):
-    lines = tangled_sam(11, molecules=1500, stretch=300, order=order).splitlines()
+    # No two share a location, or Picard would decide between them by their order in its own sort.
+    text = re.sub(r"(?m)^(?:m:|read)(\d+)\S*", r"m:1:f:1:1:\1:\1", tangled_sam(11, 1500, 300, order))
+    lines = text.splitlines()
     if "no mate contig" in but:
         lines = [line for line in lines if line[0] == "@" or int(line.split()[1]) & 9 != 1 or line.split()[6] != "*"]
     plain = bam_from_sam("\n".join(lines), folder / "plain.bam", sort=order == "coordinate")

@@ -93,6 +93,7 @@ def open_known_sites(
 def _checked(lengths: Mapping[str, int], reference: Reference | None, stored: Source) -> Source:
     """The file, in memory if it is small."""
     size, middle = stored.size, stored.size // 2
+    source: Source
     if size <= _SMALL_FILE:
         stored = source = InMemory(stored.url, stored.read(0, size))
     else:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import secrets
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -120,7 +119,7 @@ def _store(job: Job, pieces: Iterable[Ranges]) -> list[_Block]:
         bounds.append((int(loci[0]), int(ends.max())))
         packed.append(_pack(loci, ends))
     carried = sum(map(len, packed)) <= _CARRIED_IN_TASKS
-    stored = packed if carried else streams.stage_together(job, f"known-sites/{secrets.token_hex(8)}", packed)
+    stored: Sequence[bytes | Piece] = packed if carried else streams.stage_together(job, "known-sites", packed)
     return [_Block(*own, data) for own, data in zip(bounds, stored)]
 
 

@@ -241,8 +241,8 @@ def _parse_groups(tables: dict[str, Columns], options: BqsrOptions) -> dict[str,
     for key, counts, reported in _rows(tables["RecalTable0"], "EstimatedQReported"):
         if not 0 <= float(reported) < QUALITIES:
             raise ValueError(f"{reported} is not a quality")
-        by_covariate = (np.zeros((2, QUALITIES, width)) for width in widths)
-        groups[key] = GroupTable(float(reported), np.array(counts), np.zeros((2, QUALITIES)), *by_covariate)
+        by_context, by_cycle = (np.zeros((2, QUALITIES, width)) for width in widths)
+        groups[key] = GroupTable(float(reported), np.array(counts), np.zeros((2, QUALITIES)), by_context, by_cycle)
     for key, counts, quality in _rows(tables["RecalTable1"], "QualityScore"):
         groups[key].by_quality[:, rows[quality]] = counts
     for key, counts, quality, name, value in covariates:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import secrets
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -100,7 +99,7 @@ def store(job: Job, contents: Sequence[bytes]) -> list[Piece | None]:
     """Where each is staged, or None if it is empty."""
     if not any(contents):
         return [None] * len(contents)
-    pieces = stage_together(job, f"duplicates/{secrets.token_hex(8)}", contents)
+    pieces = stage_together(job, "duplicates", contents)
     return [piece if piece.length else None for piece in pieces]
 
 

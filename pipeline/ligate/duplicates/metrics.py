@@ -3,13 +3,15 @@
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
+from decimal import Decimal
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ligate.reads.flags import MATE_UNMAPPED, PAIRED, SECONDARY, SUPPLEMENTARY, UNMAPPED
+from ligate_sink.formats.picard_metrics import metrics_file
 
 if TYPE_CHECKING:
     from ligate_sink.formats.bam.header import BamHeader
@@ -140,22 +142,13 @@ class DuplicateMetrics:
         """Picard's metrics file. MultiQC takes the sample's name from an `INPUT=` in `command_line`."""
         columns = [field.name for field in dataclasses.fields(LibraryMetrics)]
         columns += ["percent_duplication", "estimated_library_size"]
-        lines = [
-            "## htsjdk.samtools.metrics.StringHeader",
-            f"# MarkDuplicates {' '.join(command_line.splitlines())}".rstrip(),
-            "",
-            "## METRICS CLASS\tpicard.sam.DuplicationMetrics",
-            "\t".join(columns).upper(),
-            *(_row([getattr(library, column) for column in columns]) for library in self.libraries),
-            "",
-        ]
-        histograms: dict[str, dict[int, int] | dict[int, float]] = {**self._coverage_gains(), **self.set_sizes}
-        if histograms:
-            bins = sorted({size for histogram in histograms.values() for size in histogram})
-            title = "BIN" if "CoverageMult" in histograms else "set_size"
-            lines += ["## HISTOGRAM\tjava.lang.Double", _row([title, *histograms])]
-            lines += [_row([f"{size}.0", *(counts.get(size, 0) for counts in histograms.values())]) for size in bins]
-        return "\n".join([*lines, "", ""])
+        rows = [{column.upper(): getattr(library, column) for column in columns} for library in self.libraries]
+        found: dict[str, Mapping[int, float]] = {**self._coverage_gains(), **self.set_sizes}
+        # Picard writes these bins as 1.0, 2.0 and so on.
+        histograms = {name: {Decimal(f"{size}.0"): n for size, n in bins.items()} for name, bins in found.items()}
+        title = "BIN" if "CoverageMult" in histograms else "set_size"
+        command_line = f"MarkDuplicates {command_line}".rstrip()
+        return metrics_file(command_line, "picard.sam.DuplicationMetrics", rows, title, histograms, bin_type="Double")
 
     def _coverage_gains(self) -> dict[str, dict[int, float]]:
         """How many times the distinct pairs so many times the sequencing would yield; for a lone library only."""
@@ -165,10 +158,3 @@ class DuplicateMetrics:
         return {
             "CoverageMult": {times: size * (1 - math.exp(-times * pairs / size)) / distinct for times in range(1, 101)}
         }
-
-
-def _row(values: Sequence[str | float | None]) -> str:
-    return "\t".join(
-        f"{value:.6f}".rstrip("0").rstrip(".") if isinstance(value, float) else "" if value is None else str(value)
-        for value in values
-    )

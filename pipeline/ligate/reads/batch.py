@@ -101,7 +101,8 @@ class ReadBatch(NamedTuple):
         ends: NDArray[np.int64] = self.loci() + np.maximum(self.end - self.start, 1)
         return ends
 
-    places = loci
+    def places(self) -> NDArray[np.int64]:
+        return self.loci()
 
     def name(self, read: int) -> str:
         """For messages and tests: far too slow to call for every read."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
 import os
 from collections.abc import Iterable, Sequence
@@ -14,7 +15,6 @@ from ligate.intervals.spans import Intervals
 from ligate.reads.decoding import Decoder
 from ligate.reads.files.bam import BamFile, Split
 from ligate.reads.files.cram import CramReads, SortedCram
-from ligate.reads.files.cram_file import CramFile
 from ligate.reads.files.headers import merge_headers
 from ligate.reads.files.sam import SamFile
 from ligate.reads.files.seek_points import UNKNOWN_END
@@ -36,6 +36,7 @@ from ligate_sink.formats.bam.format import BamFormat
 from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.formats.cram import containers
 from ligate_sink.reading.blocks import read_inflated, require_eof_marker
+from ligate_sink.reading.cram import CramFile
 from ligate_sink.reading.indexes import UnfitIndexError
 from ligate_sink.reading.inputs import InputFile
 from ligate_sink.reading.reference import Reference
@@ -110,7 +111,7 @@ def open_inputs(
             seen.add(identity)
         indexed = {
             file.name: threads.submit(_by_index, file, index, storage_options)
-            for file, index in zip(files, indexes or [None] * len(files))
+            for file, index in itertools.zip_longest(files, indexes)
         }
     finally:
         threads.shutdown(wait=False)
@@ -210,8 +211,9 @@ def _sorted(file: ReadsFile | _Staged, inputs: Inputs, shard_size: int | None, w
         source = staged_source(work.job, [part.piece for part in file.parts])
         return sort_reads(BamFile(file.name, source, inputs.header, 0), work)
     if indexed := inputs.indexed[file.name].result():
-        is_cram = isinstance(indexed, SortedCram) and isinstance(file, CramReads)
-        return dataclasses.replace(indexed, reads=file) if is_cram else indexed  # `file` now has the reference.
+        if isinstance(indexed, SortedCram) and isinstance(file, CramReads):
+            return dataclasses.replace(indexed, reads=file)  # It now has the reference.
+        return indexed
     if not isinstance(file, BamFile):
         splits = file.splits(split_size(file, work.workers), work)
         parts = work.map("convert to BAM", functools.partial(_convert, file, work.job), splits)

@@ -1,1 +1,1 @@
-"""The reference genome: FASTA read by byte ranges, and checks that it is the one the reads were aligned to."""
+"""Checks that a reference is the one that the reads were aligned to. `ligate_sink.reading.reference` reads it."""

@@ -9,6 +9,7 @@ from ligate.reads.cigar import BASE_LETTERS
 from ligate.reads.flags import SECONDARY, UNMAPPED
 from ligate_fs.errors import InputError
 from ligate_sink.formats import contig_names
+from ligate_sink.formats.arrays import Bytes
 from ligate_sink.reading.reference import Reference
 
 if TYPE_CHECKING:
@@ -58,7 +59,8 @@ def check_reads(reference: Reference, header: "BamHeader", batch: "ReadBatch") -
 
 
 def _compare(reference: Reference, name: str, batch: "ReadBatch", reads: list[int]) -> None:
-    unlike, compared = [], 0
+    unlike: list[tuple[int, Bytes, Bytes]] = []
+    compared = 0
     for read in [
         reads[0],
         reads[-1],

@@ -16,10 +16,9 @@ from ligate.reads.files.sorted_input import SortedInput, out_of_order
 from ligate.runtime.work import Work
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats.bam.header import BamHeader
-from ligate_sink.formats.indexes.model import Index
 from ligate_sink.reading.bam_splitting import records_near
 from ligate_sink.reading.bam_stream import Records, read_between
-from ligate_sink.reading.indexes import find_index, load_index
+from ligate_sink.reading.indexes import find_beside, load_index
 from ligate_sink.reading.sources import Source
 
 T = TypeVar("T")
@@ -49,12 +48,9 @@ class BamFile:
 
     def by_index(self, named: Source | None, storage_options: StorageOptions) -> SortedInput | None:
         """None if no index is `named` and none is beside the file."""
-        if named:
-            found: Index | None = load_index(named, self.source, self.first_record)
-        else:
-            found = find_index(self.source, storage_options, first_record=self.first_record)
-        if found is None:
+        if (file := named or find_beside(self.source, storage_options)) is None:
             return None
+        found = load_index(file, self.source, self.first_record)
         return SortedInput(self.name, self.source, SeekPoints.of_index(found, self.first_record), from_index=True)
 
     def by_probing(self, spacing: int, work: Work) -> SortedInput:

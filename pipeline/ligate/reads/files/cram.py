@@ -1,6 +1,7 @@
 """CRAM, decoded a run of containers at a time. One that is sorted and has its index is read in place."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -11,7 +12,6 @@ import numpy as np
 from ligate.reads.batch import ReadBatch
 from ligate.reads.decoding import Decoder
 from ligate.reads.files.bam import Split
-from ligate.reads.files.cram_file import CramFile
 from ligate.reads.files.cram_reference import TILE, Tile
 from ligate.reads.files.htslib import Htslib
 from ligate.reads.files.seek_points import IndexedStretch, Indexer, SeekPoints
@@ -21,8 +21,15 @@ from ligate_fs.errors import InputError
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats.arrays import run_starts
 from ligate_sink.formats.bam.header import BamHeader
-from ligate_sink.formats.cram.containers import SEVERAL_CONTIGS, Container, needs_reference, parse_container
+from ligate_sink.formats.cram.containers import (
+    EOF_CONTAINERS,
+    SEVERAL_CONTIGS,
+    Container,
+    needs_reference,
+    parse_container,
+)
 from ligate_sink.formats.loci import PAST_ALL, UNPLACED, loci_of, locus_of
+from ligate_sink.reading.cram import CramFile
 from ligate_sink.reading.reference import Reference
 from ligate_sink.reading.sources import Source
 
@@ -48,16 +55,15 @@ class CramReads:
     def inflated_size(self) -> int:
         return 10 * self.file.source.size
 
-    @property
-    def end(self) -> int:
-        """Where the containers that hold reads end."""
-        return self.file.source.size - len(self.file.ending)
+    @functools.cached_property
+    def _opening(self) -> bytes:
+        return self.file.source.read(0, self.file.body)
 
     def splits(self, size: int, work: Work) -> list[Split]:
         """Runs of containers that hold about as many reads as `size` bytes of BAM."""
-        starts = np.array(list(self._container_starts()), np.int64)
+        starts = np.array([container.at for container in self.file.containers()], np.int64)
         firsts = starts[run_starts(starts // max(size // _BAM_BYTES_A_BYTE, 1))].tolist()
-        return list(itertools.pairwise([*firsts, self.end]))
+        return list(itertools.pairwise([*firsts, self.file.end]))
 
     def read(self, split: Split, decoder: Decoder, high: int = PAST_ALL) -> Iterator[ReadBatch]:
         """The reads of the containers in a range of bytes, up to the first that starts at the locus `high` or later."""
@@ -65,16 +71,17 @@ class CramReads:
 
     def by_index(self, named: Source | None, storage_options: StorageOptions) -> "SortedCram | None":
         """None if it has no index, or one that shows the containers out of order."""
-        if (index := self.file.find_index(named, storage_options)) is None:
+        index = self.file.load_index(named) if named else self.file.find_index(storage_options)
+        if index is None or not len(index.rows):
             return None
         contig, start, span, offset = index.rows[np.argsort(index.containers, kind="stable"), :4].T
         loci, firsts = loci_of(contig, np.maximum(start - 1, -1)), run_starts(offset)
         first_loci = np.minimum.reduceat(loci, firsts)
         max_end = np.maximum.accumulate(np.where(contig < 0, PAST_ALL, loci + np.maximum(span, 1)))
-        if not len(offset) or (np.diff(first_loci) < 0).any():
+        if (np.diff(first_loci) < 0).any():
             return None
         later = offset[firsts[1:]] << 16, first_loci[1:], max_end[firsts[1:] - 1]
-        points = SeekPoints.of_first_loci(len(self.file.opening) << 16, *later)
+        points = SeekPoints.of_first_loci(self.file.body << 16, *later)
         return SortedCram(self.name, self.file.source, points, reads=self)
 
     def _request(self, start: int, stop: int) -> Future[bytes]:
@@ -95,7 +102,7 @@ class CramReads:
                 containers.append(container)
                 end = container.end
             if fetched >= stop > at + end:
-                raise self._corrupt(at + end)
+                raise InputError(f"{self.name} is corrupt at byte {at + end:,}")
             if containers:
                 yield from self._decode(data[:end], containers, decoder)
             at, data = at + end, data[end:]
@@ -105,7 +112,9 @@ class CramReads:
 
         def decode(pieces: list[bytes], *options: str) -> Iterator[ReadBatch]:
             options = ("--input-fmt-option", f"reference={htslib.fasta.path.name}", *options)
-            return htslib.decode(self.name, [self.file.opening, *pieces, self.file.ending], decoder, options)
+            return htslib.decode(
+                self.name, [self._opening, *pieces, EOF_CONTAINERS[self.file.format.version[0]]], decoder, options
+            )
 
         needy = [container for container in containers if needs_reference(data, container)]
         spans = {(each.contig, each.start // TILE, each.stop // TILE) for each in needy if each.contig >= 0}
@@ -127,25 +136,10 @@ class CramReads:
         }
 
     def _parse(self, data: bytes, at: int) -> Container | None:
-        container = parse_container(data, at, self.file.opening[4], self.name)
+        container = parse_container(data, at, self.file.format.version[0], self.name)
         if container and container.contig >= len(self.header.contigs):
             raise InputError(f"{self.name} is corrupt: a container names a contig that the header lacks")
         return container
-
-    def _container_starts(self) -> Iterator[int]:
-        source, data = self.file.source, b""
-        window = 8 << 20 if "://" in source.url else 1 << 14
-        position = base = len(self.file.opening)
-        while position < self.end:
-            if (container := self._parse(data, position - base)) is None:
-                base, data = position, source.read(position, position + window)
-                if (container := self._parse(data, 0)) is None:
-                    raise self._corrupt(position)
-            yield position
-            position = base + container.end
-
-    def _corrupt(self, position: int) -> InputError:
-        return InputError(f"{self.name} is corrupt at byte {position:,}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,7 +155,7 @@ class SortedCram(SortedInput):
     ) -> Iterator[ReadBatch]:
         points = self.seek_points
         start = int(points.offset[points.seek(low, overlapping)]) >> 16
-        stop = min(points.expected_end(high + 1, self.source.size) >> 16, self.reads.end)
+        stop = min(points.expected_end(high + 1, self.source.size) >> 16, self.reads.file.end)
         return self._select(self.reads.read((start, stop), decoder, high), low, high, overlapping)
 
     def indexed_by(self, stretches: Sequence[IndexedStretch]) -> Self:
