@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from ligate.qc.histogram import Histogram, count_values, ratio
 from ligate.qc.insert_sizes import orientations
-from ligate.qc.metrics_file import Cell
 from ligate.reads import cigar, flags
 from ligate.reads.batch import ReadBatch
 from ligate.reads.cigar import BASE_LETTERS, base_code, cigar_element, consumes_read, consumes_reference, is_aligned
 from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.formats.bam.layout import load_u8, load_u16, load_u32, tag_end
+from ligate_sink.formats.picard_metrics import Cell
 from ligate_sink.jit.kernels import kernel
 from ligate_sink.reading.reference import Reference
 

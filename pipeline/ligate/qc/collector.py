@@ -18,12 +18,10 @@ from ligate.qc.sex_chromosomes import SexChromosomes
 from ligate.qc.variants import VariantCounts, count_variants
 from ligate.reads.batch import ReadBatch
 from ligate.reads.shards import Shard
-from ligate.reads.sorted_reads import SortedReads
-from ligate.reads.views import ShardView
+from ligate.reads.sorted_reads import ShardView, SortedReads
 from ligate.runtime.work import Work
 from ligate_fs.errors import InputError
 from ligate_sink.formats.bam.header import BamHeader
-from ligate_sink.formats.loci import contig_of, start_of
 from ligate_sink.formats.vcf.header import VcfHeader
 from ligate_sink.reading.reference import Reference
 
@@ -113,10 +111,7 @@ class Collector:
 
     def _counting_depth(self, counts: DepthCounts, shard: Shard, view: ShardView) -> Iterator[ReadBatch]:
         counter = DepthCounter(self._scopes, shard.start, shard.stop)
-        contig, start = contig_of(shard.start), start_of(shard.start)
-        if contig < len(self.header.contigs):
-            reaching_in = view.overlapping(contig, start, start + 1)
-            counter.add(reaching_in.take(reaching_in.loci() < shard.start))
+        counter.add(view.reaching_in())
         for batch in view.owned():
             counter.add(batch)
             yield batch

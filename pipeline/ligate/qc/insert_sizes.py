@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate.qc.histogram import Histogram, count_values
-from ligate.qc.metrics_file import Cell
 from ligate.reads import flags
 from ligate.reads.batch import ReadBatch
+from ligate_sink.formats.picard_metrics import Cell
 
 ORIENTATIONS = FR, RF, TANDEM = "FR", "RF", "TANDEM"
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from ligate.qc import coverage, file_names
 from ligate.qc.flagstat import duplicate_share, flagstat
 from ligate.qc.histogram import Histogram, ratio
-from ligate.qc.metrics_file import Cell, metrics_file
 from ligate.qc.sex import InferredSex
 from ligate.qc.variants import VariantCounts, stats_file, variant_summary
+from ligate_sink.formats.picard_metrics import Cell, metrics_file
 
 if TYPE_CHECKING:
     from ligate.duplicates.metrics import DuplicateMetrics

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ligate.qc.histogram import ratio
-from ligate.qc.metrics_file import tab_separated
+from ligate_sink.formats.picard_metrics import tab_separated
 from ligate_sink.formats.vcf.records import VcfRecord
 
 # By bcftools' section, then by what was counted, then by a sample's column, an indel's length or 0.

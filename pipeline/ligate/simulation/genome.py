@@ -12,6 +12,7 @@ _BASE_SHARES = (0.295, 0.205, 0.205, 0.295)
 _REPEAT_SPACING = 4000
 _VARIANT_SPACING = 600
 _INDEL_SHARE = 0.16
+_ALLELE_FREQUENCY = 0.45
 _MARGIN = 600  # Coverage thins out towards a contig's ends.
 _GENOTYPES = ((0, 1), (1, 0), (1, 1))
 _SUBSTITUTIONS = (2, 2, 2, 2, 1, 3)  # To be XORed with a base: 2 makes a transition.
@@ -56,6 +57,25 @@ def draw_variants(bases: Bases, rng: np.random.Generator) -> list[Variant]:
         variants.append(Variant(at, ref, alt, _GENOTYPES[rng.integers(len(_GENOTYPES))]))
         at += len(ref)
     return variants
+
+
+def draw_family(variants: list[Variant], size: int, rng: np.random.Generator) -> list[list[Variant]]:
+    """Those that a mother, a father and their children each carry. A parent's haplotypes cross over once."""
+    members = list(rng.random((2, 2, len(variants))) < _ALLELE_FREQUENCY)
+
+    def gamete(parent: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        (one, other), crossover = rng.permutation(parent), rng.integers(len(variants) + 1)
+        return np.append(one[:crossover], other[crossover:])
+
+    members += [np.stack([gamete(members[0]), gamete(members[1])]) for _ in range(size - 2)]
+    return [
+        [
+            variant._replace(genotype=(int(one), int(other)))
+            for variant, one, other in zip(variants, *own)
+            if one or other
+        ]
+        for own in members[:size]
+    ]
 
 
 def build_haplotype(bases: Bases, variants: list[Variant], copy: int) -> Haplotype:

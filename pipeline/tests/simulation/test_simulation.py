@@ -1,6 +1,6 @@
 import pysam
 
-from ligate.simulation import simulate
+from ligate.simulation import simulate, simulate_family
 
 
 def test_reads_carry_the_true_variants_at_their_alignments(tmp_path):
@@ -30,3 +30,21 @@ def test_reads_carry_the_true_variants_at_their_alignments(tmp_path):
 def test_the_seed_decides_the_files(tmp_path):
     one, two, other = (simulate(tmp_path / str(at), length=5000, seed=seed) for at, seed in enumerate([1, 1, 2]))
     assert one.reads.read_bytes() == two.reads.read_bytes() != other.reads.read_bytes()
+
+
+def test_a_child_inherits_from_both_parents_and_fastq_holds_the_reads(tmp_path):
+    family = simulate_family(tmp_path, length=40_000, depth=2)
+    assert [sample.name for sample in family] == ["mother", "father", "child1"]
+    mother, father, child = (
+        {(site.contig, site.pos): site.samples[sample.name]["GT"] for site in pysam.VariantFile(str(sample.truth))}
+        for sample in family
+    )
+    assert mother != child != father
+    for site in {*mother, *father, *child}:
+        maternal, paternal = child.get(site, (0, 0))
+        assert maternal in mother.get(site, (0, 0)) and paternal in father.get(site, (0, 0))
+
+    first, second = (list(pysam.FastxFile(str(file))) for file in family[2].write_fastq())
+    assert [read.name for read in first] == [read.name for read in second]
+    sequenced = [(read.query_name, read.get_forward_sequence()) for read in pysam.AlignmentFile(family[2].reads)]
+    assert sorted((read.name, read.sequence) for read in first + second) == sorted(sequenced)
