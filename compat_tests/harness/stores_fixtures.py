@@ -64,6 +64,7 @@ def strict_gcs_layer(gcs_endpoint):
 def no_pauses(monkeypatch):
     """Retries in this process follow one another at once."""
     monkeypatch.setattr("aiobotocore.endpoint.AioEndpoint._sleep", lambda *_: asyncio.sleep(0))
+    monkeypatch.setattr("ligate_fs.stores.s3.library._CREDENTIAL_PAUSES", (0, 0))
     monkeypatch.setattr("ligate_fs.stores.urls.web.FIRST_PAUSE", 0)
 
 

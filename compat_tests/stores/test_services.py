@@ -11,7 +11,7 @@ import pytest
 from harness import stores
 from harness.stores_strict import SMALL
 from ligate_fs import paths, traffic
-from ligate_fs.errors import FileChangedError, InputError, NoSuchUploadError, StoreError
+from ligate_fs.errors import FileChangedError, NoSuchUploadError, StoreError
 from ligate_fs.loop import each, run
 from ligate_fs.stores.routing import open_store
 from ligate_fs.stores.rules import STORE_RULES
@@ -169,16 +169,26 @@ def test_default_credentials_and_the_paying_project_go_with_every_request(strict
     monkeypatch.delenv("STORAGE_EMULATOR_HOST")
     monkeypatch.delenv("GOOGLE_CLOUD_PROJECT", raising=False)
     monkeypatch.setattr("google.cloud.storage.client._get_api_endpoint_override", lambda: strict_gcs.layer.endpoint_url)
-    with pytest.raises(InputError, match="project=NAME"):
-        run(store_of(strict_gcs, gcs_emulator=None, requester_pays=True).head(f"{strict_gcs.root}/f"))
+    strict_gcs.layer.fault = lambda call: (
+        None if "userProject" in call.query else (400, "It is a requester pays bucket")
+    )
+    with pytest.raises(PermissionError, match="project=NAME"):
+        run(store_of(strict_gcs, gcs_emulator=None).head(f"{strict_gcs.root}/f"))
+    strict_gcs.layer.calls.clear()
     store = store_of(strict_gcs, gcs_emulator=None, requester_pays=True, project="mine")
     assert run(list_objects(store, f"{strict_gcs.root}/")) == []
     piece = written(store, f"{strict_gcs.root}/f", A)
     concatenate(store, f"{strict_gcs.root}/g", [piece])
     run(store.get(piece.path))
     run(store.delete([piece.path]))
-    sent = {
-        (call.headers["Authorization"], call.query.get("userProject", call.operation + call.path))
-        for call in strict_gcs.layer.calls
-    }
+    sent = {(call.headers["Authorization"], call.query["userProject"]) for call in strict_gcs.layer.calls}
     assert sent == {("Bearer dummy", "mine")}
+
+
+def test_with_no_google_credentials_the_message_names_the_option_that_reads_a_public_bucket(gcs_store, monkeypatch):
+    monkeypatch.delenv("STORAGE_EMULATOR_HOST")
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", "/missing.json")
+    monkeypatch.setattr("google.cloud.storage.client._get_api_endpoint_override", lambda: gcs_store.endpoint_url)
+    with pytest.raises(PermissionError, match="--no-sign-request"):
+        run(open_store(Settings.parse(None)).head(f"{gcs_store.root}/f"))
+    assert run(open_store(Settings.parse({"anon": True})).head(f"{gcs_store.root}/f")) is None

@@ -4,15 +4,18 @@ import errno
 import os
 import re
 
-_URL = re.compile(
-    r"""(?<![a-z0-9+])(?!(?:s3a?|gc?s|ligate|file)://)([a-z][a-z0-9+]*://)(?:[^\s/?]*:[^\s/?]*@)?([^\s?]*)(\?\S*[^\s:,;.'")\]])?""",
-    re.I,
-)
+_QUERY = r"""\?\S*[^\s:,;.'")\]]"""
+# In a bucket or on a disk, a question mark is part of a name, unless a signature follows it.
+_SIGNED = re.compile(rf"(?=\?\S*(?:signature|\bsig|token)=){_QUERY}", re.IGNORECASE)
+_URL = re.compile(rf"(?<![a-z0-9+])(?!(?:s3a?|gc?s|ligate|file)://)([a-z][a-z0-9+]*://[^\s?]*){_QUERY}", re.IGNORECASE)
+_PASSWORD = re.compile(r"(https?://)[^\s/?]*@|(://)[^\s/?:]*:[^\s/?]*@", re.IGNORECASE)
 
 
 def redact(text: str) -> str:
     """The text, with every URL in it stripped of its query and password. A signature or token can only be in those."""
-    return _URL.sub(r"\1\2", text)
+    if "?" in text:
+        text = _SIGNED.sub("", _URL.sub(r"\1", text))
+    return _PASSWORD.sub(r"\1\2", text) if "@" in text else text
 
 
 class LigateError(Exception):
@@ -52,6 +55,10 @@ class NoSuchUploadError(StoreError):
 
 class NoSuchBucketError(FileNotFoundError, LigateError):
     """The bucket itself is missing, which no write can mend."""
+
+
+def no_bucket(name: str, url: str) -> NoSuchBucketError:
+    return NoSuchBucketError(errno.ENOENT, f"the bucket {name} does not exist", redact(url))
 
 
 def path_error(number: int, path: str, cause: str | None = None) -> OSError:

@@ -46,7 +46,7 @@ def to_url(path: str) -> str:
 def shown(url: Url) -> str:
     """The URL without its query and password: safe to print, and it ends as the file's name does."""
     text = os.fspath(url)
-    return redact(text.partition("?")[0]) if "://" in text and is_read_only(from_url(text)) else text
+    return redact(text.partition("?")[0] if "://" in text and is_read_only(from_url(text)) else text)
 
 
 def with_ending(url: Url, ending: str, replacing: str = "") -> str:

@@ -135,6 +135,12 @@ def test_credentials_are_fetched_again(tmp_path, aws_config, first_time):
         assert [stored.etag for stored in run(each(store.head, ["b/f"] * 8))] == ["e"] * 8
 
 
+def test_a_missing_credential_program_is_not_taken_for_a_missing_object(aws_config):
+    aws_config("[profile p]\ncredential_process=/missing/program\n")
+    with pytest.raises(PermissionError, match="/missing/program"):
+        run(store_at(None, profile="p").head("b/f"))
+
+
 def test_with_no_credentials_the_message_names_the_option_that_reads_a_public_bucket(monkeypatch, aws_config):
     aws_config("")
     for name in "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY":

@@ -120,7 +120,14 @@ def test_urls_are_shown_without_signatures_and_keys_are_left_alone():
     )
     assert str(InputError(f"{url}: bad ({url})")) == "https://host/a.bam: bad (https://host/a.bam)"
     assert path_error(2, url).filename == "https://host/a.bam"
-    for name in "s3://b/what?.bam", "gs://b/what?.bam", "/data/what?.bam":
+    for text in (
+        "s3://b/a.bam?X-Amz-Signature=SECRET",
+        "https:/h/a?sv=1&sig=SECRET",
+        "https://SECRET@h/a",
+        "ftp://me:SECRET@h/a",
+    ):
+        assert "SECRET" not in paths.shown(text) + redact(f"-I {text} -O x")
+    for name in "abfs://container@account/f", "s3://b/what?.bam", "gs://b/what?.bam", "/data/what?.bam":
         assert paths.shown(name) == redact(name) == paths.to_url(paths.from_url(name)) == name
 
 

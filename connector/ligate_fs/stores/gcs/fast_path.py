@@ -29,8 +29,7 @@ class FastPath:
         self, operation: str, path: str, query: dict[str, Any], byte_range: str | None = None, into: Destination = None
     ) -> Answer:
         library = self._library
-        if not library.endpoint:
-            await library.connect(path)
+        await library.connected.get()
         if not library.credentials.valid:  # The library's request renews the token.
             raise NotPlain
         headers = {"range": byte_range} if byte_range else {}

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from ligate_fs import paths
 from ligate_fs.errors import InputError, LigateError, StoreError, changed, path_error
 from ligate_fs.stores.settings import Settings
-from ligate_fs.stores.transport import attempt, log_retry
+from ligate_fs.stores.transport import PerLoop, attempt, log_retry
 
 try:
     import google.auth
@@ -43,12 +43,13 @@ class Library:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._threads = ThreadPoolExecutor(settings.connections, "ligate-gcs")
-        self._own, self._finding = threading.local(), threading.Lock()
+        self._own = threading.local()
         self._reached = False
         self.timeout = settings.connect_timeout, settings.read_timeout
         self.credentials: Any = None
         self.endpoint = ""
-        """These two are known once `connect` or a call has returned."""
+        """These two are known once `connected.get()` has returned."""
+        self.connected = PerLoop(self._connect)
 
     @cached_property
     def _project(self) -> str | None:
@@ -62,16 +63,13 @@ class Library:
 
     @property
     def payer(self) -> str | None:
-        if self._settings.requester_pays and not self._project:
-            raise InputError("a requester-pays bucket on gs:// needs a project to bill: --storage-option project=NAME")
         return self._project if self._settings.requester_pays else None
 
     @property
     def client(self) -> Any:
         """One for each thread, since a client keeps only ten connections."""
         if not hasattr(self._own, "client"):
-            with self._finding:
-                project = self._project
+            project = self._project
             options = {"api_endpoint": self._settings.gcs_emulator}
             self._own.client = storage.Client(project, self.credentials, client_options=options)
             self.endpoint = self._own.client.api_endpoint
@@ -83,11 +81,12 @@ class Library:
     def blob(self, path: str, generation: int | None = None) -> Any:
         return self.bucket(path).blob(path.partition("/")[2], generation=generation)
 
-    async def connect(self, path: str) -> None:
-        await self._in_thread("Connect", path, lambda: self.client)
+    async def _connect(self, _: object) -> None:
+        await self._in_thread("Connect", paths.GCS, lambda: self.client)
 
     async def call(self, operation: str, path: str, send: Callable[..., T], written: int = 0) -> T:
         """`send` makes one attempt, in a thread, with the keyword arguments that it is given for the library."""
+        await self.connected.get()
         attempts, stopped = 0, threading.Event()
 
         def send_once() -> T:
@@ -146,7 +145,9 @@ def _explain(operation: str, url: str, error: Any) -> OSError:
     if status in (401, 403):
         return path_error(errno.EACCES, url, f"the store refused the credentials or denied {operation} ({cause})")
     if "requester pays" in cause.lower():
-        return path_error(errno.EACCES, url, "the bucket bills its readers; agree to that with --request-payer")
+        return path_error(
+            errno.EACCES, url, "the bucket bills its readers: give --request-payer and --storage-option project=NAME"
+        )
     failure = StoreError(errno.EIO, f"{operation} failed ({cause})", url)
     failure.status = status
     return failure

@@ -23,6 +23,7 @@ from ligate_fs.errors import (
     NoSuchUploadError,
     StoreError,
     changed,
+    no_bucket,
     path_error,
 )
 from ligate_fs.loop import each
@@ -387,5 +388,4 @@ def _part(folder: str, number: int, receipt: str) -> Piece:
 
 
 def _no_bucket(path: str) -> NoSuchBucketError:
-    name = paths.bucket(path).removeprefix(paths.GCS)
-    return NoSuchBucketError(errno.ENOENT, f"the bucket {name} does not exist", paths.to_url(path))
+    return no_bucket(paths.bucket(path).removeprefix(paths.GCS), paths.to_url(path))

@@ -7,7 +7,7 @@ from urllib.parse import unquote_plus
 from xml.etree import ElementTree
 
 from ligate_fs import paths
-from ligate_fs.errors import NoSuchBucketError, NoSuchUploadError, StoreError, changed, path_error
+from ligate_fs.errors import NoSuchUploadError, StoreError, changed, no_bucket, path_error
 from ligate_fs.stores.store import Page, Stored
 from ligate_fs.stores.transport import Headers, http_time, size_in
 
@@ -87,7 +87,7 @@ def not_a_store(path: str) -> StoreError:
 def error_for(operation: str, path: str, status: int, code: str, message: str, attempts: int = 1) -> OSError:
     url = paths.to_url(path)
     if code == "NoSuchBucket":
-        return NoSuchBucketError(errno.ENOENT, f"the bucket {paths.bucket(path)} does not exist", url)
+        return no_bucket(paths.bucket(path), url)
     if code in ("NoSuchKey", "404"):
         return path_error(errno.ENOENT, url)
     if status == 412 or code == "PreconditionFailed":

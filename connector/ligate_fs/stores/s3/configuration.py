@@ -20,11 +20,10 @@ from ligate_fs.stores.transport import LOOPBACK
 
 ATTEMPTS = 8
 """With the library's pauses, these take about a minute."""
-_METADATA_ATTEMPTS = 3
 _BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")
 
 
-def new_session(settings: Settings) -> Any:
+def new_session(settings: Settings, is_repeat: bool = False) -> Any:
     session = AioSession(profile=settings.profile)
     try:
         profile = session.get_scoped_config()
@@ -36,9 +35,9 @@ def new_session(settings: Settings) -> Any:
         session, profile = AioSession({name: (None, None, value, None) for name, value in nothing.items()}), {}
     if settings.key:
         session.set_credentials(settings.key, settings.secret, settings.token)
-    # The library's single try fails now and then when many workers start at once on one instance.
-    if "AWS_METADATA_SERVICE_NUM_ATTEMPTS" not in os.environ and "metadata_service_num_attempts" not in profile:
-        session.set_config_variable("metadata_service_num_attempts", _METADATA_ATTEMPTS)
+    # The library gives the instance metadata service one second, which is too little when many workers start at once.
+    if is_repeat and "AWS_METADATA_SERVICE_TIMEOUT" not in os.environ and "metadata_service_timeout" not in profile:
+        session.set_config_variable("metadata_service_timeout", 2)
     return session
 
 

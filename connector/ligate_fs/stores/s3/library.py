@@ -5,6 +5,7 @@ import base64
 import errno
 import hashlib
 import random
+from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,7 +23,7 @@ from ligate_fs.stores.settings import Settings
 from ligate_fs.stores.transport import Answer, PerLoop, digest, log_retry
 
 _ATTEMPTS_WHEN_UNREACHED = 3
-_CREDENTIAL_PAUSES = (0.1, 0.5)
+_CREDENTIAL_PAUSES = (0.2, 1.0)
 _NO_CREDENTIALS = (
     "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or choose a profile with --profile; "
     "for a public bucket, use --no-sign-request, or anon=True in Python"
@@ -63,7 +64,7 @@ class Library:
         async with state.opening:
             if state.client is None:
                 settings, session = self._settings, self._session
-                credentials = None if settings.anonymous else await session.get_credentials()
+                credentials = None if settings.anonymous else await _asking(session.get_credentials())
                 if credentials is None and not settings.anonymous:
                     raise exceptions.NoCredentialsError
                 arguments = configuration.client_arguments(settings, session, self._endpoint, Connections)
@@ -92,7 +93,7 @@ class Library:
                     raise self._explain(error, call) from None
                 log_retry(call.operation, call.path, f"a failure of the credentials ({type(error).__name__})")
                 if state.client is client:  # Of many requests that fail together, one asks the chain again.
-                    state.client, self._session = None, configuration.new_session(self._settings)
+                    state.client, self._session = None, configuration.new_session(self._settings, is_repeat=True)
                 await asyncio.sleep(pause)
 
     def _needs_md5(self, call: Call) -> bool:
@@ -104,11 +105,11 @@ class Library:
         known, bucket = model.input_shape.members, paths.bucket(call.path)
         given = {**self._common, **call.parameters}
         call.parameters = {name: value for name, value in given.items() if name in known and value is not None}
+        keys = client.credentials and await _asking(client.credentials.get_frozen_credentials())
         if self._attempts > 1 and fast_path.can_send(call):
             if bucket not in client.routes:
                 client.routes[bucket] = await _rehearse(client.boto, bucket)
             if route := client.routes[bucket]:
-                keys = client.credentials and await client.credentials.get_frozen_credentials()
                 if await fast_path.send(call, self._pool, route, model, keys):
                     self._reached = True
                     return {}
@@ -163,6 +164,14 @@ class Library:
             effort = f"{call.operation} failed after {call.attempts} attempts"
             return StoreError(errno.EIO, f"{effort} (no answer from {origin.scheme}://{origin.netloc}: {cause})", url)
         return InputError(f"{url}: {' '.join(str(error).split())}")
+
+
+async def _asking(for_credentials: Awaitable[Any]) -> Any:
+    """A program that is to print credentials may be missing, which must not pass for a missing object."""
+    try:
+        return await for_credentials
+    except (OSError, RuntimeError, ValueError) as error:
+        raise exceptions.CredentialRetrievalError(provider="the AWS configuration", error_msg=error) from None
 
 
 def _blames_credentials(error: Exception) -> bool:
