@@ -15,6 +15,8 @@ from ligate_fs.errors import LigateError, redact
 _COMMANDS = {
     "demo": "demo",
     "run": "germline",
+    "align": "germline",
+    "index": "germline",
     "markdup": "germline",
     "bqsr": "germline",
     "apply-bqsr": "germline",

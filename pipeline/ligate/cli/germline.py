@@ -4,18 +4,26 @@ from typing import Any
 
 import click
 
+from ligate.align.options import AlignOptions, Fastq
 from ligate.bqsr.options import BqsrOptions
 from ligate.caller.options import CallerOptions
 from ligate.cli.execution import execute, settings_flags
-from ligate.cli.flags import StageCommand, combined, stage_flags
+from ligate.cli.flags import StageCommand, combined, stage_flags, take_options
 from ligate.duplicates.options import DuplicateOptions
 from ligate.germline.settings import Regions
 
+_read_index = click.option(
+    "--read-index", multiple=True, metavar="FILE", help="An index for each -I, if it is not beside it."
+)
+_any_reads = combined(
+    click.option("-I", "--input", "reads", multiple=True, metavar="FILE", help="BAM, CRAM or SAM; - for a pipe."),
+    stage_flags(Fastq, AlignOptions),
+)
 _reads = combined(
     click.option(
         "-I", "--input", "reads", required=True, multiple=True, metavar="FILE", help="BAM, CRAM or SAM; - for a pipe."
     ),
-    click.option("--read-index", multiple=True, metavar="FILE", help="An index for each -I, if it is not beside it."),
+    _read_index,
 )
 _reference = click.option("-R", "--reference", required=True, metavar="FILE", help="FASTA, plain or compressed.")
 _cram_reference = click.option("-R", "--reference", metavar="FILE", help="FASTA; needed for CRAM only.")
@@ -28,19 +36,45 @@ _metrics = click.option("-M", "--metrics-file", "metrics", metavar="FILE", help=
 _ready_table = click.option(
     "-bqsr", "--bqsr-recal-file", "bqsr_table", metavar="FILE", help="Recalibrate by this table, from ligate or GATK."
 )
+_qc = click.option("--qc", metavar="PREFIX", help="Also write QC figures for MultiQC, to files named PREFIX.*")
 _table = click.option("--table", metavar="FILE", help="The recalibration table, as GATK's.")
 
 
 @click.command(cls=StageCommand)
-@combined(_reads, _reference, _known_sites, _ready_table)
+@combined(_any_reads, _read_index, _reference, _known_sites, _ready_table)
 @click.option("--no-bqsr", is_flag=True, help="Do not recalibrate, as for a species with no known sites.")
 @_vcf
 @click.option("--output-bam", metavar="FILE", help="Also write every read, marked and recalibrated: .bam or .cram.")
-@click.option("--qc", metavar="PREFIX", help="Also write QC figures for MultiQC, to files named PREFIX.*")
-@combined(_metrics, _table, settings_flags, stage_flags(Regions, DuplicateOptions, BqsrOptions, CallerOptions))
+@combined(_qc, _metrics, _table, settings_flags, stage_flags(Regions, DuplicateOptions, BqsrOptions, CallerOptions))
 def run(**flags: Any) -> None:
-    """Mark duplicates, recalibrate and call variants."""
-    _execute("run", flags, duplicates=DuplicateOptions, bqsr=BqsrOptions, caller=CallerOptions)
+    """Align if need be, mark duplicates, recalibrate and call variants."""
+    if flags["fastq_first"]:
+        flags["sample_name"] = flags.pop("calleroptions_sample_name")
+    _take_fastq(flags)
+    _execute("run", flags, align=AlignOptions, duplicates=DuplicateOptions, bqsr=BqsrOptions, caller=CallerOptions)
+
+
+@click.command(cls=StageCommand)
+@_any_reads
+@click.option("--sample-name", metavar="NAME", help="The sample that the FASTQ is of.")
+@combined(_reference, _bam, _qc, _metrics, settings_flags, stage_flags(DuplicateOptions))
+def align(**flags: Any) -> None:
+    """Align FASTQ or unaligned BAM, sort, and mark duplicates."""
+    from ligate.germline.aligning import align_reads
+
+    _take_fastq(flags)
+    execute(align_reads, flags, align=AlignOptions, duplicates=DuplicateOptions)
+
+
+@click.command(cls=StageCommand)
+@_reference
+@click.option("-O", "--output", required=True, metavar="PREFIX", help="Write PREFIX.l2b and PREFIX.mbw.")
+@settings_flags
+def index(**flags: Any) -> None:
+    """Build the aligner's index, for --index on other machines."""
+    from ligate.germline.aligning import build_index
+
+    execute(build_index, flags)
 
 
 @click.command(cls=StageCommand)
@@ -83,6 +117,13 @@ def call(**flags: Any) -> None:
 def qc(**flags: Any) -> None:
     """Measure alignment, insert sizes, coverage and sex, for MultiQC."""
     _execute("collect_qc", flags)
+
+
+def _take_fastq(flags: dict[str, Any]) -> None:
+    fastq = take_options(Fastq, flags)
+    if bool(fastq.first) == bool(flags["reads"]):
+        raise click.UsageError("give the reads either as -I or as -F1")
+    flags["reads"] = flags["reads"] or fastq
 
 
 def _execute(name: str, flags: dict[str, Any], **option_classes: type) -> None:

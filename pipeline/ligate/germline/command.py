@@ -26,7 +26,7 @@ from ligate.runtime.progress import showing_progress
 from ligate.runtime.warm_up import compile_kernels, import_modules
 from ligate.runtime.work import Work
 from ligate_fs import paths
-from ligate_fs.errors import InputError
+from ligate_fs.errors import InputError, redact
 from ligate_fs.paths import Url
 
 if TYPE_CHECKING:
@@ -199,7 +199,7 @@ class Command(contextlib.ExitStack):
             if spec.role != "output":
                 text = str(value).lower() if isinstance(value, bool) else str(value)
                 is_file = spec.role == "input" or (spec.role == "regions" and _is_file(text))
-                words += [spec.flags[0], _shown(text) if is_file else text]
+                words += [spec.flags[0], _shown(text) if is_file else redact(text)]
         reference = next((source.url for source in self.inputs.get("-R", ())), None)
         named = set(words)
         sizes = {source.url: source.size for source in self._sources if source.url in named}

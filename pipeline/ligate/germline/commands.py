@@ -8,9 +8,11 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from ligate.align.options import AlignOptions, Fastq
 from ligate.bqsr.options import BqsrOptions
 from ligate.caller.options import CallerOptions
 from ligate.duplicates.options import DuplicateOptions
+from ligate.germline.aligning import AligningRun
 from ligate.germline.command import Urls
 from ligate.germline.running import Run
 from ligate.germline.settings import Regions, Settings
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def run(
-    reads: Urls,
+    reads: Urls | Fastq,
     reference: Url,
     known_sites: Urls | None,
     output: Url,
@@ -41,12 +43,13 @@ def run(
     qc: Url | None = None,
     read_index: Urls = (),
     regions: Regions = Regions(),
+    align: AlignOptions = AlignOptions(),
     duplicates: DuplicateOptions = DuplicateOptions(),
     bqsr: BqsrOptions = BqsrOptions(),
     caller: CallerOptions = CallerOptions(),
     settings: Settings = Settings(),
 ) -> RunSummary:
-    """Mark duplicates, recalibrate and call variants, in two passes over the reads.
+    """Mark duplicates, recalibrate and call variants, in two passes over the reads. Unaligned ones are aligned first.
 
     Recalibration learns from `known_sites`, or applies a ready `bqsr_table`, or is left out with `no_bqsr`.
     """
@@ -56,16 +59,11 @@ def run(
         )
     if no_bqsr and table:
         raise InputError("--no-bqsr makes no recalibration table: leave out --table")
-    inputs = {
-        "-I": reads,
-        "--read-index": read_index,
-        "-R": reference,
-        "--known-sites": known_sites,
-        "-bqsr": bqsr_table,
-    }
+    inputs = {"--read-index": read_index, "-R": reference, "--known-sites": known_sites, "-bqsr": bqsr_table}
     figures = qc_files(qc, targets=bool(regions.include or regions.exclude), duplicates=True, calls=True)
     outputs = {"-O": output, "--output-bam": output_bam, "-M": metrics, "--table": table, "--qc": figures}
-    with Run("run", inputs, outputs, [regions, duplicates, bqsr, caller], settings, ["--no-bqsr"] * no_bqsr) as this:
+    options = [regions, duplicates, bqsr, caller]
+    with AligningRun("run", reads, align, inputs, outputs, options, settings, ["--no-bqsr"] * no_bqsr) as this:
         this.begin(warm_up.PIPELINE, regions)
         from ligate.bqsr.table import RecalibrationTable
         from ligate.duplicates.marking import find_duplicates
@@ -82,7 +80,7 @@ def run(
         second = SecondPass(first.reads, unchecked, first.marks, _recalibrator(this, model, bqsr), calling, vcf, bam)
         counts, results = this.second_pass(second, "recalibrate and call" if model else "call", qc, first.metrics)
         counts["duplicates"] = first.marked
-        this.write_text(metrics, lambda: first.metrics.report(this.command_line))
+        this.write_metrics(metrics, first.metrics)
         if model:
             this.write_text(table, model.report)
         return this.summarise(counts, duplicate_metrics=first.metrics, table=model, qc=results)
@@ -103,9 +101,7 @@ def markdup(
     inputs, outputs = {"-I": reads, "--read-index": read_index, "-R": reference}, {"-O": output, "-M": metrics}
     with Run("markdup", inputs, outputs, [regions, duplicates], settings) as this:
         this.begin(warm_up.DUPLICATES + warm_up.READS, regions)
-        found, counts = this.write_marked(output, duplicates)
-        this.write_text(metrics, lambda: found.report(this.command_line))
-        return this.summarise(counts, duplicate_metrics=found)
+        return this.write_marked(output, metrics, duplicates)
 
 
 def bqsr(

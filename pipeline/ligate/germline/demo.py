@@ -1,4 +1,4 @@
-"""The main job from store to store, on a simulated sample whose variants are known."""
+"""The main job from FASTQ in a store to calls in it, on a simulated sample whose variants are known."""
 
 import contextlib
 import functools
@@ -26,6 +26,7 @@ def run_demo(length: int, seed: int, workers: int | None, report: str | None, sa
         store = stack.enter_context(embedded_store())
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ligate-demo-"))
         # The store's process takes a while to load. Meanwhile so do the workers, and the rest of this one.
+        from ligate.align.options import Fastq
         from ligate.germline.commands import run
         from ligate.runtime.engines.local import LocalEngine
         from ligate.runtime.warm_up import PIPELINE, import_modules
@@ -40,17 +41,17 @@ def run_demo(length: int, seed: int, workers: int | None, report: str | None, sa
         sample = simulate(folder, length=length, seed=seed)
         say(f"Made up {sample.read_count:,} reads over {length:,} bases. Copying them to moto at {store.endpoint_url}")
         store.make_bucket(_BUCKET)
-        inputs = (sample.reads, sample.reference, sample.known)
-        for file in (*inputs, sample.reads.with_suffix(".bam.bai"), sample.reference.with_suffix(".fa.fai")):
+        inputs = (*sample.write_fastq(), sample.reference, sample.known)
+        for file in (*inputs, sample.reference.with_suffix(".fa.fai")):
             ligate_fs.write_bytes(f"s3://{_BUCKET}/{file.name}", file.read_bytes(), store.options)
 
-        reads, fasta, known = (f"s3://{_BUCKET}/{file.name}" for file in inputs)
-        say(f"ligate run -I {reads} -R {fasta} --known-sites {known} -O {_OUTPUT}")
+        first, second, fasta, known = (f"s3://{_BUCKET}/{file.name}" for file in inputs)
+        say(f"ligate run -F1 {first} -F2 {second} --sample-name demo -R {fasta} --known-sites {known} -O {_OUTPUT}")
         shard_size = min(sample.reads.stat().st_size // (2 * workers), _LARGEST_SHARD)
         settings = Settings(
             engine=engine, shard_size=shard_size, storage_options=store.options, progress=True, report=report
         )
-        summary = run(reads, fasta, known, _OUTPUT, settings=settings)
+        summary = run(Fastq((first,), (second,), "demo"), fasta, known, _OUTPUT, settings=settings)
 
         reference = open_reference(str(sample.reference))
         calls = read_alleles(_OUTPUT, reference, storage_options=store.options)
@@ -67,7 +68,7 @@ def _outcome(summary: "RunSummary", concordance: "Concordance") -> str:
         f"{'':8}{'true':>8}{'false':>8}{'missed':>8}{'precision':>11}{'recall':>8}",
         *(
             f"{name:8}{score.true_positives:8,}{score.false_positives:8,}{score.false_negatives:8,}"
-            f"{score.precision:11.3f}{score.recall:8.3f}"
+            f"{score.precision or 0:11.3f}{score.recall or 0:8.3f}"
             for name, score in zip(("SNVs", "indels"), concordance)
         ),
         "",

@@ -9,6 +9,7 @@ import ligate_sink
 from ligate.germline.command import Command
 from ligate.germline.settings import Regions
 from ligate.qc import file_names
+from ligate.report.summary import RunSummary
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
 
@@ -32,12 +33,22 @@ class Run(Command):
         """Start the engine and the job, and check that the inputs belong together."""
         self.start_engine(kernels)
         self.request_job()
+        self._open_inputs(regions)
+
+    def _open_inputs(self, regions: Regions) -> None:
+        self._open_read_files()
+        self._open_reference(regions)
+
+    def _open_read_files(self) -> None:
         from ligate.reads.inputs import open_inputs
-        from ligate.reference.checks import check_contigs
-        from ligate_sink.reading.reference import open_reference
 
         self.read_files = open_inputs(self.inputs["-I"], self.storage_options, self.inputs.get("--read-index", ()))
         self.header = self.read_files.header
+
+    def _open_reference(self, regions: Regions) -> None:
+        from ligate.reference.checks import check_contigs
+        from ligate_sink.reading.reference import open_reference
+
         self.intervals = self.read_intervals(regions, self.header.contigs, self.header.lengths)
         job = self.start_job().job
         fasta = self.inputs.get("-R")
@@ -48,11 +59,6 @@ class Run(Command):
     @property
     def _reads_name(self) -> str:
         return ", ".join(source.url for source in self.inputs["-I"])
-
-    @property
-    def command_line(self) -> str:
-        """As Picard would state it: MultiQC names the sample after the input."""
-        return f"INPUT=[{self._reads_name}] by ligate {self.name}"
 
     @property
     def reference(self) -> "Reference":
@@ -92,16 +98,24 @@ class Run(Command):
         hint = "; the recalibration table goes to --table" if self.name == "bqsr" else ""
         raise InputError(f"{url}: the name of a file of reads must end in .bam or .cram{hint}")
 
-    def write_marked(self, output: Url, options: "DuplicateOptions") -> "tuple[DuplicateMetrics, Counter[str]]":
-        """Both passes, for duplicates alone."""
+    def write_marked(
+        self, output: Url, metrics: Url | None, options: "DuplicateOptions", qc: Url | None = None
+    ) -> RunSummary:
+        """The rest of a command that only marks duplicates."""
         from ligate.duplicates.marking import Duplicates, find_duplicates
         from ligate.germline.second_pass import SecondPass
 
         bam = self.reads_output(output, self.header)
         first: Duplicates[None] = find_duplicates(self.open_reads(analysed=False), options, self.work)
-        counts = SecondPass(first.reads, marks=first.marks, bam=bam).run(self.work, "write reads")
+        second = SecondPass(first.reads, marks=first.marks, bam=bam)
+        counts, results = self.second_pass(second, "write reads", qc, first.metrics)
         counts["duplicates"] = first.marked
-        return first.metrics, counts
+        self.write_metrics(metrics, first.metrics)
+        return self.summarise(counts, duplicate_metrics=first.metrics, qc=results)
+
+    def write_metrics(self, url: Url | None, metrics: "DuplicateMetrics") -> None:
+        # As Picard would state the command: MultiQC names the sample after the input.
+        self.write_text(url, lambda: metrics.report(f"INPUT=[{self._reads_name}] by ligate {self.name}"))
 
     def second_pass(
         self, second: "SecondPass", stage: str, qc: Url | None, duplicates: "DuplicateMetrics | None" = None

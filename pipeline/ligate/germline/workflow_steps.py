@@ -30,17 +30,16 @@ def mark_as_picard(
     with Run("gatk MarkDuplicates", inputs, outputs, [duplicates], settings, assumed) as this:
         this.begin(warm_up.DUPLICATES + warm_up.READS, Regions())
         stated_order = cast("ReadsFile", this.read_files.files[0]).header.sort_order
-        if (assumed_order or stated_order) == "queryname":
-            from ligate.duplicates.file_order import mark_in_file_order
-            from ligate.reads.file_order import splits_in_file_order
+        if (assumed_order or stated_order) != "queryname":
+            return this.write_marked(output, metrics, dataclasses.replace(duplicates, mark_primary_only=True))
+        from ligate.duplicates.file_order import mark_in_file_order
+        from ligate.reads.file_order import splits_in_file_order
 
-            header = this.header.with_sort_order("unknown\tGO:query" if assumed_order else stated_order)
-            splits = splits_in_file_order(this.read_files, this.work, this.optional_reference)
-            bam = this.reads_output(output, header, index="none")
-            found, counts = mark_in_file_order(splits, this.header, duplicates, this.work, bam)
-        else:
-            found, counts = this.write_marked(output, dataclasses.replace(duplicates, mark_primary_only=True))
-        this.write_text(metrics, lambda: found.report(this.command_line))
+        header = this.header.with_sort_order("unknown\tGO:query" if assumed_order else "queryname")
+        splits = splits_in_file_order(this.read_files, this.work, this.optional_reference)
+        bam = this.reads_output(output, header, index="none")
+        found, counts = mark_in_file_order(splits, this.header, duplicates, this.work, bam)
+        this.write_metrics(metrics, found)
         return this.summarise(counts, duplicate_metrics=found)
 
 
