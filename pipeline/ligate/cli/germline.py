@@ -104,7 +104,7 @@ def apply_bqsr(**flags: Any) -> None:
 
 
 @click.command(cls=StageCommand)
-@combined(_reads, _reference, _vcf, _ready_table, settings_flags, stage_flags(Regions, CallerOptions, BqsrOptions))
+@combined(_reads, _reference, _vcf, _ready_table, _qc, settings_flags, stage_flags(Regions, CallerOptions, BqsrOptions))
 def call(**flags: Any) -> None:
     """Call variants by local assembly of haplotypes."""
     _execute("call", flags, bqsr=BqsrOptions, caller=CallerOptions)

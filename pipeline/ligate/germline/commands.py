@@ -176,6 +176,7 @@ def call(
     output: Url,
     *,
     bqsr_table: Url | None = None,
+    qc: Url | None = None,
     read_index: Urls = (),
     regions: Regions = Regions(),
     bqsr: BqsrOptions = BqsrOptions(),
@@ -186,16 +187,20 @@ def call(
     if bqsr_table is None and bqsr != BqsrOptions():
         raise InputError("the options of recalibration need a table: add -bqsr")
     inputs = {"-I": reads, "--read-index": read_index, "-R": reference, "-bqsr": bqsr_table}
-    with Run("call", inputs, {"-O": output}, [regions, bqsr, caller], settings) as this:
+    outputs = {"-O": output, "--qc": qc_files(qc, targets=bool(regions.include or regions.exclude), calls=True)}
+    with Run("call", inputs, outputs, [regions, bqsr, caller], settings) as this:
         this.begin(warm_up.CALLER + warm_up.READS, regions)
         from ligate.germline.second_pass import SecondPass
 
         calling = this.caller(caller)
         vcf = this.vcf_output(output, calling.vcf_header())
         recalibrator = _recalibrator(this, _given_table(this), bqsr)
-        source = this.open_reads(analysed=True, padding=caller.assembly_region_padding, random_access=True)
+        source = this.open_reads(
+            analysed=True, padding=caller.assembly_region_padding, random_access=True, whole=bool(qc)
+        )
         second = SecondPass(source, this.reference, recalibrator=recalibrator, caller=calling, vcf=vcf)
-        return this.summarise(second.run(this.work, "call"))
+        counts, results = this.second_pass(second, "call", qc)
+        return this.summarise(counts, qc=results)
 
 
 def _given_table(this: Run) -> "RecalibrationTable | None":
