@@ -21,6 +21,7 @@ from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats import contig_names
 from ligate_sink.formats.arrays import Offsets, run_starts
 from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bgzf import MAX_BLOCK
 from ligate_sink.formats.indexes.model import Index
 from ligate_sink.formats.loci import locus_of
 from ligate_sink.formats.vcf.header import VcfHeader
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 
 _SMALL_FILE = 1 << 20  # The driver reads this much in one request, and needs no index.
 _TILE_BYTES = 512 << 10
+_TILES_KEPT = 24
 _SAMPLED_RECORDS = 50
 _PEEK = 1 << 16
 _REQUESTS_AT_ONCE = 16
@@ -187,16 +189,25 @@ def _indexed_sites(file: _IndexedFile, name: str, start: int, end: int) -> Itera
     tiles = zip(np.searchsorted(edges, chunks[:, 0], "right") - 1, np.searchsorted(edges, chunks[:, 1]))
     origin = locus_of(index.names.index(name), 0) if len(chunks) else 0
     for tile in {tile for first, stop in tiles for tile in range(first, stop)}:
+        for bounds in itertools.pairwise(edges[tile : tile + 3]):  # The next one is likely to be needed soon.
+            _request_tile(file, *bounds)
         loci, ends, max_end = _load_tile(file, edges[tile], edges[tile + 1])
         near = slice(np.searchsorted(max_end, origin + start, "right"), np.searchsorted(loci, origin + end))
         yield loci[near] - origin, ends[near] - origin
 
 
-@functools.lru_cache(maxsize=24)
+@functools.lru_cache(maxsize=2 * _TILES_KEPT)
+def _request_tile(file: _IndexedFile, begin: int, end: int) -> Source:
+    return Prefetched(file.source, [(begin >> 16, (end >> 16) + MAX_BLOCK)])
+
+
+@functools.lru_cache(maxsize=_TILES_KEPT)
 def _load_tile(file: _IndexedFile, begin: int, end: int) -> tuple[Offsets, Offsets, Offsets]:
     """Loci here number the contigs as the index does."""
     numbers = {name: number for number, name in enumerate(_tile_edges(file)[0].names)}
-    sites = parse_sites(b"".join(text.chunk_text(file.source, np.array([[begin, end]]))), file.source.url, numbers)
-    if not numbers.keys() >= set(sites.names) or (np.diff(sites.loci) < 0).any():
+    buffers = text.chunk_text(_request_tile(file, begin, end), np.array([[begin, end]]))
+    found = [parse_sites(lines, file.source.url, numbers) for lines in itertools.chain([b""], buffers)]
+    loci, ends = np.concatenate([sites[:2] for sites in found], axis=1)
+    if not all(name in numbers for sites in found for name in sites.names) or (np.diff(loci) < 0).any():
         raise InputError(f"{file.source.url} does not match its index: index it again")
-    return sites.loci, sites.end_loci, np.maximum.accumulate(sites.end_loci)
+    return loci, ends, np.maximum.accumulate(ends)

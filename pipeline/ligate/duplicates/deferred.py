@@ -10,6 +10,7 @@ When there are few, one task does all four.
 
 import dataclasses
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -108,14 +109,18 @@ class DeferredReads:
 
     def _all_rounds(self, pieces: tuple[list[Piece], list[Piece], dict[int, Piece]]) -> Outcome:
         deferred, marks, records = pieces
-        keys = unpack_all(fetch(self.job, deferred))
+        # The marks come a few files at a time, since all together they could be a great many.
+        groups = (fetch(self.job, marks[at : at + _FILES_A_TASK]) for at in range(0, len(marks), _FILES_A_TASK))
+        fetched_keys, first_marks = fetch(self.job, deferred), next(groups, ())
+        fetched_records = fetch(self.job, records.values())
+        keys = unpack_all(fetched_keys)
         dependents = keys.take(keys.role == DEPENDENT)
         duplicates, tally = self._select(self._find_mates(keys)[0])
         _inherit_from(duplicates, dependents)
-        for first in range(0, len(marks), _FILES_A_TASK):  # All together they could be a great many.
-            _inherit_from(unpack_all(fetch(self.job, marks[first : first + _FILES_A_TASK])), dependents)
+        for group in itertools.chain([first_marks], groups):
+            _inherit_from(unpack_all(group), dependents)
         duplicates = Keys.concatenate([duplicates, dependents.take(dependents.duplicate_type != KEPT)])
-        return self._finish(duplicates, records)._replace(tally=tally)
+        return self._finish(duplicates, fetched_records)._replace(tally=tally)
 
     def _find_mates(self, keys: Keys) -> tuple[Keys, Tally]:
         """Whole pairs, fragments, and the end of each mate that a deferred fragment might share."""
@@ -138,13 +143,12 @@ class DeferredReads:
         tally += self.selector.libraries.tally_records(duplicates.flag, duplicates.group, " duplicates")
         return duplicates.only(*_ROWS_SENT), tally
 
-    def _finish(self, duplicates: Keys, records: dict[int, Piece]) -> Outcome:
-        fetched = fetch(self.job, records.values())
+    def _finish(self, duplicates: Keys, records: Iterable[bytes]) -> Outcome:
         by_shard = dict(_grouped(duplicates.only(*MARK_FIELDS), duplicates.shard))
         table = type_table(duplicates)
         with ThreadPoolExecutor(1) as thread:
             stored = thread.submit(store, self.job, list(by_shard.values()))
-            batches = (self.decoder.decode(bgzf.inflate(data, "the deferred reads")) for data in fetched)
+            batches = (self.decoder.decode(bgzf.inflate(data, "the deferred reads")) for data in records)
             flagged = (set_flags(batch, table.get(identify(batch))) for batch in batches)
             visited = total(map(self.visit, flagged)) if self.visit else None
         return Outcome(dict(zip(by_shard, stored.result())), Counter(), visited)
@@ -168,7 +172,9 @@ class DeferredReads:
     def _gather_finished(
         self, shards: int, partitions: int, records: dict[int, Piece], partition: int, chunks: Iterable[bytes]
     ) -> Outcome:
-        own = {number: piece for number, piece in records.items() if number * partitions // shards == partition}
+        own = fetch(
+            self.job, (piece for number, piece in records.items() if number * partitions // shards == partition)
+        )
         return self._finish(unpack_all(chunks), own)
 
 

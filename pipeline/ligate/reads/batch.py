@@ -70,9 +70,11 @@ class ReadBatch(NamedTuple):
 
     def take(self, which: NDArray[Any] | slice) -> "ReadBatch":
         """Some of the reads, by mask, indices or a slice with no step. `data` is shared, and by a slice all else."""
-        if not isinstance(which, slice) and which.dtype == np.bool_:
-            which = np.flatnonzero(which)
-        columns: list[Any] = [column[which] for column in self[1:]]
+        if isinstance(which, slice):
+            columns: list[Any] = [column[which] for column in self[1:]]
+        else:
+            rows = np.flatnonzero(which) if which.dtype == np.bool_ else which
+            columns = [column.take(rows) for column in self[1:]]
         return ReadBatch(self.data, *columns)
 
     def compact(self) -> "ReadBatch":

@@ -37,10 +37,10 @@ from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.formats.cram import containers
 from ligate_sink.reading.blocks import read_inflated, require_eof_marker
 from ligate_sink.reading.cram import CramFile
-from ligate_sink.reading.indexes import UnfitIndexError
+from ligate_sink.reading.indexes import UnfitIndexError, find_beside
 from ligate_sink.reading.inputs import InputFile
 from ligate_sink.reading.reference import Reference
-from ligate_sink.reading.sources import Prefetched, opened
+from ligate_sink.reading.sources import Prefetched, Source, opened
 
 log = logging.getLogger(__name__)
 
@@ -103,15 +103,19 @@ def open_inputs(
         raise InputError(f"give --read-index once for each -I, in the same order: not {len(indexes)} for {len(given)}")
     threads = ThreadPoolExecutor(_FILES_AT_ONCE)
     try:
-        files = list(threads.map(functools.partial(_open_file, storage_options), given))
+        sources = list(threads.map(lambda file: opened(file, storage_options), given))
+        index_files = [
+            threads.submit(_index_file, source, named, storage_options)
+            for source, named in itertools.zip_longest(sources, indexes)
+        ]
+        files = list(threads.map(_open_file, sources))
         names, seen = [file.name for file in files], set()
         for name in names:
             if (identity := name.partition("://")[2] or os.path.realpath(name)) in seen:
                 raise InputError(f"{name} is given twice as an input")
             seen.add(identity)
         indexed = {
-            file.name: threads.submit(_by_index, file, index, storage_options)
-            for file, index in itertools.zip_longest(files, indexes)
+            file.name: threads.submit(_by_index, file, index, bool(indexes)) for file, index in zip(files, index_files)
         }
     finally:
         threads.shutdown(wait=False)
@@ -165,9 +169,8 @@ def split_size(file: ReadsFile, workers: int) -> int:
     return min(max(size // workers + 1, _CLOSEST_PROBES), LARGEST_SHARD)
 
 
-def _open_file(storage_options: StorageOptions, file: File) -> ReadsFile:
+def _open_file(source: Source) -> ReadsFile:
     """The format is told by content, never by name."""
-    source = opened(file, storage_options)
     ends = Prefetched(source, [(0, bgzf.MAX_BLOCK), (max(source.size - 64, 0), source.size)])
     head = ends.read(0, 512)
     if head.startswith(containers.MAGIC):
@@ -184,24 +187,27 @@ def _open_file(storage_options: StorageOptions, file: File) -> ReadsFile:
     return SamFile.open(source)
 
 
-def _by_index(file: ReadsFile, named: File | None, storage_options: StorageOptions) -> SortedInput | None:
-    """Only a sorted BAM can be indexed, so its index outweighs a header that does not state the order."""
-    order = file.header.sort_order
-    if (
-        isinstance(file, SamFile)
-        or order in ("queryname", "unsorted")
-        or (order != "coordinate" and isinstance(file, CramReads))
-    ):
-        return None
+def _index_file(source: Source, named: File | None, storage_options: StorageOptions) -> Source | None:
     if named is not None:
-        return file.by_index(opened(named, storage_options), storage_options)
+        return opened(named, storage_options)
     try:
-        return file.by_index(None, storage_options)
-    except UnfitIndexError as error:
-        log.warning("%s. It is not used", error)
+        return find_beside(source, storage_options)
     except PermissionError:  # Without the right to list, S3 says 403 for a missing key.
-        pass
-    return None
+        return None
+
+
+def _by_index(file: ReadsFile, index_file: Future[Source | None], is_named: bool) -> SortedInput | None:
+    """Only a sorted BAM can be indexed, so its index outweighs a header that does not state the order."""
+    index, order = index_file.result(), file.header.sort_order
+    if index is None or isinstance(file, SamFile) or order in ("queryname", "unsorted"):
+        return None
+    try:
+        return file.by_index(index) if order == "coordinate" or isinstance(file, BamFile) else None
+    except UnfitIndexError as error:
+        if is_named:
+            raise
+        log.warning("%s. It is not used", error)
+        return None
 
 
 def _sorted(file: ReadsFile | _Staged, inputs: Inputs, shard_size: int | None, work: Work) -> SortedInput:

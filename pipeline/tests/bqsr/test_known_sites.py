@@ -74,7 +74,7 @@ def test_a_worker_loads_the_right_sites_and_few_others(tmp_path, monkeypatch, fo
             name = HEADER.contigs[contig]
             expected = {site[1:] for site in SITES if site[0] == name and site[1] < end and site[2] > start}
             assert found(sites, contig, start, end) == expected
-            assert (ligate_fs.traffic() - before).bytes_read < path.stat().st_size / 4
+            assert (ligate_fs.traffic() - before).bytes_read < path.stat().st_size / 3
 
 
 def test_a_few_contigs_named_otherwise_only_go_unmasked(tmp_path, caplog):

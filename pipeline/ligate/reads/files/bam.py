@@ -14,11 +14,10 @@ from ligate.reads.decoding import Decoder
 from ligate.reads.files.seek_points import UNKNOWN_END, SeekPoints
 from ligate.reads.files.sorted_input import SortedInput, out_of_order
 from ligate.runtime.work import Work
-from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.reading.bam_splitting import records_near
 from ligate_sink.reading.bam_stream import Records, read_between
-from ligate_sink.reading.indexes import find_beside, load_index
+from ligate_sink.reading.indexes import load_index
 from ligate_sink.reading.sources import Source
 
 T = TypeVar("T")
@@ -46,12 +45,9 @@ class BamFile:
         for records in read_between(self.source, len(self.header.contigs), *split):
             yield decoder.decode(records.data, records.record_at)
 
-    def by_index(self, named: Source | None, storage_options: StorageOptions) -> SortedInput | None:
-        """None if no index is `named` and none is beside the file."""
-        if (file := named or find_beside(self.source, storage_options)) is None:
-            return None
-        found = load_index(file, self.source, self.first_record)
-        return SortedInput(self.name, self.source, SeekPoints.of_index(found, self.first_record), from_index=True)
+    def by_index(self, index_file: Source) -> SortedInput:
+        index = load_index(index_file, self.source, self.first_record)
+        return SortedInput(self.name, self.source, SeekPoints.of_index(index, self.first_record), from_index=True)
 
     def by_probing(self, spacing: int, work: Work) -> SortedInput:
         """Probes tell where reads start but not where they end, so looking for overlaps with them is slow."""

@@ -18,7 +18,6 @@ from ligate.reads.files.seek_points import IndexedStretch, Indexer, SeekPoints
 from ligate.reads.files.sorted_input import SortedInput, ordered_loci, reads_from
 from ligate.runtime.work import Work
 from ligate_fs.errors import InputError
-from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats.arrays import run_starts
 from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.formats.cram.containers import (
@@ -69,10 +68,9 @@ class CramReads:
         """The reads of the containers in a range of bytes, up to the first that starts at the locus `high` or later."""
         return self._read(*split, self._request(*split), decoder, high)
 
-    def by_index(self, named: Source | None, storage_options: StorageOptions) -> "SortedCram | None":
-        """None if it has no index, or one that shows the containers out of order."""
-        index = self.file.load_index(named) if named else self.file.find_index(storage_options)
-        if index is None or not len(index.rows):
+    def by_index(self, index_file: Source) -> "SortedCram | None":
+        """None if the index is empty, or shows the containers out of order."""
+        if not len((index := self.file.load_index(index_file)).rows):
             return None
         contig, start, span, offset = index.rows[np.argsort(index.containers, kind="stable"), :4].T
         loci, firsts = loci_of(contig, np.maximum(start - 1, -1)), run_starts(offset)
