@@ -5,6 +5,7 @@ Prefix NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma,+bmi,+bmi2 to h
 """
 
 import argparse
+import math
 import struct
 import subprocess
 import sys
@@ -18,12 +19,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from harness.agreement import real_sample
 from harness.assembly import Loaded
+from harness.calling import Alignments
 from harness.fixtures import SHARED_DATA
 from harness.samples import Sample
-from harness.sequences import cigar_text, pack
+from ligate.caller.likelihoods.pairhmm import PairHmm, Sequences
+from ligate.caller.likelihoods.read_likelihoods import ReadScorer
 from ligate.caller.options import CallerOptions
-from ligate.caller.pairhmm import PairHmm
-from ligate.caller.smith_waterman import HAPLOTYPE_TO_REFERENCE, READ_TO_HAPLOTYPE, Aligner
+from ligate.caller.sequences.smith_waterman import HAPLOTYPE_TO_REFERENCE, READ_TO_HAPLOTYPE
 
 TARGET = 2.5
 ROUNDS = 5
@@ -39,8 +41,8 @@ def best_time(work):
     return min(times), results
 
 
-def slices(bases, begin, end):
-    return [bases[first:stop].tobytes() for first, stop in zip(begin, end)]
+def slices(bases, rows):
+    return [bases[first:stop].tobytes() for first, stop in zip(rows["begin"], rows["stop"])]
 
 
 def counted(rows):
@@ -49,12 +51,8 @@ def counted(rows):
 
 
 def run_gkl(folder, regions, alignments):
-    work = [struct.pack(">i", len(regions))]
-    for region in regions:
-        work.append(counted(list(zip(*(slices(column, *region[4:6]) for column in region[:4])))))
-        work.append(counted(list(zip(slices(*region[6:])))))
-    for scoring, batches in alignments.items():
-        work.append(struct.pack(">4i", *scoring[:4]) + counted([pair for batch in batches for pair in batch]))
+    work = [struct.pack(">i", len(regions)), *(counted(rows) for region in regions for rows in region)]
+    work += [struct.pack(">4i", *scoring[:4]) + counted(pairs) for scoring, pairs in alignments.items()]
     files = [folder / name for name in ("work", "likelihoods", "alignments")]
     files[0].write_bytes(b"".join(work))
     java = ["java", "-Xmx2g", "-XX:+UseSerialGC", "-Djava.library.path=/usr/lib/jni", "-cp", ":".join(JARS)]
@@ -65,9 +63,30 @@ def run_gkl(folder, regions, alignments):
     return list(map(float, done.stdout.split())), np.fromfile(files[1], ">f8"), files[2].read_text().splitlines()
 
 
-def unsolved_pairs(call):
-    """GATK gives GKL only the pairs in which the query is no substring of the target."""
-    return [(target, query) for target, query in zip(slices(*call[:3]), slices(*call[3:6])) if query not in target]
+def workload(examined, options):
+    """The PairHMM's arguments for each batch; the same by region, as byte strings; and the pairs that are aligned."""
+    batches, regions, alignments = [], [], {HAPLOTYPE_TO_REFERENCE: [], READ_TO_HAPLOTYPE: []}
+    for each in examined:
+        qualities, groups = ReadScorer(options).qualities(each.window.reads, each.reads), each.likelihoods.groups
+        reads, haplotypes = (
+            Sequences(x.bases, x.table["begin"].copy(), x.table["stop"].copy()) for x in (each.reads, each.haplotypes)
+        )
+        batches.append((reads, qualities, haplotypes, groups))
+        spelled = slices(haplotypes.bases, each.haplotypes.table)
+        for region, (first, last, first_haplotype, last_haplotype, _) in enumerate(groups.tolist()):
+            flanked = [b"N" * 10 + haplotype.bases + b"N" * 10 for haplotype in each.assembled.of(region)]
+            alignments[HAPLOTYPE_TO_REFERENCE] += [(flanked[0], other) for other in flanked[1:]]
+            rows = list(zip(*(slices(column, each.reads.table[first:last]) for column in (reads.bases, *qualities))))
+            alignments[READ_TO_HAPLOTYPE] += [
+                (spelled[best], row[0]) for best, row in zip(each.likelihoods.best[first:], rows)
+            ]
+            regions += [(rows, list(zip(spelled[first_haplotype:last_haplotype])))] if rows else []
+    # GATK gives GKL only the pairs in which the query is no substring of the target.
+    return (
+        batches,
+        regions,
+        {key: [pair for pair in pairs if pair[1] not in pair[0]] for key, pairs in alignments.items()},
+    )
 
 
 def main():
@@ -76,18 +95,16 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         sample = Sample(options.sample) if options.sample else real_sample(SHARED_DATA / "na12878-chr20", folder)
-        loaded = Loaded(sample, [], CallerOptions())
-        regions = [call for call, _ in loaded.record(PairHmm, "log10_likelihoods")]
-        alignments = {HAPLOTYPE_TO_REFERENCE: [], READ_TO_HAPLOTYPE: []}
-        for call, _ in loaded.record(Aligner, "align"):
-            alignments[call[6]].append(unsolved_pairs(call))
+        batches, regions, alignments = workload(Loaded(sample, [], CallerOptions()).examined(), CallerOptions())
         gkl_times, gkl_likelihoods, gkl_alignments = run_gkl(Path(folder), regions, alignments)
 
-    hmm, aligner = PairHmm(), Aligner()
-    seconds, found = best_time(lambda: [hmm.log10_likelihoods(*region) for region in regions])
-    lengths = np.concatenate([region[5] - region[4] for region in regions])
-    cells = sum(int((region[5] - region[4]).sum()) * int((region[8] - region[7]).sum()) for region in regions) / 1e9
-    difference = np.abs(np.concatenate([each.T.ravel() for each in found]) - gkl_likelihoods).max()
+    hmm = PairHmm()
+    seconds, found = best_time(lambda: [hmm.log10_likelihoods(*batch) for batch in batches])
+    lengths = np.array([len(read[0]) for reads, _ in regions for read in reads])
+    cells = sum(math.prod(sum(len(row[0]) for row in rows) for rows in region) for region in regions) / 1e9
+    ours = np.split(np.concatenate(found), np.cumsum([len(reads) * len(haplotypes) for reads, haplotypes in regions]))
+    by_read = [values.reshape(-1, len(reads)).T.ravel() for values, (reads, _) in zip(ours, regions)]
+    difference = np.abs(np.concatenate(by_read) - gkl_likelihoods).max()
     ratio = gkl_times[0] / seconds
     print(f"{len(regions)} regions, reads of {lengths.min()} to {lengths.max()} bases, {cells:.2f} billion cells")
     print(f"PairHMM: {cells / seconds:.1f} billion cells a second, GKL {cells / gkl_times[0]:.1f}: {ratio:.1f}x")
@@ -96,13 +113,11 @@ def main():
     )
 
     expected = iter(gkl_alignments)
-    for name, (scoring, batches), theirs in zip(("haplotypes", "reads"), alignments.items(), gkl_times[1:]):
-        calls = [[*pack([t for t, _ in batch]), *pack([q for _, q in batch]), scoring] for batch in batches if batch]
-        seconds, found = best_time(lambda calls=calls: [aligner.align(*call) for call in calls])
-        rows = [(each.cigar, *row) for each in found for row in zip(each.offset, each.cigar_begin, each.cigar_end)]
-        equal = sum(f"{offset} {cigar_text(cigar[a:b])}" == next(expected) for cigar, offset, a, b in rows)
+    for name, (scoring, pairs), theirs in zip(("haplotypes", "reads"), alignments.items(), gkl_times[1:]):
+        seconds, found = best_time(Alignments(pairs, scoring).run)
+        equal = sum(f"{offset} {cigar}" == next(expected) for offset, cigar in found.results())
         print(f"Smith-Waterman, {name}: {seconds * 1e3:.1f} ms, GKL {theirs * 1e3:.1f}: {theirs / seconds:.1f}x")
-        print(f"  {equal} of {len(rows)} alignments equal")
+        print(f"  {equal} of {len(pairs)} alignments equal")
 
 
 if __name__ == "__main__":

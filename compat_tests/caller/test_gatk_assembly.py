@@ -1,10 +1,8 @@
 """Regions and haplotypes beside those that real GATK logs."""
 
-import os
 import random
 import shutil
 import subprocess
-from unittest import mock
 
 import pytest
 
@@ -13,8 +11,6 @@ from harness.assembly import Loaded, gatk_haplotypes, gatk_regions
 from harness.samples import make_sample
 from harness.sequences import random_bases
 from ligate.caller.options import CallerOptions
-
-pytestmark = pytest.mark.skipif("LIGATE_GATK" not in os.environ, reason="LIGATE_GATK does not name GATK")
 
 SLICE = [REAL_INTERVALS["na12878-chr20"]]
 TARGETS = [f"chr20:{start}-{start + start % 700}" for start in range(10_000_000, 10_060_000, 811)]
@@ -51,14 +47,7 @@ def assert_same_as_gatk(sample, folder, intervals, options):
 
     loaded = Loaded(sample, intervals, CallerOptions(**options))
     assert loaded.regions() == gatk_regions(folder / "regions")
-    assert unranked(loaded.haplotypes()) == unranked(expected)
-    # Graphs with few paths are usually spared the rewriting that fixes scores and order. Here none is.
-    with mock.patch("ligate.caller.assembly.assembler.most_alleles", return_value=0):
-        assert rounded(loaded.haplotypes()) == rounded(expected)
-
-
-def unranked(regions):
-    return {reference: {each[:2] for each in haplotypes} for reference, haplotypes in regions.items()}
+    assert rounded(loaded.haplotypes()) == rounded(expected)
 
 
 def rounded(regions):

@@ -1,7 +1,6 @@
 """`ligate call` beside real GATK HaplotypeCaller, on real reads, record by record."""
 
 import gzip
-import os
 
 import pysam
 import pytest
@@ -10,15 +9,14 @@ from harness.agreement import (
     REAL_INTERVALS,
     call_command,
     compare_records,
-    gatk_command,
     read_records,
     real_sample,
 )
 from harness.commands import ligate, run_arguments, tool
+from harness.gatk import gatk_command
 from harness.samples import make_sample, random_genome
 from ligate.qc.concordance import compare, read_alleles
 
-needs_gatk = pytest.mark.skipif("LIGATE_GATK" not in os.environ, reason="LIGATE_GATK does not name GATK")
 SLICE = f"-L {REAL_INTERVALS['na12878-chr20']}"
 START = "-L chr20:10000001-10030000"
 EXOME = " ".join(f"-L chr20:{start}-{start + start % 390}" for start in range(10_000_000, 10_060_000, 451))
@@ -70,7 +68,6 @@ def test_calls_match_the_truth_set(shared_data, tmp_path):
     assert scores.indels.f1 >= 0.95
 
 
-@needs_gatk
 @pytest.mark.parametrize(
     "name", [name if name == "gvcf" else pytest.param(name, marks=pytest.mark.slow) for name in CASES]
 )
@@ -81,7 +78,6 @@ def test_records_equal_gatks(shared_data, tmp_path, name):
     assert counts["whole"] == counts["either"] > 100
 
 
-@needs_gatk
 @pytest.mark.slow
 def test_gap_quality_tags_are_used_as_gatk_uses_them(shared_data, tmp_path):
     sample = real_sample(shared_data / "pipeline", tmp_path, reads="expected.bam")
@@ -89,7 +85,6 @@ def test_gap_quality_tags_are_used_as_gatk_uses_them(shared_data, tmp_path):
     assert counts["whole"] == counts["either"] > 100
 
 
-@needs_gatk
 def test_genotype_gvcfs_accepts_the_gvcf(shared_data, tmp_path):
     sample = real_sample(shared_data / "na12878-chr20", tmp_path)
     gvcf, direct, joint = (tmp_path / f"{name}.vcf.gz" for name in ("sample.g", "direct", "joint"))
@@ -101,7 +96,6 @@ def test_genotype_gvcfs_accepts_the_gvcf(shared_data, tmp_path):
     assert b":PGT:PID:" in gzip.decompress(joint.read_bytes())
 
 
-@needs_gatk
 @pytest.mark.slow
 @pytest.mark.parametrize("flags, checks", [("", ""), ("-ERC GVCF", "-gvcf")], ids=["VCF", "gVCF"])
 def test_validate_variants_accepts_the_output(shared_data, tmp_path, flags, checks):
@@ -110,7 +104,6 @@ def test_validate_variants_accepts_the_output(shared_data, tmp_path, flags, chec
     tool(*gatk_command("ValidateVariants", "-R", sample.reference, "-V", calls, *SLICE.split(), *checks.split()))
 
 
-@needs_gatk
 @pytest.mark.slow
 def test_a_run_on_intervals_equals_gatk_after_marking_the_whole_file(tmp_path):
     sample = make_sample(tmp_path, random_genome(300_000), hard=True, chimeric=0.05)

@@ -1,8 +1,6 @@
 """Calls a sample with ligate and with real GATK, and compares the records."""
 
 import gzip
-import os
-import shlex
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -10,15 +8,12 @@ from pathlib import Path
 import pysam
 
 from harness.commands import LIGATE
+from harness.gatk import gatk_command
 from harness.samples import Sample
 from harness.vcf_records import Record
 
 # The slices' references are real only here.
 REAL_INTERVALS = {"na12878-chr20": "chr20:9995001-10105000", "pipeline": "20:998001-1004000"}
-
-
-def gatk_command(tool, *arguments):
-    return [*shlex.split(os.environ["LIGATE_GATK"]), tool, *map(str, arguments)]
 
 
 def call_command(caller, sample, output, *flags):

@@ -1,17 +1,14 @@
 """The regions and haplotypes of a sample, from ligate and from GATK's debugging output."""
 
-import copy
+import dataclasses
 import functools
 import re
-from unittest import mock
 
-from harness.calling import overlapping_in
+from harness.calling import usable_reads
 from harness.reads import load_bam
 from harness.sequences import cigar_text
-from ligate.caller.assembly.assembler import Assembler
+from ligate.caller.active_regions.regions import find_regions
 from ligate.caller.calling import Caller
-from ligate.caller.read_filter import passes_filters
-from ligate.caller.regions import RegionFinder
 from ligate.intervals.reading import read_intervals
 from ligate_sink.reading.reference import open_reference
 
@@ -28,46 +25,31 @@ class Loaded:
         self.spans = chosen.spans if chosen else [(n, 0, length) for n, length in enumerate(self.header.lengths)]
         self.caller = Caller(self.header, self.reference, chosen, options)
 
-    def call(self):
-        return self.caller.call(self.spans, overlapping_in(self.batch))
+    def examined(self):
+        """Each batch of regions, with every step's result."""
+        overlapping = usable_reads(self.caller, self.batch)
+        return [each for span in self.spans for each, _ in self.caller.examine(span, overlapping)]
 
     def regions(self):
         """(contig, start, end, active) for every region."""
-        samples = self.caller.samples
-        reads = overlapping_in(self.batch.take(passes_filters(self.batch, self.header, samples, self.options)))
-        finder, found = RegionFinder(samples.of_group, self.options), []
-
-        def measure(contig, start, end):
-            bases = self.reference.fetch(self.header.contigs[contig], start, end)
-            return finder.measure(reads(contig, start, end), bases, start, self.header.lengths[contig])
-
-        for contig, *span in self.spans:
-            name = self.header.contigs[contig]
-            regions = finder.find(functools.partial(measure, contig), span, span, inactive=True)
-            found += [(name, *row) for row in zip(*(column.tolist() for column in regions))]
-        return found
+        options = dataclasses.replace(self.options, emit_ref_confidence="GVCF")
+        walker = self.caller.walker(usable_reads(self.caller, self.batch))
+        return [
+            (self.header.contigs[contig], start, end, bool(active))
+            for contig, *span in self.spans
+            for start, end, active in find_regions(
+                functools.partial(walker.activity, contig), span, *span, options
+            ).tolist()
+        ]
 
     def haplotypes(self):
         """By padded reference, the (bases, CIGAR, score) of the other haplotypes, if there are any."""
-        calls = self.record(Assembler, "assemble")
+        regions = [each.assembled.of(region) for each in self.examined() for region in range(len(each.spans))]
         return {
             found[0].bases.decode(): [(each.bases.decode(), cigar_text(each.cigar), each.score) for each in found[1:]]
-            for _, found in calls
+            for found in regions
             if len(found) > 1
         }
-
-    def record(self, owner, method):
-        """Call variants, and return copies of the arguments and the result of each use of a method."""
-        calls, original = [], getattr(owner, method)
-
-        def recording(instance, *arguments):
-            result = original(instance, *arguments)
-            calls.append(copy.deepcopy((arguments, result)))
-            return result
-
-        with mock.patch.object(owner, method, recording):
-            self.call()
-        return calls
 
 
 def gatk_regions(path):

@@ -1,14 +1,22 @@
 """Runs the caller on reads held in memory, and makes small diploid cases with exact alignments."""
 
+import functools
 import itertools
 import random
 
 import numpy as np
 
 from harness.reads import batch_from_sam
+from harness.sequences import cigar_text, pack
 from harness.vcf_records import Record
+from ligate.caller.active_regions.regions import REGION
+from ligate.caller.active_regions.windows import Window
 from ligate.caller.calling import Caller
 from ligate.caller.options import CallerOptions
+from ligate.caller.sequences.smith_waterman import align, cigar_room
+from ligate.reads.batch import ReadBatch
+from ligate.reads.validity import well_formed
+from ligate_sink.jit.kernels import kernel
 from ligate_sink.reading.reference import open_reference
 
 CONTIG = "chr1"
@@ -16,7 +24,7 @@ CONTIG = "chr1"
 
 def overlapping_in(batch):
     """A stand-in for a view's `overlapping`."""
-    places = batch.places()
+    places = batch.loci()
     longest = int((batch.end - batch.start).max(initial=0))
 
     def overlapping(contig, start, end):
@@ -25,6 +33,44 @@ def overlapping_in(batch):
         return near.take(np.maximum(near.end, near.start + 1) > start)
 
     return overlapping
+
+
+def usable_reads(caller, batch, read_filter=None):
+    """The `overlapping` that a caller is given in a run."""
+    batch = batch.take(well_formed(batch, caller.header))
+    return overlapping_in(batch.take((read_filter or caller.read_filter())(batch)))
+
+
+def one_region(reference, batch=None, span=None, padded=None):
+    """A window whose one region is active, and has all the reads."""
+    batch, padded = batch or ReadBatch.empty(), padded or (0, len(reference))
+    region = *(span or padded), True, *padded, 2, 0, max(1, batch.count)
+    return Window(0, len(reference), np.array([region], REGION), batch, pack([reference])[0], 0)
+
+
+@kernel
+def _align_all(targets, queries, scoring, found, cigars):
+    for pair in range(len(found)):
+        target, query = targets[0][targets[1][pair] : targets[2][pair]], queries[0][queries[1][pair] : queries[2][pair]]
+        found[pair, 0], found[pair, 1] = align(target, query, scoring, cigars[pair])
+
+
+class Alignments:
+    """Smith-Waterman on (target, query) pairs. `run` does the work, and `results` spells it out."""
+
+    def __init__(self, pairs, scoring):
+        self._arguments = *(pack(list(column)) for column in zip(*pairs)), scoring
+        self._found = np.empty((len(pairs), 2), np.int64)
+        self._cigars = np.empty((len(pairs), cigar_room(max(len(query) for _, query in pairs))), np.uint32)
+
+    def run(self):
+        _align_all(*self._arguments, self._found, self._cigars)
+        return self
+
+    def results(self):
+        return [
+            (offset, cigar_text(cigar[:count])) for (offset, count), cigar in zip(self._found.tolist(), self._cigars)
+        ]
 
 
 def random_bases(length, seed=1):
@@ -70,7 +116,10 @@ class Case:
         head += [f"@RG ID:{group} SM:{group}" for group in groups]
         self.sam = "\n".join([*head, *lines])
         self.header, self.batch = batch_from_sam(self.sam)
-        self.overlapping = overlapping_in(self.batch)
+
+    @functools.cached_property
+    def overlapping(self):
+        return usable_reads(self.caller(), self.batch)
 
     def caller(self, intervals=None, **options):
         return Caller(self.header, open_reference(str(self.fasta)), intervals, CallerOptions(**options))
@@ -78,8 +127,12 @@ class Case:
     def results(self, cuts=(), **options):
         """One call for each piece that `cuts` makes of the contig."""
         caller = self.caller(**options)
-        pieces = itertools.pairwise([0, *cuts, self.length])
-        return [caller.call([(0, start, end)], self.overlapping) for start, end in pieces]
+        read_filter, results = caller.read_filter(), []
+        overlapping = usable_reads(caller, self.batch, read_filter)
+        for start, end in itertools.pairwise([0, *cuts, self.length]):
+            results.append(caller.call([(0, start, end)], overlapping))
+            results[-1].counts.update(read_filter.counts([(0, start, end)]))
+        return results
 
     def text(self, cuts=(), **options):
         return b"".join(result.text for result in self.results(cuts, **options)).decode()

@@ -3,23 +3,35 @@
 import dataclasses
 import itertools
 
-from ligate.runtime.options import StageOptions, option
+from ligate.genotyping.options import GenotypingOptions
+from ligate.runtime.options import option
 from ligate_fs.errors import InputError
 
 # The fields that `Caller.candidates` does not depend on: changing them needs only `Caller.genotype` again.
 GENOTYPING_OPTIONS = frozenset({"stand_call_conf"})
 
+# GATK's names for annotations and their groups.
+ANNOTATION_GROUPS = {
+    "StandardAnnotation": (
+        *("BaseQualityRankSumTest", "ChromosomeCounts", "Coverage", "DepthPerAlleleBySample", "ExcessHet"),
+        *("FisherStrand", "InbreedingCoeff", "MappingQualityRankSumTest", "QualByDepth", "RMSMappingQuality"),
+        *("ReadPosRankSumTest", "StrandOddsRatio"),
+    ),
+    "StandardHCAnnotation": ("DepthPerSampleHC",),
+    "AS_StandardAnnotation": (
+        *("AS_BaseQualityRankSumTest", "AS_FisherStrand", "AS_InbreedingCoeff", "AS_MappingQualityRankSumTest"),
+        *("AS_QualByDepth", "AS_RMSMappingQuality", "AS_ReadPosRankSumTest", "AS_StrandOddsRatio"),
+    ),
+}
+_IN_NO_GROUP = "AlleleFraction", "ClippingRankSumTest", "MappingQualityZero", "StrandBiasBySample"
+_ANNOTATIONS = sorted(itertools.chain(_IN_NO_GROUP, *ANNOTATION_GROUPS.values()))
+_NOT_IN_GVCF = {"ChromosomeCounts", "FisherStrand", "QualByDepth", "StrandOddsRatio"}
+HIGHEST_PLOIDY = 256
+
 
 @dataclasses.dataclass(frozen=True)
-class CallerOptions(StageOptions):
+class CallerOptions(GenotypingOptions):
     # What is written
-    stand_call_conf: float = option(
-        30.0,
-        "-stand-call-conf",
-        "--standard-min-confidence-threshold-for-calling",
-        help="Lowest QUAL at which a site is written. A gVCF uses 0.",
-        minimum=0,
-    )
     emit_ref_confidence: str = option(
         "NONE",
         "-ERC",
@@ -38,19 +50,68 @@ class CallerOptions(StageOptions):
     floor_blocks: bool = option(False, "--floor-blocks", help="Give gVCF blocks their band's lowest GQ and no PL.")
     do_not_run_physical_phasing: bool = option(False, "--do-not-run-physical-phasing", help="Leave a gVCF unphased.")
     sample_name: str | None = option(None, "-ALIAS", "--sample-name", help="Call only this sample of the input.")
+    output_mode: str = option(
+        "EMIT_VARIANTS_ONLY",
+        "--output-mode",
+        help="Also write the assembled sites that are surely not variant, or all of them.",
+        choices=("EMIT_VARIANTS_ONLY", "EMIT_ALL_CONFIDENT_SITES", "EMIT_ALL_ACTIVE_SITES"),
+    )
+    alleles: str | None = option(
+        None, "--alleles", help="A VCF of alleles to genotype whatever the evidence.", role="input"
+    )
+    force_call_filtered_alleles: bool = option(
+        False,
+        "--genotype-filtered-alleles",
+        "--force-call-filtered-alleles",
+        help="Use the records of --alleles that fail a filter too.",
+    )
+    bam_output: str | None = option(
+        None, "-bamout", "--bam-output", help="Write the haplotypes, and the reads as realigned to them.", role="output"
+    )
+    bam_writer_type: str = option(
+        "CALLED_HAPLOTYPES",
+        "--bam-writer-type",
+        help="Which haplotypes -bamout holds.",
+        choices=("ALL_POSSIBLE_HAPLOTYPES", "CALLED_HAPLOTYPES", "NO_HAPLOTYPES", "CALLED_HAPLOTYPES_NO_READS"),
+    )
+
+    # Annotations
+    dbsnp: str | None = option(
+        None, "-D", "--dbsnp", help="A VCF of known variants, whose IDs the calls are given.", role="input"
+    )
+    annotation_group: tuple[str, ...] = option(
+        (), "-G", "--annotation-group", help="Add a group of annotations.", choices=tuple(ANNOTATION_GROUPS)
+    )
+    annotation: tuple[str, ...] = option(
+        (), "-A", "--annotation", help="Add an annotation.", choices=_ANNOTATIONS, metavar="NAME"
+    )
+    annotations_to_exclude: tuple[str, ...] = option(
+        (), "-AX", "--annotations-to-exclude", help="Leave an annotation out.", choices=_ANNOTATIONS, metavar="NAME"
+    )
+    disable_tool_default_annotations: bool = option(
+        False, "--disable-tool-default-annotations", help="Write only the annotations that -G and -A name."
+    )
 
     # Genotyping
-    sample_ploidy: int = option(2, "-ploidy", "--sample-ploidy", help="Copies per sample.", minimum=1, maximum=256)
-    heterozygosity: float = option(0.001, "--heterozygosity", help="Prior for a SNV.", minimum=1e-12, maximum=1)
-    indel_heterozygosity: float = option(
-        0.000125, "--indel-heterozygosity", help="Prior for an indel.", minimum=1e-12, maximum=1
+    sample_ploidy: int = option(
+        2, "-ploidy", "--sample-ploidy", help="Copies per sample.", minimum=1, maximum=HIGHEST_PLOIDY
     )
-    heterozygosity_stdev: float = option(
-        0.01, "--heterozygosity-stdev", help="Standard deviation of both priors.", minimum=1e-6, maximum=1
+    ploidy_regions: str | None = option(
+        None, "--ploidy-regions", help="A BED file whose fourth column is the ploidy of that region.", role="input"
     )
-    max_alternate_alleles: int = option(6, "--max-alternate-alleles", help="Most ALT alleles at a site.", minimum=1)
-    max_genotype_count: int = option(
-        1024, "--max-genotype-count", help="Most genotypes weighed at a site.", minimum=3, maximum=100_000
+    sex: str | None = option(
+        None,
+        "--sex",
+        help="Call X and Y of a male as haploid outside the pseudoautosomal regions, and leave out a female's Y.",
+        choices=("male", "female", "auto"),
+    )
+    contamination_fraction_to_filter: float = option(
+        0.0,
+        "-contamination",
+        "--contamination-fraction-to-filter",
+        help="Share of the reads that come from another individual, and are set aside at each site.",
+        minimum=0,
+        maximum=1,
     )
     max_mnp_distance: int = option(
         0, "-mnp-dist", "--max-mnp-distance", help="Join a haplotype's SNVs up to this far apart.", minimum=0
@@ -151,6 +212,20 @@ class CallerOptions(StageOptions):
             raise InputError("--max-genotype-count must exceed --sample-ploidy")
         if not self.kmer_size:
             raise InputError("--kmer-size needs at least one value")
+        if both := set(self.annotation) & set(self.annotations_to_exclude):
+            raise InputError(f"{min(both)} is given to both -A and -AX")
+        if not self.reference_confidence and any(name.startswith("AS_") for name in self.annotations):
+            raise InputError("Allele-specific annotations are written to a gVCF only: add -ERC GVCF")
+        if self.sex is not None and self.sample_ploidy != 2:
+            raise InputError("--sex is for diploid samples. With another -ploidy, use --ploidy-regions")
+
+    @property
+    def annotations(self) -> set[str]:
+        """The names of those that are written."""
+        groups = () if self.disable_tool_default_annotations else ("StandardAnnotation", "StandardHCAnnotation")
+        names = set(self.annotation).union(*(ANNOTATION_GROUPS[group] for group in (*groups, *self.annotation_group)))
+        names -= set(self.annotations_to_exclude)
+        return names - _NOT_IN_GVCF | {"StrandBiasBySample"} if self.reference_confidence else names
 
     @property
     def reference_confidence(self) -> bool:

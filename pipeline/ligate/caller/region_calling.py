@@ -1,125 +1,87 @@
-"""The road of one active region: assemble its reads, trim, score the reads on the haplotypes, and list the sites."""
+"""The road of a batch of regions: prepare the reads, assemble, trim, score the reads, and weigh the sites.
 
-import itertools
-from collections.abc import Iterator
+`RegionCaller.examine` returns every step's result, so that one region can be looked into with the very code that
+called it. See `Caller.examine`.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ligate.caller.assembly.assembler import Assembler, Haplotype
-from ligate.caller.clipped_read import RegionReads
-from ligate.caller.events import Event, Trimming, find_events, plan_trimming, trim_haplotypes
+from ligate.caller.active_regions.clipped_read import RegionReads
+from ligate.caller.active_regions.read_preparation import cut_reads, prepare_reads
+from ligate.caller.active_regions.windows import Window
+from ligate.caller.assembly.assembler import Assembler, Graphs
+from ligate.caller.assembly.cigars import align_haplotypes
+from ligate.caller.assembly.events import Events, find_events
+from ligate.caller.assembly.given_alleles import inject_alleles
+from ligate.caller.assembly.haplotypes import Haplotypes
+from ligate.caller.assembly.paths import spell_haplotypes
+from ligate.caller.assembly.trimming import plan_trimming, trim_haplotypes
+from ligate.caller.likelihoods.evidence import SiteEvidence, weigh_sites
+from ligate.caller.likelihoods.read_likelihoods import ReadLikelihoods, ReadScorer
+from ligate.caller.likelihoods.realignment import realign
+from ligate.caller.likelihoods.sites import Sites, force_alleles, list_sites
 from ligate.caller.options import CallerOptions
-from ligate.caller.pairhmm import PairHmm
-from ligate.caller.read_likelihoods import ReadScorer
-from ligate.caller.read_preparation import cut_reads
-from ligate.caller.realignment import realign
-from ligate.caller.sites import ScoredRegion, Site, SiteFinder
-from ligate.caller.smith_waterman import READ_TO_HAPLOTYPE, Aligner
-from ligate.caller.windows import Region, Window
-from ligate_sink.formats.arrays import Bytes
-
-# Each step is run over several regions before the next, so that its code stays in the processor's caches.
-_READS_AT_ONCE = 2000
+from ligate.caller.samples import Samples
+from ligate.caller.sequences.arrays import Records
 
 
-class Variation(NamedTuple):
-    sites: list[Site]
-    span: Trimming  # In positions on the contig.
-    reads: RegionReads  # Cut to the padded span, and realigned.
+class Examined(NamedTuple):
+    """What each step made of some regions, in the order of the steps."""
 
-
-class _Trimmed(NamedTuple):
-    origin: int
-    trimming: Trimming  # In offsets from `origin`, as are the events.
-    haplotypes: list[Haplotype]
-    events: list[list[Event]]
-    priority: NDArray[np.int64]
-
-    @property
-    def span(self) -> Trimming:
-        return Trimming(*[self.origin + offset for offset in self.trimming])
+    window: Window  # With just these regions.
+    prepared: RegionReads
+    graphs: Graphs
+    assembled: Haplotypes  # Over the regions' padded spans,
+    assembled_events: Events  # and their events.
+    spans: Records  # A SPAN for each region. It is empty if there is nothing to genotype.
+    haplotypes: Haplotypes  # Trimmed to those spans,
+    events: Events
+    reads: RegionReads  # as these are, which are also realigned.
+    likelihoods: ReadLikelihoods
+    sites: Sites
+    evidence: SiteEvidence
 
 
 class RegionCaller:
     """It holds the kernels' workspaces, so it serves one thread."""
 
-    def __init__(self, sample_count: int, options: CallerOptions) -> None:
-        self._assembler = Assembler(options)
-        self._scorer = ReadScorer(options)
-        self._hmm = PairHmm(options.pair_hmm_gap_continuation_penalty, exact_above=self._scorer.lowest_of_use)
-        self._aligner = Aligner()
-        self._sites = SiteFinder(sample_count, options)
-        self._mnp_distance = options.max_mnp_distance
+    def __init__(self, samples: Samples, options: CallerOptions) -> None:
+        self._samples, self._options = samples, options
+        self._assembler, self._scorer = Assembler(len(samples.names), options), ReadScorer(options)
 
-    def examine(self, window: Window) -> Iterator[list[tuple[Region, RegionReads, Variation | None]]]:
-        """The window's regions in order, a few at a time, each with its prepared reads and any variation."""
-        for regions in _batches(window.regions):
-            reads = [window.reads(region) for region in regions]
-            assembled = [self._assemble(window, region, own) for region, own in zip(regions, reads)]
-            trimmed = [self._trim(region, haplotypes) for region, haplotypes in zip(regions, assembled)]
-            scored = [each and self._score(window, each, own) for each, own in zip(trimmed, reads)]
-            found = [each and own and self._list_sites(each, own) for each, own in zip(trimmed, scored)]
-            yield list(zip(regions, reads, found))
+    def examine(self, window: Window, given: Events | None = None) -> Examined:
+        """`given` has, by region, events that are to be genotyped in any case."""
+        options, distance = self._options, self._options.max_mnp_distance
+        prepared = prepare_reads(window, self._samples.of_group, options)
+        graphs = self._assembler.build_graphs(window, prepared)
+        assembled = align_haplotypes(window, spell_haplotypes(window, graphs, options.max_num_haplotypes_in_population))
+        found = find_events(window, assembled, distance)
 
-    def _assemble(self, window: Window, region: Region, reads: RegionReads) -> list[Haplotype]:
-        """The reference comes first."""
-        table = reads.table
-        if not (region.active and len(table)):
-            return []
-        reference = window.bases(region.padded_start, region.padded_end)
-        columns = table["begin"].copy(), table["stop"].copy(), table["sample"].astype(np.int32)
-        return self._assembler.assemble(reference, reads.bases, reads.quals, *columns)
+        spans = plan_trimming(window, (found, found.edges[assembled.edges]), *([(given, given.edges)] if given else []))
+        haplotypes = trim_haplotypes(assembled, spans)
+        events = find_events(window, haplotypes, distance)
+        if given:
+            haplotypes = inject_alleles(window, haplotypes, events, given)
+            events = find_events(window, haplotypes, distance)
+        _empty(spans, np.diff(haplotypes.edges) < 2)
 
-    def _trim(self, region: Region, assembled: list[Haplotype]) -> _Trimmed | None:
-        if len(assembled) < 2:
-            return None
-        origin, reference, distance = region.padded_start, assembled[0].bases, self._mnp_distance
-        events = {event for each in assembled[1:] for event in find_events(each, reference, 0, distance)}
-        trimming = plan_trimming(events, reference, region.start - origin, region.end - origin)
-        if trimming is None:
-            return None
-        start, end = trimming.padded_start, trimming.padded_end
-        haplotypes = trim_haplotypes(assembled, start, end)
-        if len(haplotypes) < 2:
-            return None
-        unchanged = reference[start:end]
-        kept = [[] if each.bases == unchanged else find_events(each, reference, start, distance) for each in haplotypes]
-        # Where haplotypes explain a read about equally, the reference and then the simplest one is taken.
-        priority = np.array([(each.bases == unchanged) - len(each.cigar) for each in haplotypes])
-        return _Trimmed(origin, trimming, haplotypes, kept, priority)
+        reads = cut_reads(window.reads, prepared, spans)
+        likelihoods = self._scorer.score(window.reads, reads, haplotypes)
+        _empty(spans, likelihoods.groups["first_read"] == likelihoods.groups["last_read"])
+        reads = realign(window, reads, haplotypes, likelihoods.best)
 
-    def _score(self, window: Window, trimmed: _Trimmed, reads: RegionReads) -> ScoredRegion | None:
-        origin, trimming, haplotypes, events, priority = trimmed
-        start, end = origin + trimming.padded_start, origin + trimming.padded_end
-        reads, evidence = cut_reads(reads, start, end)
-        if not evidence:
-            return None
-        bases, begin, stop = _end_to_end(haplotypes)
-        read_bounds = reads.table["begin"][:evidence].copy(), reads.table["stop"][:evidence].copy()
-        qualities = self._scorer.qualities(reads, evidence, window.preparer.batch.data)
-        likelihoods = self._hmm.log10_likelihoods(reads.bases, *qualities, *read_bounds, bases, begin, stop)
-        best = self._scorer.judge(reads, likelihoods, priority)
-        aligned = self._aligner.align(bases, begin[best], stop[best], reads.bases, *read_bounds, READ_TO_HAPLOTYPE)
-        reads = realign(reads, aligned, haplotypes, best, window.bases(start, end), start)
-        return ScoredRegion(origin, haplotypes, events, reads, likelihoods)
-
-    def _list_sites(self, trimmed: _Trimmed, scored: ScoredRegion) -> Variation:
-        sites = self._sites.find(scored, trimmed.trimming.start, trimmed.trimming.end)
-        return Variation(sites, trimmed.span, scored.reads)
+        sites = list_sites(window, spans, haplotypes, events, options)
+        if given:
+            force_alleles(sites, given)
+        evidence = weigh_sites(
+            sites, reads, likelihoods, len(self._samples.names), options.contamination_fraction_to_filter
+        )
+        return Examined(
+            window, prepared, graphs, assembled, found, spans, haplotypes, events, reads, likelihoods, sites, evidence
+        )
 
 
-def _batches(regions: list[Region]) -> Iterator[list[Region]]:
-    first = reads = 0
-    for stop, region in enumerate(regions, 1):
-        reads += region.last_read - region.first_read
-        if reads >= _READS_AT_ONCE or stop == len(regions):
-            yield regions[first:stop]
-            first, reads = stop, 0
-
-
-def _end_to_end(haplotypes: list[Haplotype]) -> tuple[Bytes, NDArray[np.int64], NDArray[np.int64]]:
-    sequences = [haplotype.bases for haplotype in haplotypes]
-    edges = np.array([0, *itertools.accumulate(map(len, sequences))])
-    return np.frombuffer(bytearray().join(sequences), np.uint8), edges[:-1], edges[1:]
+def _empty(spans: Records, which: Records) -> None:
+    spans["end"][which] = spans["start"][which]

@@ -1,54 +1,70 @@
-"""Compiles the caller's own kernels on a region without reads. Assembly, alignment and the PairHMM have their own."""
+"""Compiles the caller's kernels on a batch with no regions, in groups that can run side by side."""
 
 import numpy as np
 
-from ligate.caller.assembly.assembler import Haplotype
-from ligate.caller.clipped_read import READ, RegionReads
-from ligate.caller.events import Event
-from ligate.caller.genotyping import Genotyper
+from ligate.caller.active_regions.activity import Activity, ActivityModel
+from ligate.caller.active_regions.clipped_read import READ, RegionReads
+from ligate.caller.active_regions.read_filter import ReadFilter
+from ligate.caller.active_regions.read_preparation import cut_reads, prepare_reads
+from ligate.caller.active_regions.regions import REGION, find_regions
+from ligate.caller.active_regions.windows import Window
+from ligate.caller.assembly.assembler import GRAPH, Assembler, Graphs
+from ligate.caller.assembly.chains import LINK
+from ligate.caller.assembly.cigars import align_haplotypes
+from ligate.caller.assembly.events import find_events
+from ligate.caller.assembly.haplotypes import HAPLOTYPE, Haplotypes
+from ligate.caller.assembly.paths import spell_haplotypes
+from ligate.caller.assembly.trimming import SPAN, plan_trimming, trim_haplotypes
+from ligate.caller.likelihoods.evidence import weigh_sites
+from ligate.caller.likelihoods.read_likelihoods import ReadScorer
+from ligate.caller.likelihoods.realignment import realign
+from ligate.caller.likelihoods.sites import list_sites
 from ligate.caller.options import CallerOptions
-from ligate.caller.read_filter import passes_filters
-from ligate.caller.read_likelihoods import ReadScorer
-from ligate.caller.read_preparation import ReadPreparer, cut_reads
-from ligate.caller.read_statistics import read_statistics
-from ligate.caller.realignment import realign
-from ligate.caller.reference_confidence import ConfidenceModel, Pile
-from ligate.caller.row_text import NUMBER, format_rows
-from ligate.caller.samples import find_samples
-from ligate.caller.sites import ScoredRegion, SiteFinder
-from ligate.caller.smith_waterman import Alignments
+from ligate.caller.samples import Samples
+from ligate.caller.vcf.blocks import GvcfWriter
+from ligate.caller.vcf.calls import Genotyper
+from ligate.caller.vcf.phasing import phase_calls
+from ligate.caller.vcf.records import RecordWriter
+from ligate.caller.vcf.reference_confidence import ConfidenceModel
 from ligate.reads.batch import ReadBatch
-from ligate.reads.names import name_hashes
-from ligate_sink.formats.bam.header import BamHeader
 
-_HAPLOTYPES = [Haplotype(b"A", [16], 0.0), Haplotype(b"C", [16], 0.0)]
-
-
-def _no_reads() -> RegionReads:
-    return RegionReads(np.empty(0, READ), np.empty(0, np.uint8), np.empty(0, np.uint8), np.empty(0, np.uint32))
+_OPTIONS, _SAMPLES = CallerOptions(), Samples([""], np.zeros(1, np.int32))
+_BASES, _CIGAR, _EDGES = np.empty(0, np.uint8), np.empty(0, np.uint32), np.zeros(1, np.int64)
+_WINDOW = Window(0, 0, np.empty(0, REGION), ReadBatch.empty(), _BASES, 0)
+_READS = RegionReads(np.empty(0, READ), _EDGES, _BASES, _BASES, _CIGAR)
+_HAPLOTYPES, _SPANS = Haplotypes(np.empty(0, HAPLOTYPE), _EDGES, _BASES, _CIGAR), np.empty(0, SPAN)
 
 
-def warm_up_reads() -> None:
-    options, batch = CallerOptions(), ReadBatch.empty()
-    header = BamHeader.from_text("@RG\tID:a\tSM:a\n", "warm-up")
-    samples = find_samples(header, options)
-    passes_filters(batch, header, samples, options)
-    name_hashes(batch)
-    cut_reads(ReadPreparer(batch, samples.of_group, options).prepare(0, 0, 0, 1), 0, 1)
+def warm_up_regions() -> None:
+    ReadFilter(_SAMPLES, _OPTIONS)(_WINDOW.reads)
+    ActivityModel(_SAMPLES.of_group, 2, _OPTIONS).measure(_WINDOW.reads, _BASES, 0, 0)
+    find_regions(lambda *_: Activity(_EDGES[:0], np.empty(0)), (0, 1), 0, 1, _OPTIONS)
+    cut_reads(_WINDOW.reads, prepare_reads(_WINDOW, _SAMPLES.of_group, _OPTIONS), _SPANS)
 
 
-def warm_up_sites() -> None:
-    options, reads, none = CallerOptions(), _no_reads(), np.empty(0, np.int64)
-    scorer, likelihoods = ReadScorer(options), np.empty((2, 0))
-    scorer.qualities(reads, 0, reads.bases)
-    best = scorer.judge(reads, likelihoods, np.zeros(2, np.int64))
-    realign(reads, Alignments(none, reads.cigar, none, none), _HAPLOTYPES, best, reads.bases, 0)
-    region = ScoredRegion(0, _HAPLOTYPES, [[], [Event(0, 1, b"A", b"C")]], reads, likelihoods)
-    (site,) = SiteFinder(1, options).find(region, 0, 1)
-    Genotyper(options).call(site)
-    read_statistics(site, (0, 1))
+def warm_up_graphs() -> None:
+    Assembler(1, _OPTIONS).build_graphs(_WINDOW, _READS)
 
 
-def warm_up_gvcf() -> None:
-    Pile(ConfidenceModel(CallerOptions()), 0, 1, np.zeros(1, np.uint8), 0).add(_no_reads(), 0, 1, 1)
-    format_rows(NUMBER, [[0]])
+def warm_up_paths() -> None:
+    spell_haplotypes(_WINDOW, Graphs(np.empty(0, GRAPH), _EDGES, _BASES, np.empty(0, LINK)), 1)
+
+
+def warm_up_alignment() -> None:
+    events = find_events(_WINDOW, align_haplotypes(_WINDOW, _HAPLOTYPES), 0)
+    trim_haplotypes(_HAPLOTYPES, plan_trimming(_WINDOW, (events, _EDGES)))
+    realign(_WINDOW, _READS, _HAPLOTYPES, _EDGES)
+
+
+def warm_up_calls(options: CallerOptions = _OPTIONS) -> None:
+    scored, events = ReadScorer(options).score(_WINDOW.reads, _READS, _HAPLOTYPES), find_events(_WINDOW, _HAPLOTYPES, 0)
+    sites = list_sites(_WINDOW, _SPANS, _HAPLOTYPES, events, options)
+    evidence, writer = weigh_sites(sites, _READS, scored, 1, 0), RecordWriter(options)
+    calls = Genotyper(1, options).call(sites, evidence)
+    lines = writer.lines("", sites, evidence, calls)
+    writer.count(sites, calls, 0, 0)
+    if options.reference_confidence:
+        phase_calls(sites, events, _EDGES, calls)
+        GvcfWriter("", 0, 0, options).add(
+            _WINDOW, ConfidenceModel(options).pile_up(_WINDOW, _READS, _READS, _SPANS), lines
+        )

@@ -6,20 +6,24 @@ import re
 import numpy as np
 import pytest
 
+from harness.calling import one_region
 from harness.reads import batch_from_sam
-from ligate.caller.clipped_read import READ, RegionReads
-from ligate.caller.events import Event, Haplotype, find_events, plan_trimming, trim_haplotypes
+from harness.sequences import cigar_text, pack
+from ligate.caller.active_regions.read_preparation import prepare_reads
+from ligate.caller.assembly.events import find_events
+from ligate.caller.assembly.haplotypes import HAPLOTYPE, Haplotypes
+from ligate.caller.assembly.trimming import SPAN, plan_trimming, trim_haplotypes
+from ligate.caller.likelihoods.evidence import non_ref_likelihood
+from ligate.caller.likelihoods.read_likelihoods import ReadScorer, pcr_caps
 from ligate.caller.options import CallerOptions
-from ligate.caller.read_likelihoods import ReadScorer, pcr_caps
-from ligate.caller.read_preparation import ReadPreparer
 
 BASES = "ACGTTGCAAGGCTTAACCGT"
 
 
 def prepare(lines, start=0, end=1000, **options):
     _, batch = batch_from_sam("\n".join(["@SQ SN:c LN:1000", "@RG ID:a SM:a", *[f"{x} RG:Z:a" for x in lines]]))
-    return batch, ReadPreparer(batch, np.zeros(1, np.int32), CallerOptions(**options)).prepare(
-        0, len(lines), start, end
+    return batch, prepare_reads(
+        one_region("", batch, padded=(start, end)), np.zeros(1, np.int32), CallerOptions(**options)
     )
 
 
@@ -64,16 +68,13 @@ def test_reads_cut_to_one_start_are_ordered_by_strand_and_name():
     rng = random.Random(1)
     rows = [(rng.choice([0, 16]), f"n{number}", rng.randint(90, 101)) for number in range(200)]
     batch, reads = prepare([f"{name} {flag} c {at} 60 20M * 0 0 {BASES} {'F' * 20}" for flag, name, at in rows], 100)
-    names = {int(batch.record_at[index]): batch.name(index) for index in range(batch.count)}
-    assert [names[at] for at in reads.table["record_at"]] == [name for _, name, _ in sorted(rows)]
+    assert [batch.name(source) for source in reads.table["source"]] == [name for _, name, _ in sorted(rows)]
 
 
 def test_qualities_for_the_pairhmm():
     line = f"r 0 c 101 25 6M * 0 0 ACGTAC #F2F3F BI:Z:!!5I]I BD:Z:{'?' * 6}"
     batch, reads = prepare([line])
-    base, insertion, deletion = (
-        each[:5].tolist() for each in ReadScorer(CallerOptions()).qualities(reads, 1, batch.data)
-    )
+    base, insertion, deletion = (each[1:6].tolist() for each in ReadScorer(CallerOptions()).qualities(batch, reads))
     assert (base, insertion, deletion) == ([25, 6, 25, 18, 25], [6, 20, 40, 40, 40], [30] * 5)
 
 
@@ -91,17 +92,22 @@ def test_pcr_model_counts_tandem_copies(model):
     for _ in range(300):
         units = ["".join(rng.choices("ACGTN", k=rng.randint(1, 9))) for _ in range(rng.randint(1, 6))]
         text = "".join(unit * rng.choice([1, 1, 2, 3, 7, 25]) for unit in units)
-        bases, table = np.frombuffer(bytearray(text, "ascii"), np.uint8), np.zeros(1, READ)
-        table["stop"], table["tags_at"] = len(text), 4
-        reads = RegionReads(table, bases, bases, np.empty(0, np.uint32))
-        _, insertion, _ = scorer.qualities(reads, 1, np.zeros(4, np.uint8))
-        assert insertion.tolist() == [*[caps[slow_copies(text, at)] for at in range(len(text) - 1)], 45]
+        _, insertion, _ = scorer.qualities(
+            *prepare([f"r 0 c 1 60 {len(text)}M * 0 0 {text} {'F' * len(text)}"], 0, 2000)
+        )
+        assert insertion[: len(text)].tolist() == [*[caps[slow_copies(text, at)] for at in range(len(text) - 1)], 45]
     assert pcr_caps("CONSERVATIVE")[[3, 4, 9, 12, 15, 17, 18, 20]].tolist() == [40, 39, 38, 37, 36, 35, 34, 33]
 
 
-def haplotype(bases, cigar):
-    elements = [int(length) << 4 | "MID".index(kind) for length, kind in re.findall(r"(\d+)(\D)", cigar)]
-    return Haplotype(bases.encode(), elements, 0.0)
+def haplotypes(length, *rows):
+    """Of one region, from (bases, CIGAR)."""
+    cigars = [
+        [int(size) << 4 | "MID".index(kind) for size, kind in re.findall(r"(\d+)(\D)", cigar)] for _, cigar in rows
+    ]
+    table, ends = np.zeros(len(rows), HAPLOTYPE), np.cumsum([0, *map(len, cigars)])
+    bases, table["begin"], table["stop"] = pack([bases for bases, _ in rows])
+    table["end"], table["cigar_begin"], table["cigar_stop"] = length, ends[:-1], ends[1:]
+    return Haplotypes(table, np.array([0, len(rows)]), bases, np.concatenate(cigars).astype(np.uint32))
 
 
 @pytest.mark.parametrize(
@@ -116,16 +122,25 @@ def haplotype(bases, cigar):
     ],
 )
 def test_events(bases, cigar, events):
-    found = find_events(haplotype(bases, cigar), b"ACGTTGCA", 0, 0)
-    assert [(event.start, event.ref.decode(), event.alt.decode()) for event in found] == events
+    found = find_events(one_region("ACGTTGCA"), haplotypes(8, (bases, cigar)), 0).of(0)
+    assert [(start, "ACGTTGCA"[start:end], alt.decode()) for start, end, alt in found] == events
 
 
 def test_trimming_pads_a_repeat_by_its_length():
-    reference = b"G" * 200 + b"CA" * 6 + b"G" * 200
-    snv, insertion = Event(150, 151, b"G", b"T"), Event(199, 200, b"G", b"GCACA")
-    assert plan_trimming({snv}, reference, 100, 300) == (150, 151, 130, 171)
-    assert plan_trimming({snv, insertion}, reference, 100, 300) == (150, 200, 199 - 75 - 16, 200 + 75 + 16)
-    assert plan_trimming({snv}, reference, 151, 300) is None
+    reference = "G" * 200 + "CA" * 6 + "G" * 200
+    snv, insertion = (
+        (f"{reference[:150]}T{reference[151:]}", "412M"),
+        (f"{reference[:200]}CACA{reference[200:]}", "200M4I212M"),
+    )
+
+    def span(start, *rows):
+        window = one_region(reference, span=(start, 300))
+        events = find_events(window, haplotypes(len(reference), *rows), 0)
+        return plan_trimming(window, (events, events.edges[[0, -1]])).item()
+
+    assert span(100, snv) == (150, 151, 130, 171)
+    assert span(100, snv, insertion) == (150, 200, 199 - 75 - 16, 200 + 75 + 16)
+    assert span(151, snv) == (0, 0, 0, 0)
 
 
 def test_trimmed_haplotypes_are_distinct_and_sorted():
@@ -136,5 +151,11 @@ def test_trimmed_haplotypes_are_distinct_and_sorted():
         ("ACGTCA", "4M2D2M"),
         ("ACGTGCA", "3M1D4M"),
     ]
-    trimmed = trim_haplotypes([haplotype(*each) for each in whole], 1, 6)
-    assert trimmed == [haplotype("CGTG", "2M1D2M"), haplotype("CGTTG", "5M"), haplotype("CGTAATG", "3M2I2M")]
+    trimmed = trim_haplotypes(haplotypes(8, *whole), np.array([(3, 4, 1, 6)], SPAN)).of(0)
+    expected = [(b"CGTG", "2M1D2M"), (b"CGTTG", "5M"), (b"CGTAATG", "3M2I2M")]
+    assert [(each.bases, cigar_text(each.cigar)) for each in trimmed] == expected
+
+
+def test_non_ref_gets_the_median_below_the_best():
+    rows = np.array([[-1.0, -3, -6, 0], [-2, -2, -2, 0], [-1, -1, -5, 0]])
+    assert [non_ref_likelihood(row, row[:3].copy()) for row in rows] == [-4.5, -2, -5]

@@ -1,13 +1,15 @@
 """Threads the reference and the reads through the k-mer graph."""
 
-from ligate.caller.assembly.graph import NONE, Records, set_edge, set_vertex
+from ligate.caller.assembly.graph import NONE, set_edge, set_vertex
 from ligate.caller.assembly.kmers import REPEATED, number_reads, number_reference
-from ligate.caller.sequences import Bytes, Ints, common_length
-from ligate.caller.simd import clear
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate.caller.sequences.arrays import Records, common_length
+from ligate.caller.sequences.simd import clear
+from ligate.genotyping.genotypes import Ints
+from ligate_sink.formats.arrays import Bytes
+from ligate_sink.jit.kernels import leaf
 
 
-@kernel
+@leaf
 def thread_graph(
     reference: Bytes,
     bases: Bytes,

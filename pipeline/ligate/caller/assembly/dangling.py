@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from ligate.caller.assembly.graph import NONE, Records, set_edge, set_vertex
-from ligate.caller.sequences import Bytes, Cigar, Ints, split_element
-from ligate.caller.smith_waterman import Scoring, align_pair, cigar_room
+from ligate.caller.assembly.graph import NONE, set_edge, set_vertex
+from ligate.caller.sequences.arrays import Cigar, Records, split_element
+from ligate.caller.sequences.smith_waterman import Scoring, align, cigar_room
+from ligate.genotyping.genotypes import Ints
 from ligate.reads.cigar import DELETION, INSERTION, MATCH
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.formats.arrays import Bytes
+from ligate_sink.jit.kernels import leaf, routine
 
 _MOST_ELEMENTS = 3
 
 
-@kernel
+@routine
 def join_loose_ends(
     reference: Bytes,
     bases: Bytes,
@@ -53,7 +55,7 @@ def join_loose_ends(
                     query[size - 1 + index] = bases[vertices[end].at + k - 1 - index]
         else:
             trunk_size = target_length = _follow_trunk(vertices, edges, branch, on_reference, trunk, target)
-        count = align_pair(target[:target_length], query[:query_length], scoring, cigar)[1]
+        count = align(target[:target_length], query[:query_length], scoring, cigar)[1]
         count -= cigar[count - 1] & 15 == DELETION
         if count > _MOST_ELEMENTS or cigar[0 if is_head else count - 1] & 15 != MATCH:
             continue

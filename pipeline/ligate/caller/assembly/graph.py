@@ -4,14 +4,10 @@ The reference's k-mers are the first vertices, in order, and edge v leads from r
 heads a linked list of its outgoing edges and one of its incoming edges, both in the order of their making.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from ligate.caller.sequences.arrays import Records
 from ligate_sink.jit.kernels import leaf
-
-Records = NDArray[Any]
 
 NONE = -1
 
@@ -72,3 +68,25 @@ def set_edge(vertices: Records, edges: Records, index: int, source: int, target:
         enters.first_in = index
     leaves.outs += 1
     enters.ins += 1
+
+
+@leaf
+def remove_edge(vertices: Records, edges: Records, index: int) -> None:
+    """Take an edge out of both its lists. Its source becomes NONE."""
+    edge = edges[index]
+    leaves, enters = vertices[edge.source], vertices[edge.target]
+    if leaves.first_out == index:
+        leaves.first_out = edge.next_out
+    else:
+        before = edges[leaves.first_out]
+        while before.next_out != index:
+            before = edges[before.next_out]
+        before.next_out = edge.next_out
+    if enters.first_in == index:
+        enters.first_in = edge.next_in
+    else:
+        before = edges[enters.first_in]
+        while before.next_in != index:
+            before = edges[before.next_in]
+        before.next_in = edge.next_in
+    leaves.outs, enters.ins, edge.source = leaves.outs - 1, enters.ins - 1, NONE

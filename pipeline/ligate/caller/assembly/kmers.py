@@ -6,10 +6,12 @@ follows the reference is numbered by comparing bases in bulk, and hashing is lef
 
 import numpy as np
 
-from ligate.caller.assembly.graph import NONE, Records
-from ligate.caller.sequences import BYTE_LANES, Bytes, Indices, Ints, common_length, load_bytes
-from ligate.caller.simd import clear, copy, equal_bits, less_bits, lowest_bit, splat
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate.caller.assembly.graph import NONE
+from ligate.caller.sequences.arrays import BYTE_LANES, N, Records, common_length, load_bytes
+from ligate.caller.sequences.simd import clear, copy, equal_bits, less_bits, lowest_bit, splat
+from ligate.genotyping.genotypes import Indices, Ints
+from ligate_sink.formats.arrays import Bytes
+from ligate_sink.jit.kernels import leaf
 
 STRETCH = np.dtype(
     [
@@ -28,47 +30,54 @@ KMER = np.dtype(
 )
 REPEATED = -2
 
-_N = ord("N")
 # Hashes are unsigned because Numba lets LLVM assume that signed arithmetic never overflows.
 _RADIX = np.uint64(0x5851F42D4C957F2D)
 _SCATTER = np.uint64(0x2545F4914F6CDD1D)
 
 
-@kernel
+@leaf
 def find_stretches(
-    bases: Bytes,
-    quals: Bytes,
-    begin: Indices,
-    end: Indices,
-    sample: Ints,
-    min_quality: int,
-    shortest: int,
-    out: Records,
-) -> tuple[int, bool]:
-    """List the runs of good bases that are long enough. Returns their number, and whether several samples have any."""
-    count, mixed = 0, False
-    loadable = min(len(bases), len(quals)) - BYTE_LANES
-    for read in range(len(begin)):
-        start = at = begin[read]
-        while start + shortest <= end[read]:
-            # Move `at` to the next bad base, or to the read's end.
-            if at <= loadable and at < end[read]:
-                letters = load_bytes(bases, at)
-                bad = equal_bits(letters, splat(letters, _N))
-                bad |= less_bits(load_bytes(quals, at), splat(letters, min_quality))
-                at += lowest_bit(bad | 1 << BYTE_LANES)
-                if not bad:
-                    continue
-            while at < end[read] and bases[at] != _N and quals[at] >= min_quality:
-                at += 1
-            at = min(at, end[read])
-            if at - start >= shortest:
-                stretch = out[count]
-                stretch.read_at, stretch.start, stretch.stop, stretch.sample = begin[read], start, at, sample[read]
-                mixed |= stretch.sample != out[0].sample
-                count += 1
-            start = at = at + 1
-    return count, mixed
+    reads: Records, bases: Bytes, quals: Bytes, min_quality: int, shortest: int, out: Records
+) -> tuple[int, int, int]:
+    """List the runs of good bases that are long enough, counting from the first base that any of the reads has.
+
+    Returns where that base is, the number of bases, and the number of runs. `bases` and `quals` have room to spare.
+    """
+    offset, total, count = len(bases), 0, 0
+    for index in range(len(reads)):
+        offset, total = min(offset, reads[index].begin), total + reads[index].stop - reads[index].begin
+    for index in range(len(reads)):
+        read = reads[index]
+        start = at = read.begin
+        while start + shortest <= read.stop:
+            letters = load_bytes(bases, at)
+            bad = equal_bits(letters, splat(letters, N)) | less_bits(load_bytes(quals, at), splat(letters, min_quality))
+            at = min(at + lowest_bit(bad | 1 << BYTE_LANES), read.stop)
+            if bad or at == read.stop:
+                if at - start >= shortest:
+                    stretch, count = out[count], count + 1
+                    stretch.read_at, stretch.start, stretch.stop = read.begin - offset, start - offset, at - offset
+                    stretch.sample = read.sample
+                start = at = at + 1
+    return offset, total, count
+
+
+@leaf
+def group_by_sample(stretches: Records, k: int, by_sample: Indices, out: Records) -> int:
+    """Copy the stretches that hold a k-mer, with the samples in the order of their first. Returns how many."""
+    clear(by_sample, 0, len(by_sample))
+    for index in range(len(stretches)):
+        by_sample[stretches[index].sample] -= stretches[index].stop - stretches[index].start >= k
+    # A sample's entry is now minus its count. From its first stretch on, it is where its next one goes.
+    count = 0
+    for index in range(len(stretches)):
+        sample = stretches[index].sample
+        if stretches[index].stop - stretches[index].start >= k:
+            if by_sample[sample] < 0:
+                by_sample[sample], count = count, count - by_sample[sample]
+            out[by_sample[sample]] = stretches[index]
+            by_sample[sample] += 1
+    return count
 
 
 @leaf
@@ -145,7 +154,7 @@ def number_reads(
     outgoing, repeated, read_at = _outgoing_factor(k), 0, -1
     for index in range(len(stretches) - 1, -1, -1):
         stretch = stretches[index]
-        if stretch.read_at == read_at or stretch.stop - stretch.start < k:
+        if stretch.read_at == read_at:
             continue
         at = read_at = stretch.read_at
         value, run_count = _first_hash(bases, at, k), 0

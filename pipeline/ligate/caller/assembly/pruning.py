@@ -1,14 +1,15 @@
 """Removes the chains that too few reads support, and tells whether what is left can be used."""
 
-from ligate.caller.assembly.graph import NONE, Records, set_edge, set_vertex
+from ligate.caller.assembly.graph import NONE, set_edge, set_vertex
 from ligate.caller.assembly.kmers import REPEATED
-from ligate.caller.sequences import Ints
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate.caller.sequences.arrays import Records
+from ligate.genotyping.genotypes import Ints
+from ligate_sink.jit.kernels import leaf
 
 _QUEUED, _SURVIVES = 1, 2
 
 
-@kernel
+@leaf
 def prune(
     vertices: Records, vertex_count: int, edges: Records, edge_count: int, on_reference: int, least: int, queue: Ints
 ) -> tuple[int, int, int, bool]:

@@ -1,0 +1,1 @@
+"""What compiled code does with sequences of bases: vector operations, comparing, and aligning."""
