@@ -1,4 +1,4 @@
-"""Compiles the sink's kernels ahead of their first use."""
+"""Compiles the kernels that every output needs."""
 
 from ligate_sink.formats.bam.spans import scan_spans
 from ligate_sink.formats.vcf.lines import scan_lines

@@ -8,10 +8,11 @@ alone. A file is one signature of one kernel: a SHA-256 of the file's name and t
 import contextlib
 import fcntl
 import hashlib
+import importlib
 import logging
 import pickle
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from llvmlite import binding
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 
 _CHECKSUM_SIZE = 32
 
+_kernels: list[Any] = []
+
 
 def attach(dispatcher: Any) -> None:
     """Make a Numba function keep its code here, and compile it in one process while any others wait."""
@@ -37,6 +40,21 @@ def attach(dispatcher: Any) -> None:
             return load_or_compile(signature)
 
     dispatcher.compile = compile_once
+    _kernels.append(dispatcher)
+
+
+def signatures_in_use() -> list[tuple[str, str, bytes]]:
+    """The module, name and pickled argument types of each kernel that this process has loaded or compiled."""
+    return [(one.__module__, one.__name__, dumps(types)) for one in _kernels for types in one.signatures]
+
+
+def compile_signatures(signatures: Iterable[tuple[str, str, bytes]]) -> None:
+    """Compile what `signatures_in_use` listed. Nothing is run, so the target may be another processor."""
+    for module, name, types in signatures:
+        importlib.import_module(module)
+        for one in _kernels:
+            if (one.__module__, one.__name__) == (module, name):
+                one.compile(pickle.loads(types))
 
 
 class KernelCache(NullCache):

@@ -16,19 +16,27 @@ from numba.core.registry import cpu_target
 from ligate_sink.jit.keys import short_hash
 
 _FORMAT_VERSION = 2
+_V2 = "+cx16,+popcnt,+sahf,+sse3,+sse4.1,+sse4.2,+ssse3"
+_V3 = f"{_V2},+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+xsave"
+X86_LEVELS = {
+    "x86-64-v4": f"{_V3},+avx512bw,+avx512cd,+avx512dq,+avx512f,+avx512vl",
+    "x86-64-v3": _V3,
+    "x86-64-v2": _V2,
+}
+"""The features of each level in the x86-64 psABI, the highest first."""
 
 
 def readable() -> Iterator[Path]:
     """The folders whose kernels this machine can run, the best first. They need not exist."""
     for root in cache_roots("kernels"):
-        yield root / _toolchain()
+        yield from (root / name for name in _folder_names())
 
 
 def writable() -> Path | None:
     """The folder for newly compiled kernels."""
     for root in cache_roots("kernels"):
         with contextlib.suppress(OSError):
-            folder = root / _toolchain()
+            folder = root / _folder_names()[0]
             folder.mkdir(parents=True, exist_ok=True)
             if os.access(folder, os.W_OK):
                 return folder
@@ -53,7 +61,16 @@ def cache_roots(kind: str) -> Iterator[Path]:
 
 
 @functools.cache
-def _toolchain() -> str:
-    processor = cpu_target.target_context.codegen().magic_tuple()
+def _folder_names() -> list[str]:
+    """That for this very processor, and then that for its x86-64 level, which `ligate compile` may have filled."""
+    triple, name, features = cpu_target.target_context.codegen().magic_tuple()
+    own = set(features.split(","))
+    # With AVX, vectors are passed in other registers, so the two kinds of code could not call each other.
+    levels = [
+        (level, needed)
+        for level, needed in X86_LEVELS.items()
+        if own >= set(needed.split(",")) and ("+avx" in own) == ("+avx" in needed)
+    ]
     versions = _FORMAT_VERSION, numba.__version__, np.__version__, sys.implementation.cache_tag
-    return short_hash((versions, processor, numba.config.BOUNDSCHECK))
+    processors = dict.fromkeys([(name, features), *levels[:1]])
+    return [short_hash((versions, (triple, *processor), numba.config.BOUNDSCHECK)) for processor in processors]

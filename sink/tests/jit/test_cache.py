@@ -1,6 +1,7 @@
 import ast
 import importlib
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -157,6 +158,24 @@ def test_processes_that_start_together_compile_once_and_the_others_load_no_compi
     started = [subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE) for _ in range(3)]
     assert sorted(process.communicate()[0] for process in started) == [b"12 False\n", b"12 False\n", b"12 True\n"]
     assert [file.suffix for file in tmp_path.glob("cache/kernels/*/*")] == [".kernel"]
+
+
+COMPILE_ALL = """
+import sys
+from ligate.runtime import warm_up
+warm_up._all_modules = lambda: ["program_with_kernel"]
+warm_up.compile_all(sys.argv[1:], 1, print)
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
+def test_another_processor_uses_the_kernels_of_its_level(load, tmp_path):
+    load(("def wrapper", "def warm_up"))
+    subprocess.run([sys.executable, "-c", COMPILE_ALL, "x86-64-v2", "x86-64-v4"], cwd=tmp_path, check=True)
+    assert len(list(tmp_path.rglob("*.kernel"))) == 3
+    script = "import program_with_kernel as p; print(p.warm_up(), len(p.compute.stats.cache_misses))"
+    older = {"NUMBA_CPU_NAME": "westmere", "NUMBA_CPU_FEATURES": folders.X86_LEVELS["x86-64-v2"] + ",+aes"}
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | older) == b"12 0\n"
 
 
 def test_no_compiled_code_calls_a_kernel():
