@@ -5,6 +5,7 @@ import functools
 import itertools
 import multiprocessing
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -23,7 +24,7 @@ from harness.commands import LIGATE, tool
 from harness.sink import cut, vcf_header, vcf_line
 from harness.sink_samples import cohort_header, cohort_lines, cohort_text
 from harness.stores import delayed, minio_server, new_bucket, plain_client
-from ligate_sink import VcfOutput, write_bam, write_vcf
+from ligate_sink import VcfOutput, write_bam, write_cram, write_vcf
 from ligate_sink.formats import bgzf
 from ligate_sink.reading.inputs import InputFile
 from ligate_sink.reading.splits import SPLIT_BYTES, plan_splits, read_split
@@ -298,6 +299,40 @@ def records(bam, reads):
 
         forms = {"lines": [segment.to_string() for segment in segments], "pysam": segments}
         compare(f"{len(segments):,} reads", ".bam", write_bam, alignments.header, forms, pysam_bam)
+
+
+def children_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+@main.command()
+@click.argument("pairs", nargs=-1, metavar="[BAM REFERENCE]...")
+def cram(pairs):
+    """CPU time and size of CRAM output, in one part for each 8 MB of the BAM, beside `samtools view -C`."""
+    heading("reads", "samtools, s", "ligate, s", "its BAM, s", "samtools, MB", "ligate, MB", "size beside samtools'")
+    for bam, reference in zip(pairs[::2], pairs[1::2]):
+        file = InputFile.open(ligate_fs.open_source(bam))
+        batches = [data[: spans.size].tobytes() for data, spans, _ in file.scan(file.body)]
+        partitions, header = [batches[at : at + 8] for at in range(0, len(batches), 8)], file.format.header
+        with tempfile.TemporaryDirectory() as scratch:
+            command = (
+                "samtools",
+                "view",
+                "-C",
+                "-O",
+                "cram,version=3.0",
+                "-T",
+                reference,
+                "-o",
+                f"{scratch}/peer.cram",
+                bam,
+            )
+            theirs = min(timed(functools.partial(tool, *command), children_seconds) for _ in range(2))
+            as_cram = functools.partial(write_cram, partitions, f"{scratch}/out.cram", header, reference)
+            as_bam = functools.partial(write_bam, partitions, f"{scratch}/out.bam", header)
+            ours = [min(timed(write, time.process_time) for _ in range(2)) for write in (as_cram, as_bam)]
+            sizes = [Path(scratch, name).stat().st_size / 1e6 for name in ("peer.cram", "out.cram")]
+            row(f"{as_bam().records:,}", theirs, *ours, *sizes, f"{sizes[1] / sizes[0]:.3f}")
 
 
 def shapes(bam, scale):

@@ -39,7 +39,7 @@ def vcf_line(contig, position, samples=1, info=".", ref="A", alt="C"):
 
 # Under vcf_header(), which defines none of their keys or the last contig.
 UNDECLARED_LINES = [
-    "chr1\t1\t.\tA\tC\t-1e3\tLowQD;q10\tDB;MIXED\tGT:DP\t0/1:7\n",
+    "chr1\t1\t.\tA\tC\t+1e3\tLowQD;q10\tDB;MIXED\tGT:DP\t0/1:7\n",
     "chr1\t2\t.\tAn\t*,<DEL>,A[chr2:5[,a\tNaN\tLowQD\tMIXED=a,b;AF=.5\tGT:own:DP\t4|.:x y\n",
     "new\t3\t.\tA\t.\t.\t.\tMIXED;\tDP\t.\n",
 ]
@@ -48,10 +48,11 @@ UNREADABLE_FIELDS = {
     ".||C|.|.|.|GT|0/1": "empty REF",
     "|A|C|.|.|.|GT|0/1": "empty column",
     ".|R|C|.|.|.|GT|0/1": "REF with letters",
-    ".|A|C,|.|.|.|GT|0/1": "an ALT",
+    ".|A|,C|.|.|.|GT|0/1": "an ALT",
     ".|A|-|.|.|.|GT|0/1": "an ALT",
     ".|A|C,a|.|.|.|GT|0/1": "twice",
     ".|A|C|1,5|.|.|GT|0/1": "QUAL",
+    ".|A|C|-9|.|.|GT|0/1": "QUAL",
     ".|A|C|.|0|.|GT|0/1": "no valid name",
     ".|A|C|.|low, bad|.|GT|0/1": "no valid name",
     ".|A|C|.|.|END=x|GT|0/1": "Type",

@@ -13,12 +13,17 @@ import htsjdk.variant.vcf.VCFHeaderVersion;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
-/** For each line "path [contig first last]" of a file, prints how many records htsjdk finds there. */
+/** For each line "path [contig first last]" of a file, prints how many records htsjdk finds there.
+ * It is -1 if htsjdk refuses the file. Reads are also saved as SAM. A CRAM's reference is ref.fa beside it. */
 public class Referee {
     public static void main(String[] arguments) throws Exception {
         for (String line : Files.readAllLines(Path.of(arguments[0]))) {
             String[] words = line.split("\t");
-            System.out.println(count(Path.of(words[0]), words));
+            try {
+                System.out.println(count(Path.of(words[0]), words));
+            } catch (RuntimeException refusal) {
+                System.out.println(-1);
+            }
         }
     }
 
@@ -28,10 +33,18 @@ public class Referee {
         if (words[0].endsWith(".sbi")) {
             return SBIIndex.load(path).getHeader().getTotalNumberOfRecords();
         }
-        if (words[0].endsWith(".bam")) {
+        if (words[0].endsWith(".bam") || words[0].endsWith(".cram")) {
             SamReaderFactory factory = SamReaderFactory.makeDefault().validationStringency(ValidationStringency.SILENT);
+            if (words[0].endsWith(".cram")) {
+                factory.referenceSequence(path.resolveSibling("ref.fa"));
+            }
             try (SamReader reader = factory.open(path)) {
-                return (whole ? reader.iterator() : reader.queryOverlapping(words[1], first, last)).stream().count();
+                var reads = whole ? reader.iterator() : reader.queryOverlapping(words[1], first, last);
+                var lines = reads.stream().map(read -> read.getSAMString().strip()).toList();
+                if (whole) {
+                    Files.write(Path.of(path + ".sam"), lines);
+                }
+                return lines.size();
             }
         }
         Path csi = Path.of(path + ".csi");
@@ -39,7 +52,8 @@ public class Referee {
             if (!whole && Files.exists(csi)) {
                 return countByCsi(path, csi, reader.getHeader(), new Interval(words[1], first, last));
             }
-            return (whole ? reader.iterator() : reader.query(words[1], first, last)).stream().count();
+            var records = whole ? reader.iterator() : reader.query(words[1], first, last);
+            return records.stream().filter(record -> record.getGenotypes().toString() != null).count();
         }
     }
 

@@ -1,5 +1,6 @@
 """What reaches the store, through whom, and what is left after failures."""
 
+import contextlib
 import functools
 import gzip
 import itertools
@@ -31,6 +32,7 @@ from harness.sink import (
 from ligate_fs.stores.s3.library import Library
 from ligate_sink import VcfOutput, merge, write_bam, write_vcf
 from ligate_sink.formats import bgzf
+from ligate_sink.writing.drafts import Draft
 from ligate_sink.writing.parts import PartError
 
 HEADER = vcf_header()
@@ -127,6 +129,70 @@ def test_large_parts_are_copied_while_later_ones_are_written(minio_store, tmp_pa
     else:
         assert write().size > (ligate_fs.traffic() - before).bytes_copied > 11 * MIB
         assert text_of(download(minio_store, "out.vcf.gz", tmp_path)) == HEADER + "".join(itertools.chain(*partitions))
+
+
+@pytest.mark.parametrize("way", ["write", "merge"])
+def test_an_upload_that_is_aborted_during_the_run_is_made_again(minio_store, monkeypatch, way):
+    partitions, publish = [noise(number, 3 * MIB) for number in range(3)], Draft.publish
+    url, options = minio_store.url("out.vcf.gz"), {"storage_options": minio_store.options}
+
+    def publish_after_a_lifecycle_rule(draft, *rest):
+        (upload,) = minio_store.client.list_multipart_uploads(Bucket=minio_store.bucket, Prefix="out.vcf.gz")["Uploads"]
+        minio_store.client.abort_multipart_upload(
+            Bucket=minio_store.bucket, Key="out.vcf.gz", UploadId=upload["UploadId"]
+        )
+        publish(draft, *rest)
+
+    monkeypatch.setattr(Draft, "publish", publish_after_a_lifecycle_rule)
+    if way == "write":
+        write_vcf(partitions, url, HEADER, level=0, **options)
+    else:
+        for number, lines in enumerate(partitions):
+            minio_store.put(f"in/{number}.vcf.gz", bgzf.compress((HEADER + "".join(lines)).encode(), 0))
+        merge(minio_store.url("in"), url, **options)
+    assert gzip.decompress(minio_store.get("out.vcf.gz")).decode() == HEADER + "".join(itertools.chain(*partitions))
+
+
+def test_writing_and_merging_on_google_cloud_storage(gcs_store, tmp_path):
+    partitions, options = [noise(number, 200_000) for number in range(3)], {"storage_options": gcs_store.options}
+    before = ligate_fs.traffic()
+    written = write_vcf(partitions, gcs_store.url("whole.vcf.gz"), HEADER, **options)
+    assert (ligate_fs.traffic() - before).bytes_written < 1.1 * written.size  # The parts were composed.
+    write_vcf(partitions, gcs_store.url("run1/parts"), HEADER, sharded=True, **options)
+    for shards in "run1/parts", "run1/parts/*.gz", "run*/parts/*.gz":
+        merge(gcs_store.url(shards), gcs_store.url("merged.vcf.gz"), **options)
+    for name in "whole.vcf.gz", "merged.vcf.gz":
+        for file in name, f"{name}.tbi":
+            (tmp_path / file).write_bytes(gcs_store.get(file))
+        assert text_of(tmp_path / name) == HEADER + "".join(itertools.chain(*partitions))
+        assert_index_agrees(tmp_path / name, {"chr2": 3_000_000}, queries=5)
+    assert not [key for key in gcs_store.keys() if ".ligate" in key]
+
+
+@pytest.mark.slow
+def test_on_google_cloud_storage_a_failure_at_any_request_leaves_old_or_new_data(strict_gcs):
+    bucket, layer = strict_gcs.plain, strict_gcs.layer
+    write = functools.partial(
+        write_vcf, url=bucket.url("out.vcf.gz"), header=HEADER, storage_options=strict_gcs.options
+    )
+    old, new, seen = [vcf_lines(20, seed=1)], [vcf_lines(30)[:10], vcf_lines(30)[10:]], set()
+
+    def state():
+        return bucket.get("out.vcf.gz"), bucket.get("out.vcf.gz.tbi") if bucket.keys().count("out.vcf.gz.tbi") else None
+
+    (new_data, new_index), (old_data, old_index) = ((write(partitions), state())[1] for partitions in (new, old))
+    for step in itertools.count():
+        layer.calls.clear()
+        layer.fault = lambda call, step=step: (400, "refused") if len(layer.calls) > step else None
+        with contextlib.suppress(OSError):
+            write(new)
+        seen.add(state())
+        if len(layer.calls) <= step:
+            break
+        layer.fault = None
+        write(old)
+    assert {(old_data, old_index), (new_data, new_index)} <= seen
+    assert seen <= {(old_data, old_index), (old_data, None), (new_data, None), (new_data, new_index)}
 
 
 def test_the_merge_command(minio_store, tmp_path):

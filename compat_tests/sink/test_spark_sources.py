@@ -2,12 +2,17 @@
 
 import os
 
+import pysam
 import pytest
 
 import ligate_fs
 import ligate_sink
+from harness.commands import tool
 from harness.sink import (
+    CRAM_CONTIGS,
+    aligned_lines,
     assert_index_agrees,
+    cram_reference,
     download,
     names_in,
     sam_header,
@@ -83,6 +88,26 @@ def test_unsorted_rows_publish_nothing(spark, tmp_path):
     with pytest.raises(Exception, match="partition 0 and partition 1"):
         rows.write.format("vcf").option("header", vcf_header(samples=())).save(str(tmp_path / "out.vcf.gz"))
     assert names_in(tmp_path) == []
+
+
+def test_typed_rows_are_changed_and_the_header_declares_what_is_new(spark, vcf, tmp_path):
+    rows = spark.read.format("vcf").option("typed", True).load(vcf)
+    first = rows.where("INFO_END > pos").selectExpr("genotypes[1].sampleId", "genotypes[1].calls").first()
+    assert tuple(first) == ("b", [0, 1])
+    marked = rows.selectExpr("* except (filter)", "array('LowQD') filter", "pos / 2 INFO_HALF")
+    marked.write.format("vcf").save(str(tmp_path / "out.vcf.gz"))
+    tool("bcftools", "view", "-Ob", "-o", tmp_path / "out.bcf", tmp_path / "out.vcf.gz")
+    found = [(list(one.filter), one.info["HALF"], one.info["NOTE"]) for one in pysam.VariantFile(tmp_path / "out.bcf")]
+    assert found == [(["LowQD"], pytest.approx(one.pos / 2), one.info["NOTE"]) for one in pysam.VariantFile(vcf)]
+
+
+def test_reads_are_saved_as_cram(spark, tmp_path):
+    reference, lines = cram_reference(tmp_path / "ref.fa"), aligned_lines(300)
+    rows = spark.read.format("bam").load(write_shard(tmp_path / "in.bam", sam_header(CRAM_CONTIGS), lines))
+    rows.write.format("cram").option("reference", reference).save(str(tmp_path / "out.cram"))
+    with pysam.AlignmentFile(tmp_path / "out.cram", reference_filename=reference) as cram:
+        found = [[read.query_name, read.query_sequence or "*"] for read in cram.fetch("d")]
+    assert found == [line.split()[:10:9] for line in lines if line.split()[2] == "d"] != []
 
 
 def test_an_rdd_as_partitions(spark, tmp_path):

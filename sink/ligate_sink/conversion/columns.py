@@ -39,6 +39,15 @@ def join_lines(columns: Sequence[Any], name: str) -> Buffer:
     return text
 
 
+def join_lists(column: Any, separator: str) -> Any:
+    """Each list as text. A null in a list is a dot."""
+    lists = column.cast(pa.list_(pa.string()))
+    if not lists.values.null_count:
+        return pc.binary_join(lists, separator)
+    filled = pa.ListArray.from_arrays(lists.offsets, lists.values.fill_null("."))
+    return pc.if_else(lists.is_valid(), pc.binary_join(filled, separator), pa.scalar(None, pa.string()))
+
+
 def whole_lines(batch: Any) -> Any | None:
     """The column of a batch that is only lines, such as Spark's text source gives."""
     if batch.num_columns != 1:
@@ -76,13 +85,7 @@ class Columns:
 
     def as_text(self, column: Any, key: str, missing: str | None, separator: str) -> Any:
         try:
-            if pa.types.is_nested(column.type):
-                column = column.cast(pa.list_(pa.string()))
-                if column.values.null_count:
-                    column = pa.ListArray.from_arrays(column.offsets, column.values.fill_null("."))
-                column = pc.binary_join(column, separator)
-            else:
-                column = column.cast(pa.string())
+            column = join_lists(column, separator) if pa.types.is_nested(column.type) else column.cast(pa.string())
         except pa.ArrowException as error:
             raise InputError(f"{self._name}: the column {key!r} is {column.type}, which has no form as text") from error
         text, offsets = _stored(column)

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from ligate_fs.errors import InputError
 from ligate_sink.conversion.columns import Columns, join_lines, split_lines, whole_lines
+from ligate_sink.conversion.typed_vcf import from_typed
 from ligate_sink.formats.arrays import Buffer
 from ligate_sink.formats.spans import RecordSpans
 from ligate_sink.formats.vcf.header import VcfHeader
@@ -54,10 +55,10 @@ def to_batch(text: Buffer, records: RecordSpans, header: VcfHeader, name: str) -
 
 
 def from_batch(batch: Any, header: VcfHeader, name: str) -> Buffer:
-    """`chrom`, `pos` and `ref` are needed. Samples come as a list, or as a column each. Other columns are ignored."""
+    """`chrom`, `pos` and `ref` are needed. Samples come as a list, or as a column each. Typed columns may stand in."""
     if (lines := whole_lines(batch)) is not None:
         return join_lines([lines], name)
-    columns = Columns(batch, _ALIASES, name)
+    columns = Columns(from_typed(batch, header, name), _ALIASES, name)
     fields = [
         columns.required("chrom"),
         columns.required("pos"),

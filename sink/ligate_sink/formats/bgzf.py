@@ -174,11 +174,3 @@ def corrupt_error(name: str, position: int) -> InputError:
 
 def truncated_error(name: str) -> InputError:
     return InputError(f"{name} is truncated: its last BGZF block is cut off")
-
-
-def __getattr__(name: str):  # type: ignore[no-untyped-def]
-    if name.startswith("__"):
-        raise AttributeError(name)
-    from ligate_sink.reading import blocks
-
-    return getattr(blocks, {"require_end_block": "require_eof_marker"}.get(name, name))

@@ -27,7 +27,7 @@ def find_byte(data: Bytes, byte: int, at: int, stop: int) -> int:
     """The first place of a byte in at:stop, or `stop`."""
     base = long(data.ctypes.data)
     found = long(_memchr(base + at, byte, stop - at)) if at < stop else 0
-    return found - base if found else stop  # type: ignore[no-any-return]
+    return found - base if found else stop
 
 
 @leaf

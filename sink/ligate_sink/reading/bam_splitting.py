@@ -48,7 +48,7 @@ def records_near(source: Source, contigs: int, position: int) -> Records | None:
 def find_record(source: Source, contigs: int, first_record: int, position: int) -> int:
     """The virtual offset of the first record that starts in a block at or after any byte position, else the file's end.
 
-    `first_record` is what `read_header` gave. Offsets found for rising positions cut a file into disjoint splits.
+    `first_record` is the `body` of an InputFile. Offsets found for rising positions cut a file into disjoint splits.
     """
     if position <= first_record >> 16:
         return first_record

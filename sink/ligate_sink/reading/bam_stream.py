@@ -8,12 +8,9 @@ import numpy as np
 from ligate_fs.errors import InputError
 from ligate_sink.formats import bgzf
 from ligate_sink.formats.arrays import Bytes, Offsets
-from ligate_sink.formats.bam.format import BamFormat
-from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.formats.bam.records import scan_records
 from ligate_sink.formats.bgzf import MAX_BLOCK, Blocks
-from ligate_sink.reading.blocks import read_blocks, read_inflated
-from ligate_sink.reading.inputs import InputFile
+from ligate_sink.reading.blocks import read_blocks
 from ligate_sink.reading.sources import Source
 
 
@@ -40,19 +37,6 @@ class Records(NamedTuple):
         if count == len(self.record_at) or self.record_at[count] != at:
             raise InputError(f"{name} is damaged, or its index is stale: no record starts near byte {virtual >> 16:,}")
         return count
-
-
-def read_header(source: Source) -> tuple[BamHeader, int]:
-    """The header, and the virtual offset of the first record."""
-    file = InputFile.open(source)
-    if not isinstance(file.format, BamFormat):
-        raise InputError(f"{source.url} is not a BAM file")
-    return file.format.header, file.body
-
-
-def inflated_from(source: Source, begin: int) -> Iterator[Bytes]:
-    """The inflated bytes from a virtual offset, for a short look: it fetches little, and nothing ahead."""
-    return read_inflated(source, begin, expected_end=0)
 
 
 class RecordStream:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import logging
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,16 +10,22 @@ import ligate_fs
 from ligate_fs.errors import InputError
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.contig_names import some
 from ligate_sink.formats.side_files import dictionary_url
 from ligate_sink.reading.reference import Reference
 from ligate_sink.reading.sources import full_url
+
+log = logging.getLogger(__name__)
 
 _STEP = 8 << 20
 _CONTIGS_AT_ONCE = 8
 
 
 def with_checksums(header: BamHeader, reference: Reference, storage_options: StorageOptions) -> BamHeader:
-    """The header with M5 on each @SQ line whose contig is in the reference. Refuses a header made for another one."""
+    """The header with M5 on each @SQ line whose contig is in the reference. Refuses a contig of another length.
+
+    An M5 that the header has is replaced if it differs, as for a masked copy: no other bases can decode the file.
+    """
     shared = {name: length for name, length in zip(header.contigs, header.lengths) if name in reference}
     for name, length in shared.items():
         if reference.length(name) != length:
@@ -30,14 +37,16 @@ def with_checksums(header: BamHeader, reference: Reference, storage_options: Sto
     unsure = [name for name in shared if name not in sums or stated.get(name, sums[name]) != sums[name]]
     with ThreadPoolExecutor(_CONTIGS_AT_ONCE) as threads:
         sums |= zip(unsure, threads.map(lambda name: _checksum(reference, name), unsure))
-    for name in shared:
-        if stated.get(name, sums[name]) != sums[name]:
-            raise InputError(
-                f"the reads were aligned to another {name} than that of {reference.url}: the M5 sums differ"
-            )
+    if changed := [name for name in shared if stated.get(name, sums[name]) != sums[name]]:
+        log.warning(
+            "%s is not as the reads' header says in %s, so the CRAM's M5 is changed", reference.url, some(changed)
+        )
 
     def completed(line: re.Match[str]) -> str:
-        return f"{line[0]}\tM5:{sums[line[1]]}" if line[1] in shared and line[1] not in stated else line[0]
+        if line[1] not in shared or stated.get(line[1]) == sums[line[1]]:
+            return line[0]
+        kept = re.sub(r"\t(M5|UR):[^\t]*", "", line[0]) if line[1] in stated else line[0]
+        return f"{kept}\tM5:{sums[line[1]]}"
 
     return BamHeader.from_text(re.sub(r"(?m)^@SQ\b.*\tSN:([^\t\n]*).*", completed, header.text))
 

@@ -83,7 +83,7 @@ def _fits(index: Index, source: Source, first_record: int | None, spots: int) ->
         after, *found = look(position_at, [index.unplaced_offset or first_record, *offsets, *before])
     if after is not None or None in found or (before and found[-1] != found[0]):
         return False
-    return all(_holds(index, *position, offset) for position, offset in zip(filter(None, found), offsets))
+    return all(_holds(index, contig, start, offset) for (contig, start), offset in zip(filter(None, found), offsets))
 
 
 def _holds(index: Index, contig: int | str, start: int, offset: int) -> bool:

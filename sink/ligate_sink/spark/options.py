@@ -27,6 +27,7 @@ _KNOWN = (
     "paths",
     "region",
     "splitsize",
+    "typed",
     "header",
     "headerfrom",
     "index",

@@ -4,12 +4,15 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql.datasource import DataSourceReader, InputPartition
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from ligate_fs.errors import InputError
+from ligate_sink.conversion.typed_vcf import to_typed
 from ligate_sink.formats.regions import parse_regions
+from ligate_sink.formats.vcf.header import VcfHeader
 from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.merging.shard_lists import find_shards
 from ligate_sink.reading.blocks import require_eof_marker
@@ -38,6 +41,9 @@ class Reader(DataSourceReader):
         self._header = union.merged()
         self._files = [dataclasses.replace(file, format=self._header) for file in files]
 
+        self._is_typed = options.flag("typed")
+        if self._is_typed and kind != "VCF":
+            raise InputError("the option typed is for VCF")
         self._regions = None
         if (regions := options.get("region")) is not None:
             self._regions = parse_regions(regions, self._header.lengths, files[0].source.url)
@@ -52,7 +58,7 @@ class Reader(DataSourceReader):
         from ligate_sink.conversion import bam_table, vcf_table
 
         table, column = (bam_table, "rname") if self._header.kind == "BAM" else (vcf_table, "chrom")
-        schema: StructType = from_arrow_schema(table.SCHEMA)
+        schema: StructType = from_arrow_schema(self._typed(pa.RecordBatch.from_pylist([], table.SCHEMA)).schema)
         schema[column].metadata = header_metadata(self._header.text)
         return schema
 
@@ -62,7 +68,11 @@ class Reader(DataSourceReader):
     def read(self, partition: InputPartition) -> Iterator[Any]:
         if partition.value:
             number, split = partition.value
-            yield from read_split(self._files[number], split, self._regions)
+            yield from map(self._typed, read_split(self._files[number], split, self._regions))
+
+    def _typed(self, batch: Any) -> Any:
+        header = self._header.header
+        return to_typed(batch, header) if self._is_typed and isinstance(header, VcfHeader) else batch
 
 
 def _open(source: Source) -> InputFile:

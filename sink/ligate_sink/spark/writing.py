@@ -7,9 +7,12 @@ from typing import Any
 
 from pyspark import TaskContext
 from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from ligate_fs import find_sources, list_sources
 from ligate_fs.errors import path_error
+from ligate_sink.conversion.typed_vcf import new_key_lines
+from ligate_sink.formats.vcf.header import VcfHeader
 from ligate_sink.spark.driver import Driver
 from ligate_sink.spark.options import Options
 from ligate_sink.writing import urls
@@ -39,10 +42,12 @@ class Writer(DataSourceArrowWriter):
         }
         if kind == "CRAM":
             choices["reference"] = (reference := options.get("reference")) and urls.absolute(reference)
+        header = options.header_text(schema)
+        if kind == "VCF":
+            parsed = VcfHeader.of(header)
+            header = parsed.with_lines(new_key_lines(to_arrow_schema(schema), parsed)).text
         self._driver = driver
-        self._output = driver.call(
-            _begin, _OUTPUTS[kind], url, options.header_text(schema), overwrite, options.storage, choices
-        )
+        self._output = driver.call(_begin, _OUTPUTS[kind], url, header, overwrite, options.storage, choices)
 
     def write(self, iterator: Iterator[Any]) -> Receipt:
         context = TaskContext.get()

@@ -1,11 +1,14 @@
 """A file that is being concatenated, and that nobody can see yet."""
 
+import functools
+import operator
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import ligate_fs
 from ligate_fs import Job, Join, Piece
+from ligate_fs.errors import LigateError
 from ligate_fs.jobs.join import OpenJoin, PartTask, Receipt
 from ligate_sink.writing.executors import THREADS, Map, map_in_batches, thread_map
 from ligate_sink.writing.parts import Part
@@ -82,10 +85,17 @@ class Draft:
     def tasks_left(self) -> list[PartTask]:
         return [task for task in self.join.tasks if self._ahead.get(task.number) != task]
 
-    def publish(self, indexes: dict[str, bytes]) -> None:
+    def publish(self, indexes: dict[str, bytes], size: int | None = None) -> None:
+        """Given its `size`, it makes sure that the indexes do not come to lie beside another writer's file."""
         self.join.complete(self.receipts.values())
         options = self._job.storage_options
-        list(thread_map(lambda url: ligate_fs.write_bytes(url, indexes[url], options), list(indexes)))
+        requests = [functools.partial(ligate_fs.write_bytes, url, data, options) for url, data in indexes.items()]
+        look = functools.partial(ligate_fs.find_sources, [self.url], options)
+        is_checked = bool(indexes) and size is not None
+        results = list(thread_map(operator.call, [*requests, *[look] * is_checked]))
+        if is_checked and not (results[-1][0] and results[-1][0].size == size):
+            ligate_fs.remove_files(list(indexes), options, plain=True)
+            raise LigateError(f"{self.url} was replaced by another writer just after it was published")
 
     def abort(self) -> None:
         if hasattr(self, "join"):

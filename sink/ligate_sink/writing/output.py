@@ -10,7 +10,7 @@ from typing import Any
 
 import ligate_fs
 from ligate_fs import Job, paths
-from ligate_fs.errors import InputError, LigateError
+from ligate_fs.errors import InputError
 from ligate_fs.jobs.join import check_strategy
 from ligate_sink.conversion.encoding import encode_reads, encode_variants
 from ligate_sink.formats.arrays import Buffer
@@ -126,12 +126,7 @@ class Output:
                 early.result()
             else:
                 make_way(not draft.proves_its_sources)
-            draft.publish(indexes)
-        if indexes:
-            (now,) = ligate_fs.find_sources([self.url], options)
-            if now is None or now.size != size:
-                ligate_fs.remove_files(list(indexes), options, plain=True)
-                raise LigateError(f"{self.url} was replaced by another writer just after it was published")
+            draft.publish(indexes, size)
         return Written(self.url, size, _records(parts), tuple(indexes), (self.url,))
 
     def _publish_folder(self, parts: Sequence[Part], run: Map) -> Written:

@@ -20,7 +20,7 @@ from ligate_sink.formats.indexes.writing import SBI_GRANULARITY
 from ligate_sink.formats.order import Order, Stretch, UnsortedError
 from ligate_sink.formats.spans import RecordSpans
 from ligate_sink.formats.vcf.header import Undeclared
-from ligate_sink.writing.packing import Bgzf, Packing
+from ligate_sink.writing.packing import Packing
 
 Inspection = Callable[[Buffer, RecordSpans], None]
 
@@ -105,7 +105,6 @@ def stage_part(
 
     Each attempt has its own key, so no other, however late, can touch what this one's receipt points to.
     """
-    packing = Bgzf(packing) if isinstance(packing, int) else packing
     ledger = Ledger(file_format, label, ordered)
     size = 0
     with contextlib.ExitStack() as stack:

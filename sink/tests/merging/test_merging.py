@@ -3,6 +3,7 @@
 import gzip
 import random
 import shutil
+from pathlib import Path
 from unittest import mock
 
 import pysam
@@ -349,3 +350,10 @@ def test_no_output_replaces_a_list_or_an_index_that_is_read(tmp_path):
     for output in tmp_path / "names", shard + ".tbi":
         result = CliRunner().invoke(ligate, ["merge", "--list", str(tmp_path / "names"), "-O", str(output)])
         assert "is also" in str(result.exception)
+
+
+def test_sharded_output_of_version_0_1_0_opens(tmp_path):
+    """`killed` was being replaced when its writer died: it holds both sets of shards, and says which counts."""
+    old = Path(__file__).with_name("written_by_0.1.0")
+    assert [line.split()[3] for line in sam_of(merge(old / "reads", tmp_path / "out.bam").url)] == ["1", "2"]
+    assert [one.pos for one in pysam.VariantFile(merge(old / "killed", tmp_path / "out.vcf.gz").url)] == [1, 2]

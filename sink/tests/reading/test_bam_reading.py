@@ -10,7 +10,8 @@ from harness.reads import bam_from_sam
 from ligate_sink.formats import bgzf
 from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.reading.bam_splitting import find_record
-from ligate_sink.reading.bam_stream import read_between, read_header
+from ligate_sink.reading.bam_stream import read_between
+from ligate_sink.reading.inputs import InputFile
 
 
 @pytest.mark.parametrize("count, length", [(6000, 100), (12, 300_000)])
@@ -24,7 +25,8 @@ def test_byte_ranges_split_a_file_at_its_records(count, length, tmp_path):
     with pysam.AlignmentFile(path) as file:
         offsets = [file.tell(), *(file.tell() for _ in file)][:-1]
     source = ligate_fs.open_source(path)
-    header, first = read_header(source)
+    file = InputFile.open(source)
+    header, first = file.format.header, file.body
     assert (header.contigs, first) == (("a",), offsets[0])
     positions = [*range(0, source.size, source.size // 17), source.size]
     edges = [find_record(source, 1, first, position) for position in positions]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ligate_fs.errors import InputError
-from ligate_sink.formats.arrays import Buffer
+from ligate_sink.formats.arrays import Buffer, as_array
 from ligate_sink.formats.bam.header import MAX_TEXT_BYTES
 
 MAGIC = b"CRAM"
@@ -132,7 +132,7 @@ def _ltf8(value: int) -> bytes:
 def encode_block(content: int, number: int, data: Buffer, method: int = RAW, packed: Buffer | None = None) -> bytes:
     """`packed` is `data` as `method` packs it."""
     packed = data if packed is None else packed
-    return _with_crc(b"".join([bytes([method, content]), itf8(number, len(packed), len(data)), memoryview(packed)]))
+    return _with_crc(b"".join([bytes([method, content]), itf8(number, len(packed), len(data)), as_array(packed).data]))
 
 
 def encode_container(

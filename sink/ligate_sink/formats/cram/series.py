@@ -29,8 +29,8 @@ from ligate_sink.formats.text import find_byte, long, put_bytes
 from ligate_sink.jit.kernels import kernel, leaf
 
 SERIES = "BF CF RI RL AP RG RN MF NS NP TS NF TL FN FC FP DL BA BS IN RS PD HC SC MQ QS BB".split()  # noqa: SIM905
-BF, CF, RI, RL, AP, RG, RN, MF, NS, NP, TS, NF, TL, FN, FC, FP, DL, BA, BS, IN, RS, PD, HC, SC, MQ, QS, BB = np.arange(
-    27
+BF, CF, RI, RL, AP, RG, RN, MF, NS, NP, TS, NF, TL, FN, FC, FP, DL, BA, BS, IN, RS, PD, HC, SC, MQ, QS, BB = map(
+    long, range(27)
 )
 SUBSTITUTIONS = b"\x1b" * 5  # For each of ACGTN, the other four have the codes 0 to 3 in that order.
 TEXT_TAG_END = ord("\t")
@@ -38,7 +38,7 @@ MAX_TAGS = 2048
 
 _FIRST_TAG = len(SERIES)
 _HAS_QUALITIES, _IS_DETACHED, _MATE_FOLLOWS, _NO_BASES = 1, 2, 4, 8
-_SUBSTITUTION, _BASE, _BASES, _STRING, _HEX, _ARRAY, _UNKNOWN = np.array(list(b"XBbZHBN"))
+_SUBSTITUTION, _BASE, _BASES, _STRING, _HEX, _ARRAY, _UNKNOWN = map(long, b"XBbZHBN")
 _FEATURES = np.array(list(b" IDNSHP"))  # by CIGAR operation
 _BASE_NUMBERS = np.array([b"ACGTN".find(letter) for letter in range(256)])
 _LONGEST_WITHOUT_BASES = 1 << 24

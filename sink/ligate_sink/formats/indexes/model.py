@@ -11,7 +11,6 @@ import numpy as np
 
 from ligate_sink.formats.arrays import (
     Offsets,
-    run_starts,  # noqa: F401
 )
 from ligate_sink.formats.bgzf import MAX_BLOCK
 
@@ -40,10 +39,6 @@ class Index:
     names: tuple[str, ...] = ()  # of a VCF's contigs, by number; a BAM's numbers are those of its header
     unplaced: int = 0
     window_shift: int = WINDOW_SHIFT
-
-    @property
-    def reach(self) -> Offsets:
-        return self.windows
 
     def chunks(self, contig: int | str, start: int = 0, end: int | None = None) -> Offsets:
         """Rows of (begin, end) virtual offsets, in order and disjoint, that hold every record overlapping a region."""

@@ -19,10 +19,10 @@ from ligate_sink.jit.kernels import kernel, leaf
 MAX_UNDECLARED = 10_000
 
 _KINDS = ("FILTER", "INFO", "FORMAT")
-_FILTER, _INFO, _FORMAT = np.arange(3)
+_FILTER, _INFO, _FORMAT = map(long, range(3))
 # What a key's values must be. A key that has had no value yet is taken for a flag until it has one.
-_UNKNOWN, _ANY, _FLAG_SO_FAR, _GENOTYPE, _INTEGER, _INTEGERS, _FLOATS = np.arange(7)
-_TAB, _COMMA, _COLON, _SEMICOLON, _EQUALS = np.array(list(b"\t,:;="))
+_UNKNOWN, _ANY, _FLAG_SO_FAR, _GENOTYPE, _INTEGER, _INTEGERS, _FLOATS = map(long, range(7))
+_TAB, _COMMA, _COLON, _SEMICOLON, _EQUALS = map(long, b"\t,:;=")
 _DOT, _PLUS, _MINUS, _ZERO, _SLASH, _BAR, _STAR, _LESS, _MORE, _OPEN, _CLOSE, _E = b".+-0/|*<>[]e"
 _NAN, _INF, _INFINITY = (np.frombuffer(word, np.uint8) for word in (b"nan", b"inf", b"infinity"))
 _IS_BASE = np.isin(np.arange(256), list(b"ACGTNacgtn"))
@@ -33,7 +33,7 @@ _PROBLEMS = (
     "has a REF with letters other than A, C, G, T and N",
     "has an ALT that is neither bases (A, C, G, T, N) nor *, <ID> or a breakend",
     "names an allele twice",
-    "has a QUAL that is not a number",
+    "has a QUAL that is negative or not a number",
     "has a value that is not of the Type in the header",
     "has GT after another FORMAT key, or over a thousand keys",
     "has a GT that is malformed or names an allele that the record lacks",
@@ -278,7 +278,8 @@ def _check(data: Bytes, offsets: Offsets, first: int, table: Offsets, rules: Off
                 return record, _EMPTY, columns[0], stop
         fault, alts = _check_alleles(data, columns[3], columns[4], columns[5] - 1)
         start, end = columns[3], columns[5] - 1
-        if fault == _SOUND and _number_end(data, columns[5], np.bool_(True)) != columns[6] - 1:
+        is_number = _number_end(data, columns[5], np.bool_(True)) == columns[6] - 1
+        if fault == _SOUND and (not is_number or byte_at(data, columns[5]) == _MINUS):
             fault, start, end = _QUAL, columns[5], columns[6] - 1
         if fault == _SOUND:
             fault, start, end = _check_keys(data, columns[6], columns[7] - 1, _FILTER, table)

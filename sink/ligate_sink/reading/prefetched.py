@@ -1,1 +1,0 @@
-from ligate_sink.reading.sources import Prefetched as Prefetched
