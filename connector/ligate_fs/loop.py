@@ -12,7 +12,9 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Not fsspec's loop: workers that never use the fsspec face would pay for importing it.
+_THREAD = "ligate-io"
+
+# Not fsspec's loop: workers that never use the fsspec API would pay for importing it.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 
 
@@ -22,7 +24,7 @@ def get_loop() -> asyncio.AbstractEventLoop:
     if pid not in _loops:
         loop = asyncio.new_event_loop()
         if _loops.setdefault(pid, loop) is loop:
-            threading.Thread(target=loop.run_forever, name="ligate-io", daemon=True).start()
+            threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
         else:
             loop.close()
     return _loops[pid]
@@ -40,7 +42,7 @@ def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
 
 def run(work: Coroutine[Any, Any, T]) -> T:
     """Block until the coroutine ends. An interrupt cancels it, and gives it a moment to clean up."""
-    if asyncio._get_running_loop() is get_loop():
+    if threading.current_thread().name == _THREAD:
         work.close()
         raise RuntimeError("a blocking ligate call was made on ligate's own event loop")
     if sys.is_finalizing():

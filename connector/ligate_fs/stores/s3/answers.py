@@ -1,6 +1,8 @@
 """What S3's answers mean: an object's description, a page of a listing, or an error for the user. No I/O."""
 
 import errno
+import html
+import re
 from datetime import datetime
 from typing import Any
 from urllib.parse import unquote_plus
@@ -9,7 +11,7 @@ from xml.etree import ElementTree
 from ligate_fs import paths
 from ligate_fs.errors import NoSuchUploadError, StoreError, changed, no_bucket, path_error
 from ligate_fs.stores.store import Page, Stored
-from ligate_fs.stores.transport import Headers, http_time, size_in
+from ligate_fs.stores.transport import Answer, Headers, http_time, size_in
 
 _ATTRIBUTES = {
     "cache-control": "CacheControl",
@@ -44,6 +46,14 @@ def describe(path: str, headers: Headers) -> Stored:
             metadata[header.removeprefix("x-amz-meta-")] = value
     etag, modified = headers["etag"].strip('"'), http_time(headers["last-modified"])
     return Stored(path, size_in(headers), etag, modified, attributes, attributes.get("StorageClass", "STANDARD"))
+
+
+def etag_in(path: str, answer: Answer) -> str:
+    """Of what was written. A copy or a completed upload has it in the body."""
+    found = re.search(rb"<ETag>([^<]+)<", answer.body)
+    if not (etag := html.unescape(found[1].decode()) if found else answer.headers.get("etag")):
+        raise not_a_store(path)
+    return etag.strip('"')
 
 
 def parse_page(bucket: str, body: bytes, truncated: bool) -> Page:

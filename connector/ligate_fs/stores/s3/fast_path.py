@@ -13,16 +13,18 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from ligate_fs.stores.pool import FAILURES, Pool
+from ligate_fs.stores.rules import Rules
 from ligate_fs.stores.s3.connection import Call
 from ligate_fs.stores.transport import Answer, digest, read_answer
 
-OPERATIONS = ("GetObject", "HeadObject", "PutObject", "UploadPart", "ListObjectsV2", "DeleteObject")
+OPERATIONS = ("GetObject", "HeadObject", "PutObject", "UploadPart", "ListObjectsV2", "DeleteObject", "CopyObject")
 REHEARSED_KEY = "key"
 _PLAIN_PARAMETERS = {
     *("Range", "IfMatch", "IfNoneMatch", "ContentMD5", "ContentType", "Metadata", "PartNumber", "UploadId", "ACL"),
     *("Prefix", "Delimiter", "MaxKeys", "StartAfter", "ContinuationToken", "EncodingType", "RequestPayer"),
     *("StorageClass", "ServerSideEncryption", "SSEKMSKeyId", "ExpectedBucketOwner"),
     *("SSECustomerKey", "SSECustomerKeyMD5", "SSECustomerAlgorithm"),
+    *("CopySource", "CopySourceIfMatch", "MetadataDirective"),
 }
 _EMPTY_SHA256 = hashlib.sha256().hexdigest()
 _ERROR_BODY = re.compile(rb"\s*(<\?xml[^>]*>\s*)?<Error[\s>]")
@@ -49,7 +51,9 @@ class Route(NamedTuple):
         return cls(f"{url.scheme}://{url.netloc}", host, base, signed[1] if signed else "")
 
 
-def can_send(call: Call) -> bool:
+def can_send(call: Call, rules: Rules) -> bool:
+    if rules.copy_condition_prefix and call.operation == "CopyObject":
+        return False
     return call.operation in OPERATIONS and call.parameters.keys() <= _PLAIN_PARAMETERS
 
 
@@ -62,6 +66,8 @@ async def send(call: Call, pool: Pool, route: Route, model: Any, credentials: An
         place = model.input_shape.members[parameter].serialization
         if place["location"] == "querystring":
             query.append(f"{place['name']}={quote(str(value), safe='')}")
+        elif parameter == "CopySource":
+            headers[place["name"]] = quote(f"{value['Bucket']}/{value['Key']}")
         elif place["location"] == "header":
             headers[place["name"].lower()] = value
         else:
@@ -91,6 +97,8 @@ def _is_plain(operation: str, answer: Answer) -> bool:
         return answer.status in (200, 206, 416) or (answer.status == 404 and b"<Code>NoSuchKey<" in answer.body)
     if operation == "HeadObject":
         return answer.status in (200, 404)
+    if operation == "CopyObject":  # It may fail, or be cut short, after its 200.
+        return answer.status == 200 and b"</CopyObjectResult>" in answer.body
     return answer.status in (200, 204) and not _ERROR_BODY.match(answer.body)
 
 

@@ -24,6 +24,7 @@ from ligate_fs.stores.transport import Answer, PerLoop, digest, log_retry
 
 _ATTEMPTS_WHEN_UNREACHED = 3
 _CREDENTIAL_PAUSES = (0.2, 1.0)
+_UNAVAILABLE = (exceptions.NoCredentialsError, exceptions.CredentialRetrievalError, exceptions.MetadataRetrievalError)
 _NO_CREDENTIALS = (
     "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or choose a profile with --profile; "
     "for a public bucket, use --no-sign-request, or anon=True in Python"
@@ -106,7 +107,7 @@ class Library:
         given = {**self._common, **call.parameters}
         call.parameters = {name: value for name, value in given.items() if name in known and value is not None}
         keys = client.credentials and await _asking(client.credentials.get_frozen_credentials())
-        if self._attempts > 1 and fast_path.can_send(call):
+        if self._attempts > 1 and fast_path.can_send(call, self.rules):
             if bucket not in client.routes:
                 client.routes[bucket] = await _rehearse(client.boto, bucket)
             if route := client.routes[bucket]:
@@ -177,10 +178,7 @@ async def _asking(for_credentials: Awaitable[Any]) -> Any:
 def _blames_credentials(error: Exception) -> bool:
     if isinstance(error, exceptions.ClientError):
         return error.response.get("Error", {}).get("Code") in answers.EXPIRED
-    unavailable = (
-        exceptions.NoCredentialsError | exceptions.CredentialRetrievalError | exceptions.MetadataRetrievalError
-    )
-    return isinstance(error, unavailable)
+    return isinstance(error, _UNAVAILABLE)
 
 
 async def _through_library(boto: Any, call: Call) -> dict[str, Any]:
@@ -211,6 +209,5 @@ def _use_md5(request: Any, **_: Any) -> None:
     """The library gives a bulk delete a CRC32, which most stores other than AWS refuse in place of the MD5."""
     for name in ("x-amz-checksum-crc32", "x-amz-sdk-checksum-algorithm", "Content-MD5"):
         del request.headers[name]
-    request.headers["Content-MD5"] = base64.b64encode(
-        hashlib.md5(request.body, usedforsecurity=False).digest()
-    ).decode()
+    md5 = hashlib.md5(request.body, usedforsecurity=False)
+    request.headers["Content-MD5"] = base64.b64encode(md5.digest()).decode()

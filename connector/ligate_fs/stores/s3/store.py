@@ -142,7 +142,7 @@ class S3Store(RangedStore):
         url = paths.to_url(call.path)
         try:
             async with self._provided(call, expect):
-                result = await self._library.call(call)
+                return answers.etag_in(call.path, await self._send(call))
         except (StoreError, FileNotFoundError) as error:
             is_upload = "UploadId" in call.parameters
             if isinstance(error, NoSuchBucketError) or (expect is None and not is_upload):
@@ -161,10 +161,6 @@ class S3Store(RangedStore):
             if collided or isinstance(error, FileChangedError):
                 raise path_error(errno.EEXIST, url) if expect == ABSENT else changed(url) from None
             raise
-        assert isinstance(call.outcome, Answer)
-        if not (etag := result.get("ETag") or call.outcome.headers.get("etag")):
-            raise answers.not_a_store(call.path)
-        return str(etag).strip('"')
 
     @asynccontextmanager
     async def _provided(self, call: Call, expect: str | None) -> AsyncIterator[None]:
@@ -249,7 +245,7 @@ class S3Store(RangedStore):
         if not pinned:
             await self._check_unchanged(source)
         try:
-            result = await self._library.call(call)
+            answer = await self._send(call)
         except OSError as error:
             is_unknown = isinstance(error, StoreError) and error.status == 501
             # SeaweedFS refuses the true ETag of an object that was made of copied parts.
@@ -264,7 +260,7 @@ class S3Store(RangedStore):
         if not pinned:
             await self._check_unchanged(source)
         count(copied=source.length)
-        return str((result.get("CopyPartResult") or result["CopyObjectResult"])["ETag"]).strip('"')
+        return answers.etag_in(call.path, answer)
 
     async def _check_unchanged(self, source: Piece) -> None:
         if (stored := await self.head(source.path)) is None:
@@ -283,7 +279,7 @@ class S3Store(RangedStore):
 
     async def upload_part(self, path: str, upload_id: str, number: int, body: Sequence[Buffer]) -> str:
         call = Call("UploadPart", path, {"UploadId": upload_id, "PartNumber": number}, body)
-        return _receipt((await self._send(call)).headers["etag"].strip('"'), call, sum(map(len, body)))
+        return _receipt(answers.etag_in(path, await self._send(call)), call, sum(map(len, body)))
 
     async def complete_upload(
         self, path: str, upload_id: str, receipts: Sequence[str], token: str, expect: str | None
@@ -360,10 +356,8 @@ class S3Store(RangedStore):
 def _receipt(etag: str, call: Call, size: int) -> str:
     """Under KMS or a customer's key, an ETag says nothing of the bytes, so the part's size goes with it."""
     assert isinstance(call.outcome, Answer)
-    is_opaque = "SSECustomerKey" in call.parameters or "kms" in call.outcome.headers.get(
-        "x-amz-server-side-encryption", ""
-    )
-    return f"{etag} {size}" if is_opaque else etag
+    encryption = call.outcome.headers.get("x-amz-server-side-encryption", "")
+    return f"{etag} {size}" if "kms" in encryption or "SSECustomerKey" in call.parameters else etag
 
 
 def _defeated(url: str) -> NoSuchUploadError:
