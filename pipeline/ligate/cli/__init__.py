@@ -10,6 +10,7 @@ import click
 from ligate import __version__
 from ligate.cli.flags import VERBOSE, with_verbose
 from ligate.cli.storage import without_payer_value
+from ligate.runtime.allowance import keep_freed_memory
 from ligate_fs.errors import LigateError, redact
 
 _COMMANDS = {
@@ -27,6 +28,7 @@ _COMMANDS = {
     "merge": "merge",
     "fs": "fs",
     "spark-conf": "spark_conf",
+    "compile": "compile",
     "tune": "tune",
 }
 
@@ -56,6 +58,7 @@ def ligate() -> None:
 def main() -> None:
     """Run a command. This is the one place that turns errors into messages and exit codes."""
     signal.signal(signal.SIGTERM, _terminate)
+    keep_freed_memory()
     gc.set_threshold(20_000)  # Numba loads many lasting objects, which the collector would walk again and again
     try:
         sys.exit(ligate(without_payer_value(sys.argv[1:]), standalone_mode=False))

@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from ligate.align.aligning import Alignment
     from ligate.reads.sorted_reads import SortedReads
 
-KERNELS = ("ligate.align.warm_up",)
-
 
 class AligningRun(Run):
     """Reads are aligned when they are first opened, so that every other input has been checked by then."""
@@ -44,7 +42,7 @@ class AligningRun(Run):
         super().__init__(name, {"-I": files, **inputs}, outputs, [self._fastq, align, *options], settings, arguments)
 
     def begin(self, kernels: Sequence[str], regions: Regions) -> None:
-        super().begin([*kernels, *KERNELS] if self._fastq.first else kernels, regions)
+        super().begin([*kernels, *warm_up.ALIGN] if self._fastq.first else kernels, regions)
 
     def _open_inputs(self, regions: Regions) -> None:
         if not self._fastq.first:

@@ -10,6 +10,7 @@ from ligate.germline.command import Command
 from ligate.germline.settings import Regions
 from ligate.qc import file_names
 from ligate.report.summary import RunSummary
+from ligate.runtime import warm_up
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
 
@@ -31,7 +32,8 @@ class Run(Command):
 
     def begin(self, kernels: Sequence[str], regions: Regions) -> None:
         """Start the engine and the job, and check that the inputs belong together."""
-        self.start_engine(kernels)
+        writes_cram = any(url.lower().endswith(".cram") for url in self.outputs)
+        self.start_engine([*kernels, *warm_up.CRAM * writes_cram])
         self.request_job()
         self._open_inputs(regions)
 

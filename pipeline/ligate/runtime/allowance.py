@@ -1,7 +1,9 @@
 """How much of this machine the job may use, by its container's or its scheduler's limits."""
 
 import contextlib
+import ctypes
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +13,7 @@ _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _SHARES_A_CORE = 1024
 _UNSET_WEIGHT = 100
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def default_workers() -> int:
@@ -46,6 +49,14 @@ def allowed_memory() -> int:
             elif "memory" in controllers.split(","):
                 limits += _number(_CGROUPS / "memory" / folder / "memory.limit_in_bytes")
     return min(limits)
+
+
+def keep_freed_memory() -> None:
+    """For processes of our own. glibc returns each batch's memory to the system, and page faults then take a fifth."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def _variable(name: str) -> list[int]:

@@ -41,7 +41,8 @@ def _sources() -> list[bytes]:
 
 
 def _walk(value: Any, write: Callable[[bytes], object], enclosing: set[int]) -> None:
-    if value is None or isinstance(value, int | float | str | os.PathLike):
+    is_flat = type(value) in (list, tuple) and set(map(type, value)) <= {int, float, str}  # Such as 3,366 contigs.
+    if is_flat or value is None or isinstance(value, int | float | str | os.PathLike):
         write(f"{value!r},".encode(errors="backslashreplace"))
     elif isinstance(value, bytes | bytearray | memoryview):
         write(b"%d:" % len(value) + value)

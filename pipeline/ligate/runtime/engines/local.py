@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ligate.runtime import logs
-from ligate.runtime.allowance import default_workers
+from ligate.runtime.allowance import default_workers, keep_freed_memory
 from ligate.runtime.scratch import remove_abandoned, scratch_folder
 from ligate_fs.errors import InputError, LigateError
 
@@ -99,6 +99,7 @@ class LocalEngine:
 def _start_worker(driver: int, verbose: bool, preload: Callable[[], object] | None) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):  # They reach the whole group; the driver decides what follows.
         signal.signal(stop, lambda *_: None)  # Unlike SIG_IGN, a handler is not passed on to programs that tasks start.
+    keep_freed_memory()
     if verbose:
         logs.show()
     threading.Thread(target=_exit_with, args=(driver,), daemon=True).start()
