@@ -12,7 +12,6 @@ from ligate_sink.formats.loci import MAX_START, PAST_ALL, UNPLACED, contig_of, l
 
 Span = tuple[int, int, int]
 """A contig's number, a 0-based start and an exclusive end."""
-CONTIG_SHIFT = 32
 
 
 class Located(Protocol):
@@ -42,14 +41,6 @@ class Intervals:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"loci": self.loci, "end_loci": self.end_loci}
-
-    @property
-    def starts(self) -> Offsets:
-        return self.loci - 1
-
-    @property
-    def ends(self) -> Offsets:
-        return self.end_loci - 1
 
     @property
     def unplaced(self) -> bool:

@@ -60,13 +60,16 @@ class ReadBatch(NamedTuple):
         batches = [batch for batch in batches if batch.count]
         if len(batches) <= 1:
             return batches[0] if batches else cls.empty()
-        batches = [batch.compact() for batch in batches]
-        columns: list[Any] = [np.concatenate(column) for column in zip(*batches)]
-        starts = np.cumsum([0] + [len(batch.data) for batch in batches[:-1]])
-        shift = np.repeat(starts, [batch.count for batch in batches])
-        for offsets in columns[1:5]:
+        sizes = [batch._stored_sizes() for batch in batches]
+        data, at = np.empty(sum(int(own.sum()) for own in sizes), np.uint8), 0
+        for batch, own in zip(batches, sizes):
+            _gather(batch.data, batch.record_at, own, data[at:])
+            at += int(own.sum())
+        columns: list[Any] = [np.concatenate(column) for column in zip(*(batch[1:] for batch in batches))]
+        shift = np.cumsum(every := np.concatenate(sizes)) - every - columns[0]
+        for offsets in columns[:4]:
             offsets += shift
-        return cls(*columns)
+        return cls(data, *columns)
 
     def take(self, which: NDArray[Any] | slice) -> "ReadBatch":
         """Some of the reads, by mask, indices or a slice with no step. `data` is shared, and by a slice all else."""
@@ -81,7 +84,7 @@ class ReadBatch(NamedTuple):
         """The same reads over data that holds nothing else. It is a view of `data` if they lie end to end there."""
         if not self.count:
             return ReadBatch.empty()
-        sizes = _store_flags(self.data, self.record_at, self.flag, np.empty(self.count, np.int64))
+        sizes = self._stored_sizes()
         ends = np.cumsum(sizes)
         shift = ends - sizes - self.record_at
         if (shift == shift[0]).all():
@@ -90,6 +93,10 @@ class ReadBatch(NamedTuple):
             data = gather_ranges(self.data, self.record_at, sizes)
         columns: list[Any] = [*(offsets + shift for offsets in self[1:5]), *self[5:]]
         return ReadBatch(data, *columns)
+
+    def _stored_sizes(self) -> NDArray[np.int64]:
+        """Each record's size, after writing its flags back."""
+        return _store_flags(self.data, self.record_at, self.flag, np.empty(self.count, np.int64))
 
     def records(self) -> Bytes:
         """The raw records end to end, with their flags written back."""
@@ -102,9 +109,6 @@ class ReadBatch(NamedTuple):
         """The locus after each read. One that covers no reference counts as a base long."""
         ends: NDArray[np.int64] = self.loci() + np.maximum(self.end - self.start, 1)
         return ends
-
-    def places(self) -> NDArray[np.int64]:
-        return self.loci()
 
     def name(self, read: int) -> str:
         """For messages and tests: far too slow to call for every read."""

@@ -43,6 +43,8 @@ finally:
 """
 # htslib only warns of this, and carries on with the read unmapped.
 _FATAL_WARNING = "unrecognized"
+# Or glibc hands each container's buffers back to the kernel, and fetching them again takes a fifth of the time.
+_KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(128 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _FULL = 1 << 20  # htslib does not say why a write failed.
 
 _threads = threading.local()
@@ -57,7 +59,9 @@ class Htslib:
         self._owner = os.getpid()
         self._folder = stack.enter_context(scratch_folder("htslib"))
         self.fasta = SparseFasta(self._folder / "ref.fa")
-        environment = os.environ | dict.fromkeys(["REF_PATH", "REF_CACHE", "TMPDIR"], str(self._folder))
+        environment = (
+            _KEEP_FREED_MEMORY | os.environ | dict.fromkeys(["REF_PATH", "REF_CACHE", "TMPDIR"], str(self._folder))
+        )
         environment["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         self._child = stack.enter_context(
             subprocess.Popen(

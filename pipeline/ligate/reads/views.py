@@ -1,3 +1,0 @@
-from ligate.reads.sorted_reads import ShardView
-
-__all__ = ["ShardView"]
