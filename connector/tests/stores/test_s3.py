@@ -85,7 +85,7 @@ def test_a_bucket_in_another_region_is_followed_and_remembered_even_by_a_large_w
 def test_a_bucket_in_an_opt_in_region_is_asked_where_it_is(first):
     def answer(request):
         if region_of(request) == "af-south-1":
-            return 200, {"x-amz-bucket-region": "af-south-1"}, b""
+            return OK
         if request.method == "HEAD":
             return 400, {"x-amz-bucket-region": "af-south-1"} if request.target == "/b" else {}, b""
         return s3_error(400, "IllegalLocationConstraintException")

@@ -79,7 +79,7 @@ class Library:
     async def call(self, call: Call) -> dict[str, Any]:
         """The library's parsed answer. The fast path's operations leave theirs in `call.outcome` instead."""
         state = await self._states.get()
-        pauses = iter(_CREDENTIAL_PAUSES)
+        pauses, moved = iter(_CREDENTIAL_PAUSES), False
         if call.body is not None and self._needs_md5(call):
             call.parameters["ContentMD5"] = base64.b64encode(await digest("md5", call.body)).decode()
         while True:
@@ -90,6 +90,10 @@ class Library:
                 async with state.slots:
                     return await self._attempt(client, call)
             except (exceptions.BotoCoreError, exceptions.ClientError, ResponseParserError, UnicodeError) as error:
+                if _code_of(error) == "IllegalLocationConstraintException" and not moved:
+                    # The library has learnt the region, but gives up if the bucket does not name it a second time.
+                    moved = True
+                    continue
                 if not _blames_credentials(error) or (pause := next(pauses, None)) is None:
                     raise self._explain(error, call) from None
                 log_retry(call.operation, call.path, f"a failure of the credentials ({type(error).__name__})")
@@ -175,10 +179,12 @@ async def _asking(for_credentials: Awaitable[Any]) -> Any:
         raise exceptions.CredentialRetrievalError(provider="the AWS configuration", error_msg=error) from None
 
 
+def _code_of(error: Exception) -> str | None:
+    return error.response.get("Error", {}).get("Code") if isinstance(error, exceptions.ClientError) else None
+
+
 def _blames_credentials(error: Exception) -> bool:
-    if isinstance(error, exceptions.ClientError):
-        return error.response.get("Error", {}).get("Code") in answers.EXPIRED
-    return isinstance(error, _UNAVAILABLE)
+    return isinstance(error, _UNAVAILABLE) or _code_of(error) in answers.EXPIRED
 
 
 async def _through_library(boto: Any, call: Call) -> dict[str, Any]:
