@@ -11,6 +11,7 @@ import hashlib
 import re
 import secrets
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 from ligate_fs import paths
 from ligate_fs.errors import InputError, NoSuchUploadError, StoreError
@@ -189,6 +190,8 @@ async def rescue(store: Store, entry: Entry) -> None:
     if record["token"] != await token_of(store, doomed):
         await _complete(store, entry, record, None)
         doomed = require_file(final, await lookup(store, final))
+    else:
+        await uploads.abort(store, record, entry.mtime)  # On GCS, parts outlive a completion that was interrupted.
     await copy_file(store, doomed, entry.path)
     await store.delete([*_leases(entry, record), entry.key])
 
@@ -205,17 +208,31 @@ async def move(store: Store, entry: Entry, destination: str) -> list[str]:
 
 
 async def abandon(store: Store, entries: Sequence[Entry], doomed_tree: str) -> list[str]:
-    """Abort the uploads of files that are being deleted, and return their keys with those of their leases."""
+    """Abort the uploads of files that are being deleted, and return their keys with those of their leases.
 
-    async def abort(entry: Entry) -> list[str]:
+    A committer that repeats an interrupted rename first deletes the half-made destination. Then the files go back to
+    their source, even those that had already left it.
+    """
+
+    async def inspect(entry: Entry) -> tuple[Entry, records.Record, str, bool] | None:
         try:
             record = await load(store, entry)
         except (FileNotFoundError, InputError):
-            return [entry.key]
-        # After an interrupted rename the old marker still needs the upload.
-        earlier = [key for key in record["leftovers"] if MARK in key and not paths.is_within(key, doomed_tree)]
-        if not any(await each(store.head, earlier)):
-            await uploads.abort(store, record, entry.mtime)
-        return [*_leases(entry, record), entry.key]
+            return None
+        earlier = next(
+            (key for key in record["leftovers"] if MARK in key and not paths.is_within(key, doomed_tree)), ""
+        )
+        return entry, record, earlier, bool(earlier and await store.head(earlier))
 
-    return [key for keys in await each(abort, entries) for key in keys]
+    found = list(filter(None, await each(inspect, entries)))
+    interrupted = {task_folder(earlier) for _, _, earlier, is_there in found if is_there}
+
+    async def drop(item: tuple[Entry, records.Record, str, bool]) -> list[str]:
+        entry, record, earlier, is_there = item
+        if not (earlier and task_folder(earlier) in interrupted):
+            await uploads.abort(store, record, entry.mtime)
+        elif not is_there:
+            await _write_marker(store, earlier, {**record, "leftovers": []})
+        return _leases(entry, record)
+
+    return [*chain(*await each(drop, found)), *(entry.key for entry in entries)]
