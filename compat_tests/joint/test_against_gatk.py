@@ -1,23 +1,39 @@
 """Joint genotyping and combining, line by line against real GATK."""
 
+import gzip
+import zlib
+
 import pysam
 import pytest
 
 import ligate
+import ligate_sink
 from harness import cohorts
 from harness.cohorts import ONE_WORKER, differences, gatk_route, records
 from harness.gatk import gatk
-from ligate.germline.joint_commands import combine_gvcfs, genotype
-from ligate.joint.options import CombineOptions, GenotypeOptions, HardFilters
+from ligate.germline.joint_commands import combine_gvcfs, genotype, reblock_gvcf
+from ligate.joint.options import CombineOptions, GenotypeOptions, HardFilters, ReblockOptions
+from ligate_sink.formats.vcf.header import VcfHeader, contig_line
 
 AS = ("StandardAnnotation", "AS_StandardAnnotation")
 AS_FLAGS = ("-G", AS[0], "-G", AS[1])
 
 
 @pytest.fixture(scope="module")
-def by_gatk(people, gvcfs):
+def dbsnp(people):
+    variants = [(name, each) for name, loci in people.loci.items() for locus in loci for each, _ in sorted(locus)]
+    lines = [
+        f"{name}\t{at + 1}\trs{number}\t{ref}\t{alt}\t.\t.\t."
+        for number, (name, (at, ref, alt, _)) in enumerate(variants)
+    ]
+    header = VcfHeader.build(contig_line(name, len(bases)) for name, bases in people.genome.items())
+    return ligate_sink.write_vcf([lines[::2]], people.reference.with_name("dbsnp.vcf.gz"), header.text).url
+
+
+@pytest.fixture(scope="module")
+def by_gatk(people, gvcfs, dbsnp):
     output = people.reference.with_name("gatk.vcf.gz")
-    return gatk_route(gvcfs, people.reference, output, AS_FLAGS, AS_FLAGS), output
+    return gatk_route(gvcfs, people.reference, output, AS_FLAGS, (*AS_FLAGS, "-D", dbsnp)), output
 
 
 def test_combining(people, gvcfs, by_gatk, tmp_path):
@@ -27,13 +43,13 @@ def test_combining(people, gvcfs, by_gatk, tmp_path):
 
 
 @pytest.mark.parametrize("combined", [False, True])
-def test_genotyping(people, gvcfs, by_gatk, tmp_path, combined):
-    options, output = GenotypeOptions(annotation_group=AS), tmp_path / "o.vcf.gz"
+def test_genotyping(people, gvcfs, dbsnp, by_gatk, tmp_path, combined):
+    options, output = GenotypeOptions(annotation_group=AS, dbsnp=dbsnp), tmp_path / "o.vcf.gz"
     inputs = by_gatk[0] if combined else gvcfs
     genotype(inputs, people.reference, output, genotyping=options, combine=not combined, settings=ONE_WORKER)
     assert not differences(output, by_gatk[1])
     text = "\n".join(records(output))
-    assert all(mark in text for mark in (",*", "AS_InbreedingCoeff", "\t0|1:", "\t./.\t", "\t1:", "\t0/0/"))
+    assert all(mark in text for mark in (",*", ";DB;", "AS_InbreedingCoeff", "\t0|1:", "\t./.\t", "\t1:", "\t0/0/"))
     assert max(line.split("\t")[4].count(",") for line in records(output)) == 5
 
 
@@ -102,3 +118,43 @@ def test_simulated_reads(samples, length, tmp_path):
     summary = genotype(gvcfs, people.reference, tmp_path / "o.vcf.gz", settings=ONE_WORKER)
     assert summary.counts["variants"] > length / 150
     assert not differences(tmp_path / "o.vcf.gz", tmp_path / "g.vcf.gz")
+
+
+@pytest.mark.slow
+def test_real_reads(shared_data, tmp_path):
+    """The reads of one person are dealt to six samples. GATK calls two of them, and all are also reblocked."""
+    reference, region = tmp_path / "ref.fa", "chr20:10000001-10100000"
+    reference.write_bytes(gzip.decompress((shared_data / "na12878-chr20" / "ref.fa.gz").read_bytes()))
+    pysam.faidx(str(reference))
+    reference.with_suffix(".dict").write_text(pysam.dict(str(reference)))
+    with pysam.AlignmentFile(shared_data / "na12878-chr20" / "reads.bam") as file:
+        reads = [read.to_dict() for read in file if read.next_reference_name in ("chr20", None)]
+        length = file.get_reference_length("chr20")
+    gvcfs, reblocked = ([tmp_path / f"{kind}{number}.g.vcf.gz" for number in range(6)] for kind in "gr")
+    for number, gvcf in enumerate(gvcfs):
+        header = pysam.AlignmentHeader.from_text(
+            f"@HD\tVN:1.6\tSO:coordinate\n@SQ\tSN:chr20\tLN:{length}\n@RG\tID:a\tSM:S{number}\n"
+        )
+        with pysam.AlignmentFile(bam := tmp_path / f"{number}.bam", "wb", header=header) as out:
+            for read in reads:
+                if zlib.crc32(read["name"].encode()) % 6 == number:
+                    out.write(pysam.AlignedSegment.from_dict(read | {"tags": ["RG:Z:a"]}, header))
+        pysam.index(str(bam))
+        if number < 2:
+            gatk("HaplotypeCaller", "-R", reference, "-I", bam, "-O", gvcf, "-L", region, "-ERC", "GVCF", *AS_FLAGS)
+        else:
+            caller = ligate.CallerOptions(emit_ref_confidence="GVCF", annotation_group=AS)
+            ligate.call(bam, reference, gvcf, regions=ligate.Regions([region]), caller=caller, settings=ONE_WORKER)
+        warp = ReblockOptions(gvcf_gq_bands=(20, 30, 40), floor_blocks=True, do_qual_score_approximation=True)
+        reblock_gvcf(gvcf, reference, reblocked[number], reblocking=warp, settings=ONE_WORKER)
+    ours, theirs = tmp_path / "o.vcf.gz", tmp_path / "g.vcf.gz"
+    flags = "-do-qual-approx", "--floor-blocks", "-GQB", 20, "-GQB", 30, "-GQB", 40
+    gatk("ReblockGVCF", "-R", reference, "-V", gvcfs[0], "-O", theirs, *flags)
+    assert records(reblocked[0]) == records(theirs)
+    for inputs, combining in ((gvcfs, AS_FLAGS), (reblocked, (*AS_FLAGS, "--call-genotypes"))):
+        gatk_route(inputs, reference, theirs, combining, AS_FLAGS)
+        summary = genotype(
+            inputs, reference, ours, genotyping=GenotypeOptions(annotation_group=AS), settings=ONE_WORKER
+        )
+        assert summary.counts["variants"] > 180
+        assert not differences(ours, theirs)

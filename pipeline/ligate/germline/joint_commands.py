@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ligate.germline.command import Command, Urls
@@ -26,7 +26,7 @@ KERNELS = ("ligate.joint.warm_up", "ligate_sink.warm_up")
 
 
 def genotype(
-    variants: Urls,
+    variants: Urls | Mapping[str, Url],
     reference: Url,
     output: Url,
     *,
@@ -37,8 +37,9 @@ def genotype(
     combine: bool = True,
     settings: Settings = Settings(),
 ) -> RunSummary:
-    """Genotype gVCFs jointly, as CombineGVCFs followed by GenotypeGVCFs does. `variants` may name `.list` files.
+    """Genotype gVCFs jointly, as CombineGVCFs followed by GenotypeGVCFs does.
 
+    `variants` are gVCFs or `.list` files of them, or else a mapping from new names for the samples to their gVCFs.
     Without `combine` it is GenotypeGVCFs alone, which takes one file and heeds the genotypes in it.
     """
     name = "genotype" if combine else "gatk GenotypeGVCFs"
@@ -99,7 +100,7 @@ def _start(this: Command, regions: Regions, *identity: object) -> tuple["Referen
 
 def _merge(
     name: str,
-    variants: Urls,
+    variants: Urls | Mapping[str, Url],
     sample_map: Url | None,
     reference: Url,
     output: Url,
@@ -117,6 +118,7 @@ def _merge(
     inputs = {"-V": [each.url for each in named], "--sample-name-map": sample_map, "-R": reference}
     with Command(name, inputs, {"-O": output}, [regions, options, filters], settings) as this:
         this.start_engine(KERNELS)
+        from ligate.genotyping.variant_file import VariantFile
         from ligate.joint.genotyper import Genotyper
         from ligate.joint.shards import Epochs
 
@@ -127,7 +129,11 @@ def _merge(
         opened = open_gvcfs(
             named, this.inputs["-V"], dict(zip(genome.names, genome.lengths)), epochs.seek_loci, this.work
         )
-        genotyper = Genotyper(opened, genome, traversed, targets, options, filters, combine)
+        dbsnp = None
+        if isinstance(options, GenotypeOptions) and options.dbsnp:
+            indexing = functools.partial(this.work.map, "index dbSNP")
+            dbsnp = VariantFile.open(options.dbsnp, genome.names, this.storage_options, indexing)
+        genotyper = Genotyper(opened, genome, traversed, targets, options, filters, dbsnp, combine)
         counts = _write(this, output, genotyper.header, genotyper.run, epochs.shards(opened, settings.shard_size))
         counts["samples"] = sum(len(gvcf.samples) for gvcf in opened.gvcfs)
         if counts["skipped_sites"]:

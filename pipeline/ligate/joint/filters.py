@@ -42,11 +42,12 @@ class HardFilter:
         lines = {id_line("FILTER", each.name, "{} {} {}".format(*each)) for each in self._snv + self._indel}
         return [id_line("FILTER", "PASS", "All filters passed"), *lines]
 
-    def apply(self, columns: list[bytes], counts: Counter[str]) -> None:
+    def apply(self, line: bytes, counts: Counter[str]) -> bytes:
         """Judges a record by its values as they are printed. One that it lacks fails nothing."""
+        columns = line.split(b"\t", 8)
         _, _, _, ref, alts, qual, given, info = columns[:8]
         if alts == b".":
-            return
+            return line
         values = {key.decode(): float(value) for key, value in _VALUES.findall(info)}
         if qual != b".":
             values["QUAL"] = float(qual)
@@ -58,3 +59,4 @@ class HardFilter:
                 failed.append(each.name)
         counts["filtered_variants"] += bool(failed)
         columns[6] = ";".join(sorted(failed)).encode() or b"PASS"
+        return b"\t".join(columns)

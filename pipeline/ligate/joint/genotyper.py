@@ -6,8 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from ligate.genotyping.dbsnp import add_ids
 from ligate.genotyping.header import LOW_QUAL_LINE, NON_REF_LINE, field_lines
 from ligate.genotyping.options import GenotypingOptions
+from ligate.genotyping.variant_file import VariantFile
 from ligate.joint import fields, lines
 from ligate.joint.filters import HardFilter
 from ligate.joint.inputs import Definitions, Opened
@@ -38,12 +40,13 @@ class Genotyper:
         traversed: Targets,
         targets: Targets,
         options: GenotypeOptions | CombineOptions,
-        filters: HardFilters = HardFilters(),
-        combining: bool = True,
+        filters: HardFilters,
+        dbsnp: VariantFile | None,
+        combining: bool,
     ) -> None:
         self._gvcfs, self._reference, self._options = opened.gvcfs, reference, options
         self._contigs = Contigs.of(reference.names, reference.lengths)
-        self._traversed, self._targets = traversed, targets
+        self._traversed, self._targets, self._dbsnp = traversed, targets, dbsnp
         self._filter = HardFilter(filters) if filters.hard_filter else None
         self._first_sample = np.cumsum([0, *(len(gvcf.samples) for gvcf in opened.gvcfs)])
         samples = [sample for gvcf in opened.gvcfs for sample in gvcf.samples]
@@ -73,6 +76,7 @@ class Genotyper:
         declared += (
             [NON_REF_LINE, *field_lines(["INFO/END"])] if isinstance(options, CombineOptions) else [LOW_QUAL_LINE]
         )
+        declared += field_lines(["INFO/DB"] if dbsnp else [])
         contigs = map(contig_line, reference.names, reference.lengths)
         self.header = VcfHeader.build([*sorted(declared), *contigs], sorted(samples)).text
 
@@ -131,12 +135,11 @@ class Genotyper:
         return lines.Positions(letters, locus_of(contig, 0), loci, ends, written, own, files, starts)
 
     def _finish(self, text: Bytes, counts: Counter[str]) -> Buffer:
-        if not self._filter:
+        if not (self._dbsnp or self._filter):
             return text
-        records = [line.split(b"\t", 8) for line in text.tobytes().splitlines(keepends=True)]
-        for columns in records:
-            self._filter.apply(columns, counts)
-        return b"".join(map(b"\t".join, records))
+        found = text.tobytes().splitlines(keepends=True)
+        found = add_ids(found, self._dbsnp) if self._dbsnp else found
+        return b"".join([self._filter.apply(line, counts) for line in found] if self._filter else found)
 
 
 def _block_edges(

@@ -81,9 +81,13 @@ class _Found:
     last: int
 
 
-def name_gvcfs(variants: Url | Sequence[Url], sample_map: Url | None, storage_options: StorageOptions) -> list[Named]:
+def name_gvcfs(
+    variants: Url | Sequence[Url] | Mapping[str, Url], sample_map: Url | None, storage_options: StorageOptions
+) -> list[Named]:
     """Each of `variants` is a gVCF or a `.list` of them. Relative paths start at the working folder, as in GATK."""
     named = []
+    if isinstance(variants, Mapping):
+        named, variants = [Named(os.fspath(url), sample) for sample, url in variants.items()], ()
     for url in map(str, [variants] if isinstance(variants, str | os.PathLike) else variants):
         if url.startswith("gendb"):
             raise InputError(f"{url} is a GenomicsDB workspace: give the gVCFs that it was made from")
@@ -166,7 +170,7 @@ def _open_group(
 
 def _open(source: ligate_fs.Source, contigs: Mapping[str, int]) -> InputFile:
     url, ends = source.url, [(0, 2 * bgzf.MAX_BLOCK), (max(source.size - 2 * bgzf.MAX_BLOCK, 0), source.size)]
-    near = source if paths.is_local(url) else Prefetched(source, ends[: 1 + (source.size > ends[0][1])])
+    near = Prefetched(source, ends[: 1 + (source.size > ends[0][1])])
     file = InputFile.open(near)
     if not isinstance(file.format, VcfFormat):
         raise InputError(f"{url} holds reads, not a gVCF: call it with -ERC GVCF first")

@@ -1,0 +1,99 @@
+import gzip
+from types import SimpleNamespace
+
+import pysam
+import pytest
+
+import ligate
+from ligate.simulation import simulate_family
+from ligate.study import samples
+from ligate.study.command import cohort
+from ligate_fs.errors import InputError
+
+ONE_WORKER = ligate.Settings(workers=1)
+
+
+@pytest.fixture(scope="module")
+def family(tmp_path_factory):
+    return simulate_family(tmp_path_factory.mktemp("family"), samples=4, length=12_000, depth=20)
+
+
+@pytest.fixture
+def run(family, tmp_path, monkeypatch):
+    """Returns the commands that the samples needed, and the stages of the study itself."""
+    calls = []
+
+    def noting(command):
+        def noted(*arguments, **options):
+            calls.append(f"{command.__name__} {options['qc'].rpartition('/')[2]}")
+            return command(*arguments, **options)
+
+        return noted
+
+    monkeypatch.setattr(samples, "commands", SimpleNamespace(run=noting(ligate.run), call=noting(ligate.call)))
+
+    def run(rows, settings=ONE_WORKER, **options):
+        calls.clear()
+        (tmp_path / "samples.csv").write_text("\n".join(["sample,fastq_1,fastq_2,bam,gvcf", *rows]))
+        files = tmp_path / "samples.csv", family[0].reference, family[0].known, tmp_path / "out"
+        summary = cohort(*files, settings=settings, **options)
+        return sorted(calls) + ["joint"] * any(stage.name == "write records" for stage in summary.stages)
+
+    return run
+
+
+def body(path):
+    text = gzip.decompress(path.read_bytes()).decode()
+    return text[text.index("#CHROM") :]
+
+
+def test_reruns_do_only_what_changed(run, family, tmp_path):
+    out = tmp_path / "out"
+    rows = ["007,{},{}".format(*family[0].write_fastq()), f"NA,,,{family[1].reads}"]
+    assert run(rows) == ["run 007", "run NA", "joint"]
+    assert run(rows) == []
+    given = tmp_path / "given.g.vcf.gz"
+    caller = ligate.CallerOptions(emit_ref_confidence="GVCF")
+    ligate.call(family[3].reads, family[0].reference, given, caller=caller, settings=ONE_WORKER)
+    rows += [f"c,,,{family[2].reads}", f"d,,,,{given}"]
+    assert run(rows) == ["run c", "joint"]
+
+    gvcfs = {name: out / name / f"{name}.g.vcf.gz" for name in ("007", "NA", "c")} | {"d": given}
+    ligate.genotype(gvcfs, family[0].reference, tmp_path / "direct.vcf.gz", settings=ONE_WORKER)
+    whole = body(out / "cohort.vcf.gz")
+    assert whole == body(tmp_path / "direct.vcf.gz")
+    for name, person in zip(gvcfs, family):
+        with pysam.VariantFile(out / "cohort.vcf.gz") as ours, pysam.VariantFile(person.truth) as truth:
+            called = {(each.contig, each.pos) for each in ours if any(each.samples[name]["GT"])}
+            true = {(each.contig, each.pos) for each in truth}
+        assert len(called & true) > 0.7 * len(called | true)
+    with pysam.AlignmentFile(out / "007" / "007.cram", reference_filename=str(family[0].reference)) as reads:
+        assert sum(not (read.is_secondary or read.is_supplementary) for read in reads) == family[0].read_count
+    assert (out / "cohort.html").read_text().count('<th scope="row">') == 4
+
+    assert run(rows, filters=ligate.HardFilters(hard_filter=True)) == ["joint"]
+    assert run(rows, caller=ligate.CallerOptions(stand_call_conf=50)) == ["joint"]
+    assert run(rows, caller=ligate.CallerOptions(min_pruning=3)) == ["call 007", "call NA", "call c", "joint"]
+    run(rows)
+    assert body(out / "cohort.vcf.gz") == whole  # Calling from the CRAM equals calling on the way.
+    (out / "c" / "c.g.vcf.gz").unlink()
+    family[1].reads.write_bytes(family[1].reads.read_bytes())
+    assert run(rows) == ["call c", "run NA", "joint"]
+
+
+def test_a_bad_sample_stops_no_other(run, family, tmp_path):
+    (tmp_path / "cut.bam").write_bytes(family[1].reads.read_bytes()[:20_000])
+    rows = [f"a,,,{family[0].reads}", f"b,,,{tmp_path / 'cut.bam'}", f"c,,,{family[2].reads}"]
+    with pytest.raises(InputError, match=r"1 of 3 samples failed:\n  b: .*cut.bam is truncated"):
+        run(rows, ligate.Settings(workers=2))
+    assert not (tmp_path / "out" / "cohort.vcf.gz").exists()
+    assert "cut.bam is truncated" in (tmp_path / "out" / "cohort.html").read_text()
+    rows[1] = f"b,,,{family[1].reads}"
+    assert run(rows) == ["run b", "joint"]
+
+
+def test_an_input_is_never_overwritten(run, family, tmp_path):
+    (tmp_path / "out" / "a").mkdir(parents=True)
+    (tmp_path / "out" / "a" / "a.g.vcf.gz").write_text("precious")
+    with pytest.raises(InputError, match="is also an input"):
+        run([f"a,,,{family[0].reads}", "b,,,,out/a/a.g.vcf.gz"])
