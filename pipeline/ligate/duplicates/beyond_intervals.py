@@ -1,7 +1,7 @@
 """With intervals, pass one loads more than was asked for: a read's flag depends on its whole duplicate set.
 
 It loads the intervals' flanks, and the distant mates and primaries that reads on the intervals point to. If those are
-spread over the genome, or if a record does not say where its primary is, it loads the whole file.
+spread over the genome, or a record does not say where they are, or the reads are long, it loads the whole file.
 """
 
 import functools
@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ligate.duplicates.keys import five_prime_ends
+from ligate.duplicates.keys import distances_to_ends, five_prime_ends
 from ligate.duplicates.options import DuplicateOptions
 from ligate.intervals import Intervals
 from ligate.reads.batch import ReadBatch
@@ -58,7 +58,10 @@ def _pointed_to(wanted: Intervals, contigs: Mapping[bytes, int] | None, batch: R
     has_mate = (flag & (PAIRED | MATE_UNMAPPED) == PAIRED) & (mates != UNPLACED)
     mates[batch.mate_start < 0] = _ANYWHERE
     primary = flag & (UNMAPPED | SECONDARY | SUPPLEMENTARY) == 0
-    ends, loci = [five_prime_ends(batch)[primary & has_mate]], [mates[primary & has_mate]]
+    own_ends = five_prime_ends(batch)
+    if distances_to_ends(own_ends, batch.start).max(where=own_ends != 0, initial=0) > _READ_LENGTH:
+        return [np.array([[_ALWAYS], [_ANYWHERE]])]
+    ends, loci = [own_ends[primary & has_mate]], [mates[primary & has_mate]]
     if contigs is not None:
         dependent = ~primary & wanted.overlaps(batch)
         mapped = np.flatnonzero(dependent & (flag & UNMAPPED == 0)).tolist()

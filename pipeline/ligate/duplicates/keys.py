@@ -154,10 +154,10 @@ def describe(batch: ReadBatch, options: DuplicateOptions) -> Keys:
     )
 
 
-def longest_stretch(keys: Keys) -> int:
-    """How far from its start the 5' end of any of these primary reads lies."""
-    position = (keys.end >> 1 & (1 << _CONTIG_SHIFT - 1) - 1) - _END_BIAS
-    return int(np.abs(position - keys.start).max(where=(keys.role == MATE) | (keys.role == FRAGMENT), initial=0))
+def distances_to_ends(end: NDArray[np.int64], start: NDArray[np.int32]) -> NDArray[np.int64]:
+    """How far each mapped read's 5' end lies from its start."""
+    distances: NDArray[np.int64] = np.abs((end >> 1 & (1 << _CONTIG_SHIFT - 1) - 1) - _END_BIAS - start)
+    return distances
 
 
 def _templates(batch: ReadBatch) -> NDArray[np.uint64]:

@@ -19,8 +19,8 @@ from ligate.duplicates.keys import (
     MATE,
     Keys,
     describe,
+    distances_to_ends,
     end_key,
-    longest_stretch,
     lowest_end_key,
 )
 from ligate.duplicates.marks import set_flags
@@ -87,7 +87,8 @@ class ShardScanner:
         keys = Keys.concatenate(tables)
         del tables
         keys.shard[:] = shard.number
-        margin = 2 * longest_stretch(keys) + _SMALLEST_MARGIN
+        primary = (keys.role == MATE) | (keys.role == FRAGMENT)
+        margin = 2 * int(distances_to_ends(keys.end, keys.start).max(where=primary, initial=0)) + _SMALLEST_MARGIN
         interior = max(_end_near(shard.start, margin), allowed[0]), min(_end_near(shard.stop, -margin), allowed[1])
         deferred, selected = self._select(keys, np.concatenate(mate_here), interior)
         duplicates = keys.take(keys.duplicate_type != KEPT)
@@ -109,7 +110,7 @@ class ShardScanner:
                 )
                 visited = total((visited, total(self.visit(batch) for batch in decided if batch.count)))
 
-        ends = keys.end[(keys.role == MATE) | (keys.role == FRAGMENT)]
+        ends = keys.end[primary]
         extent = int(ends.min(initial=ALL_ENDS[1])), int(ends.max(initial=-1)) + 1
         stretches = [indexer.finish() for indexer in indexers]
         return ScannedShard(staged.result(), interior, extent, view.count, view.dropped, stretches), tally, visited

@@ -262,9 +262,15 @@ def test_a_lone_record_on_the_intervals_is_marked_as_its_distant_primary(flag, t
     assert found.metrics.libraries[0].unpaired_reads_examined == 2 * (not paired) + reads_all
 
 
+def test_a_long_read_on_the_intervals_meets_a_short_one_at_its_far_end(tmp_path):
+    reads = "long 16 a 500 9 1M9000D1M * 0 0 AA 55\nshort 16 a 9500 9 2M * 0 0 AA II"
+    ours, whole = marked_on(bam_from_sam(HEADER + reads, tmp_path / "reads.bam"), [(0, 400, 600)])
+    assert flags_seen(ours) == flags_seen(whole) == {("long", 1040): 1}
+
+
 def test_reads_with_no_contig_get_no_keys(tmp_path, monkeypatch):
     held = []
-    monkeypatch.setattr(scanning, "longest_stretch", lambda keys: held.append(keys.count) or 0)
+    monkeypatch.setattr(scanning, "distances_to_ends", lambda end, _: held.append(len(end)) or end * 0)
     reads = "x 0 a 5 9 1M * 0 0 A I\n" + "".join(f"u{number} 1028 * 0 0 * * 0 0 A I\n" for number in range(500))
     found, batch, _ = mark(bam_from_sam(HEADER + reads, tmp_path / "reads.bam"), visit=flags_seen)
     assert held == [1]

@@ -467,3 +467,11 @@ def test_a_pile_is_not_cut_and_is_thinned_as_it_is_loaded(tmp_path, monkeypatch)
             assert sum(batch.count for batch in view.owned()) == len(starts)
         with reads.open(reads.shards([(0, 30_100)])[1], thin=lambda batch: batch.start < 0) as view:
             assert view.reaching_in().count == sum(30_061 < start <= 30_100 for start in starts)
+
+
+def test_no_program_of_several_inputs_is_lost(tmp_path):
+    paths = [tmp_path / f"{lane}.sam" for lane in "ab"]
+    for path in paths:
+        path.write_text(f"@PG\tID:bcl\n@PG\tID:bwa\tPP:bcl\tCL:{path.stem}\n@PG\tID:sort\tPP:bwa\n")
+    programs = [line[4:].replace("\t", " ") for line in open_inputs(paths).header.lines("@PG")]
+    assert programs == ["ID:bcl", "ID:bwa PP:bcl CL:a", "ID:sort PP:bwa", "ID:bwa-2 PP:bcl CL:b", "ID:sort-2 PP:bwa-2"]

@@ -27,13 +27,22 @@ def merge_headers(headers: Sequence[BamHeader], names: Sequence[str]) -> BamHead
                     f"{name}. Give one of them another ID, with `samtools addreplacerg`"
                 )
     group_lines = ["\t".join(["@RG", *map(":".join, groups[id][0].items())]) for id in sorted(groups)]
-    # Programs' IDs must be unique too: the first line with each stays.
-    programs: dict[str, str] = {}
-    for line in (line for header in headers for line in header.lines("@PG")):
-        programs.setdefault(line.partition("\tID:")[2].partition("\t")[0], line)
     comments = dict.fromkeys(line for header in headers for line in header.lines("@CO"))
-    lines = [*merged.lines("@SQ"), *group_lines, *programs.values(), *comments]
+    lines = [*merged.lines("@SQ"), *group_lines, *_programs(headers), *comments]
     return BamHeader("", merged.contigs, merged.lengths).with_sort_order("coordinate").with_lines(lines)
+
+
+def _programs(headers: Sequence[BamHeader]) -> list[str]:
+    """Every input's @PG lines. One whose ID another input uses for something else gets its input's number added."""
+    merged: dict[str, dict[str, str]] = {}
+    for number, header in enumerate(headers, 1):
+        renamed: dict[str, str] = {}
+        for program in header.fields("@PG"):
+            program |= {"PP": renamed[program["PP"]]} if program.get("PP") in renamed else {}
+            key = own = program.get("ID", "")
+            while merged.setdefault(key, program | {"ID": key}) != program | {"ID": key}:
+                key = renamed[own] = f"{key}-{number}"
+    return ["\t".join(["@PG", *map(":".join, program.items())]) for program in merged.values()]
 
 
 def _require_prefix(header: BamHeader, name: str, longest: BamHeader, longest_name: str) -> None:
