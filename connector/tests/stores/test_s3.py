@@ -203,6 +203,12 @@ def test_a_store_that_is_named_only_in_a_profile_gets_its_own_rules(aws_config, 
     assert store_at(None, profile="p").rules("b/f") == STORE_RULES[name]
 
 
+def test_a_ceph_tenants_bucket_is_addressed_by_path():
+    with scripted([OK]) as (endpoint, heard):
+        run(store_at(endpoint).head("tenant:bucket/f"))
+    assert heard[0].target == "/tenant%3Abucket/f"
+
+
 def test_an_empty_write_has_a_content_length():
     with scripted([OK, OK]) as (endpoint, heard):
         run(store_at(endpoint).put("b/f", []))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from ligate_fs import paths
 from ligate_fs.errors import InputError, LigateError, StoreError, changed, path_error
@@ -131,6 +132,9 @@ def _explain(operation: str, url: str, error: Any) -> OSError:
     error = error.cause if isinstance(error, RetryError) else error
     if isinstance(error, GoogleAuthError):
         return path_error(errno.EACCES, url, f"no Google credentials: {_NO_CREDENTIALS} ({error})")
+    if isinstance(error, requests.RequestException) and error.request:
+        cause = f"no answer from {urlsplit(error.request.url).netloc}: {type(error).__name__}"
+        return StoreError(errno.EIO, f"{operation} failed ({cause})", url)
     if not isinstance(error, GoogleAPICallError):
         return StoreError(errno.EIO, f"{operation} failed ({error})", url)
     status = int(error.code or 0)

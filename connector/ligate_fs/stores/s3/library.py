@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from botocore import exceptions, xform_name
+from botocore import exceptions, handlers, xform_name
 from botocore.parsers import ResponseParserError
 
 from ligate_fs import paths
@@ -70,6 +70,8 @@ class Library:
                     raise exceptions.NoCredentialsError
                 arguments = configuration.client_arguments(settings, session, self._endpoint, Connections)
                 boto = await state.clients.enter_async_context(session.create_client("s3", **arguments))
+                # Ceph's tenants have buckets with a colon in their names.
+                boto.meta.events.unregister("before-parameter-build.s3", handlers.validate_bucket_name)
                 boto.meta.events.register_first("needs-retry.s3", self._overrule_retry)
                 boto.meta.events.register("before-sign.s3.DeleteObjects", _use_md5)
                 boto.meta.events.register("before-sign.s3.CopyObject", self._rename_condition)
