@@ -21,5 +21,6 @@ from .joint.options import GenotypeOptions as GenotypeOptions
 from .joint.options import HardFilters as HardFilters
 from .joint.options import ReblockOptions as ReblockOptions
 from .report.summary import RunSummary as RunSummary
+from .study.command import cohort as cohort
 
 __version__: str

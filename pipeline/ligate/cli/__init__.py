@@ -24,6 +24,7 @@ _COMMANDS = {
     "call": "germline",
     "qc": "germline",
     "genotype": "genotype",
+    "cohort": "cohort",
     "gatk": "gatk",
     "merge": "merge",
     "fs": "fs",

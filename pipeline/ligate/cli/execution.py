@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _COUNTS = (
     "samples",
+    "computed_samples",
     "reads",
     "duplicates",
     "malformed_reads",
@@ -28,6 +29,7 @@ _LABELS = {
     "malformed_reads": "malformed, so not analysed",
     "filtered_reads": "not used for calling",
     "snvs": "SNVs",
+    "computed_samples": "samples computed in this run",
     "filtered_variants": "failed --hard-filter",
 }
 

@@ -64,7 +64,7 @@ class Command(contextlib.ExitStack):
 
         super().__init__()
         self._meter = Meter()
-        self.name, self.settings, self._options = name, settings, options
+        self.name, self.settings, self.options = name, settings, options
         self.storage_options = settings.storage_options
         self._samples: list[ResourceSample] = []
         self._work: Work | None = None
@@ -129,7 +129,7 @@ class Command(contextlib.ExitStack):
 
     def request_job(self, *identity: object) -> None:
         """Starts `start_job`'s round trips, which can overlap those for the inputs' headers."""
-        decisive = self.name, self._arguments, self._sources, self._options, self.outputs, self.settings.shard_size
+        decisive = self.name, self._arguments, self._sources, self.options, self.outputs, self.settings.shard_size
         folders = {paths.parent(url): url for url in self.outputs}
         del folders[paths.parent(self.outputs[0])]
         threads = self._job_stack.enter_context(ThreadPoolExecutor())
@@ -195,7 +195,7 @@ class Command(contextlib.ExitStack):
         from ligate.runtime.provenance import Provenance
 
         words = [*self.name.split(), *self._arguments]
-        for spec, value in (pair for options in self._options for pair in given_values(options)):
+        for spec, value in (pair for options in self.options for pair in given_values(options)):
             if spec.role != "output":
                 text = str(value).lower() if isinstance(value, bool) else str(value)
                 is_file = spec.role == "input" or (spec.role == "regions" and _is_file(text))

@@ -69,15 +69,16 @@ def run(
         from ligate.duplicates.marking import find_duplicates
         from ligate.germline.second_pass import SecondPass
 
-        calling = this.caller(caller)
-        vcf = this.vcf_output(output, calling.vcf_header())
+        calling = this.calling(output, caller)
         bam = this.reads_output(output_bam, this.header) if output_bam else None
         model, count = _given_table(this), _counter(this, bqsr) if known_sites else None
-        source = this.open_reads(analysed=True, whole=bool(bam or qc))
+        source = this.open_reads(analysed=True, whole=bool(bam or qc), random_access=caller.sex == "auto")
+        if caller.sex == "auto":
+            calling = this.calling(output, this.with_sex(caller, source))
         first = find_duplicates(source, duplicates, this.work, count)
         model = RecalibrationTable.from_counts(first.visited, bqsr) if count else model
         unchecked = None if count else this.reference
-        second = SecondPass(first.reads, unchecked, first.marks, _recalibrator(this, model, bqsr), calling, vcf, bam)
+        second = SecondPass(first.reads, unchecked, first.marks, _recalibrator(this, model, bqsr), calling, bam)
         counts, results = this.second_pass(second, "recalibrate and call" if model else "call", qc, first.metrics)
         counts["duplicates"] = first.marked
         this.write_metrics(metrics, first.metrics)
@@ -192,13 +193,13 @@ def call(
         this.begin(warm_up.CALLER + warm_up.READS, regions)
         from ligate.germline.second_pass import SecondPass
 
-        calling = this.caller(caller)
-        vcf = this.vcf_output(output, calling.vcf_header())
+        calling = this.calling(output, caller)
         recalibrator = _recalibrator(this, _given_table(this), bqsr)
-        source = this.open_reads(
-            analysed=True, padding=caller.assembly_region_padding, random_access=True, whole=bool(qc)
-        )
-        second = SecondPass(source, this.reference, recalibrator=recalibrator, caller=calling, vcf=vcf)
+        padding = caller.assembly_region_padding * (3 if caller.bam_output else 1)  # Realignment moves reads.
+        source = this.open_reads(analysed=True, padding=padding, random_access=True, whole=bool(qc))
+        if caller.sex == "auto":
+            calling = this.calling(output, this.with_sex(caller, source))
+        second = SecondPass(source, this.reference, recalibrator=recalibrator, calling=calling)
         counts, results = this.second_pass(second, "call", qc)
         return this.summarise(counts, qc=results)
 

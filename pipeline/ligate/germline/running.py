@@ -1,6 +1,7 @@
 """A command that works on aligned reads: it adds their header, the reference and the intervals."""
 
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from ligate.caller.options import CallerOptions
     from ligate.duplicates.metrics import DuplicateMetrics
     from ligate.duplicates.options import DuplicateOptions
-    from ligate.germline.second_pass import SecondPass
+    from ligate.germline.second_pass import Calling, SecondPass
     from ligate.qc.results import QcResults
     from ligate.reads.sorted_reads import SortedReads
     from ligate_sink.formats.bam.header import BamHeader
@@ -129,16 +130,35 @@ class Run(Command):
 
         collector, found = Collector(self.header, self.reference, self.intervals), QcCounts()
         counts = dataclasses.replace(second, collector=collector).run(self.work, stage, found)
-        results = collector.results(found, second.caller.vcf_header() if second.caller else None)
+        results = collector.results(found, second.calling.caller.vcf_header() if second.calling else None)
         for ending, text in results.files(file_names.sample_name(qc), duplicates).items():
             self.write_text(f"{qc}{ending}", text.__str__)
         return counts, results
 
     def caller(self, options: "CallerOptions") -> "Caller":
         from ligate.caller.calling import Caller
+        from ligate.caller.samples import find_samples
 
-        reference = self.reference
+        scanning = functools.partial(self.work.map, "index variants")
         try:
-            return Caller(self.header, reference, self.intervals, options)
-        except InputError as error:  # the caller sees a header, not files
+            find_samples(self.header, options)
+        except InputError as error:  # It sees a header, not files.
             raise InputError(f"{self._reads_name}: {error}") from error
+        return Caller(self.header, self.reference, self.intervals, options, self.storage_options, scanning)
+
+    def calling(self, output: Url, options: "CallerOptions") -> "Calling":
+        """A caller and its outputs. With `--sex auto` they serve only as an early check, until `with_sex`."""
+        from ligate.germline.second_pass import Calling
+
+        caller = self.caller(dataclasses.replace(options, sex="male") if options.sex == "auto" else options)
+        bamout = self.reads_output(options.bam_output, caller.bamout_header()) if options.bam_output else None
+        return Calling(caller, self.vcf_output(output, caller.vcf_header()), bamout)
+
+    def with_sex(self, options: "CallerOptions", reads: "SortedReads") -> "CallerOptions":
+        """Infers the sex, which the provenance then states in place of `auto`."""
+        from ligate.qc.collector import Collector
+
+        sex = Collector(self.header, self.reference, self.intervals).require_sex(reads, self.work)
+        decided = dataclasses.replace(options, sex=sex)
+        self.options = [decided if each is options else each for each in self.options]
+        return decided

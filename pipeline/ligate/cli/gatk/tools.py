@@ -97,7 +97,6 @@ ONLY_DEFAULT = dict.fromkeys(_names(_OFF), "false") | {
     "interval-merging-rule": "ALL",
     "imr": "ALL",
     "flow-mode": "NONE",
-    "bam-writer-type": "CALLED_HAPLOTYPES",
     "num-pruning-samples": "1",
     "max-prob-propagation-distance": "50",
     "max-variants-per-shard": "0",
