@@ -8,6 +8,7 @@ germline  a changed threshold on the germline example, in a running server
 
 import json
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -56,6 +57,15 @@ def write_records(path, count):
     time.sleep(0.05)
 
 
+def cpu_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def with_cpu(command, folder):
+    before = cpu_seconds()
+    return timed(command, folder), cpu_seconds() - before
+
+
 def timed(command, folder):
     began = time.perf_counter()
     subprocess.run(command, cwd=folder, check=True, capture_output=True, shell=isinstance(command, str))
@@ -82,23 +92,23 @@ def mario(folder, rounds, chain, split):
             fresh(folder)
             for step, commands in steps:
                 write_pipeline(folder, "in.fa", *stages(commands, split))
-                seconds[name, step].append(timed([LIGATE, "tune", "run", "pipeline.toml", *flags], folder))
+                seconds[name, step].append(with_cpu([LIGATE, "tune", "run", "pipeline.toml", *flags], folder))
         subprocess.run(f"cat in.fa | {' | '.join(first)} | cmp - out.fa", shell=True, cwd=folder, check=True)
         fresh(folder)
         (folder / "Snakefile").write_text(SNAKEFILE)
         for step, commands in steps if shutil.which("snakemake") else ():
             (folder / "config.json").write_text(json.dumps({"commands": commands}))
             seconds["Snakemake", step].append(
-                timed(["snakemake", "--cores", "all", "--configfile", "config.json"], folder)
+                with_cpu(["snakemake", "--cores", "all", "--configfile", "config.json"], folder)
             )
         fresh(folder)
         for step, commands in (("first run", first), ("last two changed", changed[2:])):
-            seconds["shell pipe", step].append(timed(f"< in.fa {' | '.join(commands)} > '{step}.fa'", folder))
-    middle = {key: statistics.median(values) for key, values in seconds.items()}
+            seconds["shell pipe", step].append(with_cpu(f"< in.fa {' | '.join(commands)} > '{step}.fa'", folder))
+    middle = {key: np.median(values, axis=0) for key, values in seconds.items()}
     print(f'four {chain} stages, split = "{split}"')
-    for (name, step), value in middle.items():
-        ratio = f"{value / peer:5.2f} of Snakemake" if (peer := middle.get(("Snakemake", step))) else ""
-        print(f"  {name:20}{step:18}{value:6.2f} s  {ratio}")
+    for (name, step), (value, cpu) in middle.items():
+        ratio = f"{value / middle['Snakemake', step][0]:5.2f} of Snakemake" if ("Snakemake", step) in middle else ""
+        print(f"  {name:20}{step:18}{value:6.2f} s{cpu:6.2f} CPU-s  {ratio}")
 
 
 def call(page, **body):

@@ -12,7 +12,7 @@ import ligate_fs.paths
 from harness.commands import tool, vcf_records
 from harness.spark import spark_session, standalone_cluster, wait_for_executors
 from harness.tuning import computed, shell, write_pipeline
-from ligate import run
+from ligate import Fastq, run
 from ligate.bqsr.table import RecalibrationTable
 from ligate.caller.calling import Caller
 from ligate.caller.options import CallerOptions
@@ -108,6 +108,32 @@ def test_an_upgrade_of_any_of_ligates_code_reruns_every_built_in_step(tmp_path, 
         second = tuner.run(sample=2, listen=lambda progress: activities.add(progress.activity))
     assert computed(second) == computed(first) and second.stages[0].reason == "ligate changed"
     assert {"finding the regions that have reads", "sampling regions"} <= activities
+
+
+def test_from_a_sample_of_fastq_and_from_all_of_it(tmp_path, sample):
+    first, second = map(str, sample.write_fastq())
+    trim = {"run": "awk -v n={n} '{ print NR % 2 ? $0 : substr($0, 1, n) }'", "params": {"n": 150}, "split": "records"}
+    align = {"name": "align", "builtin": "align", "sample_name": "S"}
+    with Tuner(write_pipeline(tmp_path, [first, second], trim, align, *STAGES[1:], reference="ref.fa")) as tuner:
+        some = tuner.run({"s1.n": 100}, sample=300)
+        tuner.write(some, tmp_path / "some.bam", "align")
+        assert tool("samtools", "view", "-c", "-F", 0x900, tmp_path / "some.bam") == "600\n"
+        assert "less depth" in some.stages[-1].note and "--sample-name S -F1" in tuner.export(some.version)
+        fastq, plain = Fastq(first, second, "S"), tmp_path / "plain.vcf.gz"
+        run(fastq, sample.reference, sample.known, plain, settings=Settings(workers=1))
+        assert records(tuner.read(tuner.run())) == vcf_records(plain.read_bytes()) != []
+
+
+def test_a_file_that_an_option_names_is_a_dependency(tmp_path, sample):
+    call = STAGES[2] | {"params": {"dbsnp": "ids.vcf"}}
+    with Tuner(pipeline(tmp_path, call)) as tuner:
+        for name in ("rs1", "rs2"):
+            shell(
+                f"gzip -dc truth.vcf.gz | awk -v OFS='\\t' '!/^#/ {{ $3 = \"{name}\" }} 1' > ids.vcf", folder=tmp_path
+            )
+            assert f"\t{name}\t".encode() in tuner.read(tuner.run(sample=2))
+        with pytest.raises(InputError, match="is also an input"):
+            tuner.run(output=tmp_path / "ids.vcf")
 
 
 def test_built_in_stages_mix_with_commands(tmp_path, sample):

@@ -26,6 +26,14 @@ def test_an_edit_stops_the_run_before_it(server, tmp_path):
     assert server.state["run"]["phase"] == "done"
 
 
+def test_a_reload_leaves_a_run_on_everything_running(server):
+    server.call("run", config={"settings": {"s1.n": 1}}, asked=True)
+    server.call("run", config={"settings": {"s1.n": "1"}})
+    while server.state["run"].get("progress", {}).get("activity") != "s1":
+        assert server.state["run"]["phase"] == "running"
+        server.call("state")
+
+
 def test_everything_is_run_only_when_it_is_asked_for(server):
     for asked, phase in ((False, "stopped"), (True, "done"), (False, "done")):
         server.call("run", config={"settings": {"s1.n": 2}}, asked=asked)

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 from ligate.tune.cache import outputs
 from ligate.tune.cache.cleanup import make_room
-from ligate.tune.cache.fingerprints import Fingerprints, has_aged, signature_of
+from ligate.tune.cache.fingerprints import Fingerprints
 from ligate.tune.cache.history import History, Run, Version, changes, describe
 from ligate.tune.cache.local_store import LocalStore
 from ligate.tune.cache.stopping import Stop
@@ -20,6 +20,7 @@ from ligate.tune.config.pipeline_file import Pipeline
 from ligate.tune.data.datasets import Dataset, blobs_of, key_of
 from ligate.tune.errors import DependencyChanged, Evicted, NotStored, Stopped, ToolError
 from ligate.tune.run.inputs import Input
+from ligate.tune.run.output_files import OutputFiles
 from ligate.tune.run.plan import Binder, Plan
 from ligate.tune.run.results import Progress, Result
 from ligate.tune.run.runner import Runner
@@ -34,7 +35,6 @@ Settings = Mapping[str, object]
 
 DEFAULT_STORE = ".ligate-tune"
 _ATTEMPTS = 4
-_WORTH_REMEMBERING = 64 << 20  # an output this large is not written again while it is still in place
 _LARGEST_FAILED_BATCH = 256 << 20
 
 
@@ -99,6 +99,7 @@ class Project:
         self.database = History(f"{self.home}/history.sqlite", own_name)
         self.fingerprints = Fingerprints(self.database, storage_options)
         self.binder = Binder(self.store, self.database, self.fingerprints, frozenset({self.home, self.file}))
+        self.output_files = OutputFiles(self.store, self.database, self.home, self.file, storage_options)
 
     def __enter__(self) -> Self:
         return self
@@ -210,26 +211,7 @@ class Project:
 
     def check_outputs(self, pipeline: Pipeline, settings: Settings, files: Sequence[Url]) -> None:
         """Refuse, before any work, outputs that cannot be written or would destroy what the pipeline reads."""
-        from ligate_sink.writing.collisions import refuse_overwriting
-
-        urls = [url for url in map(absolute, files) if not outputs.is_stream(url)]
-        plan, display = self.binder.bind(pipeline, settings), pipeline.display
-        names = filter(None, [*pipeline.inputs, pipeline.reference, display.truth, display.confident])
-        read = {self.file, *map(pipeline.locate, names), *(url for bound in plan.stages for url in bound.files)}
-        # A file that merely lies near one that is named may be replaced, if it is still what an earlier run wrote.
-        own = {url for url in urls if self._written_before(url)}
-        for command in plan.commands:
-            nearby = {*command.found.nearby, *(name for name in command.indirect if name.startswith("/"))}
-            read |= command.found.named | (set(map(os.path.normpath, nearby)) - own)
-        refuse_overwriting(read, urls)
-        for url in urls:
-            real = url if "://" in url else os.path.realpath(url)
-            for folder in (self.store.url, os.path.realpath(self.home)):
-                if real.removeprefix(f"{folder}/").startswith(
-                    ("blobs/", "steps/", "pins/", "history.", "ligate-tune.")
-                ):
-                    raise InputError(f"{url} belongs to the tuning store: give the output another name")
-            outputs.check_writable(url, self.storage_options)
+        self.output_files.check(self.binder.bind(pipeline, settings), list(map(absolute, files)))
 
     def write(self, result: Result, output: Url, stage: str | None = None) -> None:
         self.check_outputs(result.pipeline, result.values, [output])
@@ -329,18 +311,7 @@ class Project:
         if data.origin:
             raise InputError(f"the input is read in place: it is {data.origin[0]}")
         is_called = any(each.name == stage and each.builtin == "call" for each in result.pipeline.stages)
-        if is_called and url.lower().endswith((".gz", ".bgz")):
-            outputs.write_indexed_vcf(self.store, data, url, self.storage_options)
-        elif self._written_before(url) != data.digest:
-            outputs.write(self.store, data, url, self.storage_options)
-            time.sleep(0.025 * (data.size > _WORTH_REMEMBERING))  # see has_aged
-        if os.path.isfile(url):
-            status = os.stat(url)
-            self.database.remember(f"output {url}", data.digest if has_aged(status) else True, signature_of(status))
-
-    def _written_before(self, url: str) -> str | bool | None:
-        """True if the file is as a run left it; its data's digest if no change to it could have gone unseen."""
-        return self.database.recall(f"output {url}", signature_of(os.stat(url))) if os.path.isfile(url) else None
+        self.output_files.write(data, url, is_called=is_called)
 
     def _borrow_input(self, pipeline: Pipeline) -> None:
         """Lets the store find the bytes of which it keeps no copy, since they are the input's."""

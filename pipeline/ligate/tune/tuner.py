@@ -59,7 +59,7 @@ class Tuner(Project):
         self.check_outputs(request.pipeline, request.settings, [output])
         with self.runner(request, self.binder.bind(request.pipeline, request.settings)) as runner:
             data = runner.select(source := self.input(request), request.sample, request.seed)
-            outputs.write(self.store, source.dataset() if data.origin else data, absolute(output), self.storage_options)
+            self.output_files.write(source.dataset() if data.origin else data, absolute(output))
 
     def read(self, result: Result, stage: str | None = None) -> bytes:
         return self.reading([result], lambda: b"".join(outputs.chunks(self.store, self.data(result, stage))))

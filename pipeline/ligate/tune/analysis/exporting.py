@@ -88,7 +88,9 @@ def _script(request: Request, version: Version, regions: list[str]) -> str:
             bounded = replace(pipeline, intervals="", interval_padding=0) if in_regions else pipeline
             command = shlex.join(command_line(bounded, stage, builtins.options(stage.name, stage.builtin, values)))
             command += ' -L "$work"/regions.list' if in_regions else ""
-            lines.append(f"{command} -I {current} -O {following} --provenance false")
+            lines.append(
+                f"{command} {'-F1' if stage.builtin == 'align' else '-I'} {current} -O {following} --provenance false"
+            )
         elif stage.merge:
             lines += _command(stage, stage.run, values, current, between := _file(f"{number}-unmerged", stage.format))
             lines += _command(stage, stage.merge, values, between, following)

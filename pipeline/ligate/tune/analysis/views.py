@@ -99,7 +99,8 @@ def extrapolate(result: Result, view: View) -> dict[str, int]:
     """A sample's sums, scaled up to everything. There are none if a stage may do anything but treat records alike."""
     if not (result.records and result.total and result.is_sample):
         return {}
-    if not all(stage.builtin or (stage.split == "records" and not stage.merge) for stage in result.pipeline.stages):
+    by_region, stages = result.pipeline.samples_regions, result.pipeline.stages
+    if not all(by_region if stage.builtin else stage.split == "records" and not stage.merge for stage in stages):
         return {}
     sums = (*_SUMS, result.stages[-1].unit)
     scale = result.total / result.records

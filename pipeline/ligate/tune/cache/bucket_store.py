@@ -1,14 +1,16 @@
 """The store in a bucket, through the connector, and the concatenation of blobs into one object."""
 
+import atexit
 import contextlib
+import functools
 import os
-import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import ligate_fs
+from ligate.runtime.scratch import remove_abandoned, scratch_folder
 from ligate.tune.cache.store import Entry, Store
 from ligate.tune.data.datasets import Blob
 from ligate.tune.errors import Evicted
@@ -66,7 +68,7 @@ class BucketStore(Store):
                 filesystem.rm(paths)
 
     def scratch(self) -> str:
-        return os.path.join(tempfile.gettempdir(), f"ligate-tune-{os.urandom(12).hex()}")
+        return f"{_scratch_folder(os.getpid())}/{os.urandom(12).hex()}"
 
     def open_workspace(self, owner: str, name: str) -> str:
         return f"{self.url}/scratch/{owner}/{name}"
@@ -91,6 +93,14 @@ class BucketStore(Store):
 
     def _resolve(self, name: str) -> tuple[Any, str]:
         return ligate_fs.resolve(f"{self.url}/{name}", self._options)
+
+
+@functools.cache
+def _scratch_folder(process: int) -> Path:
+    """It lasts as long as the process. If that is killed, a later one removes it."""
+    remove_abandoned()
+    atexit.register((stack := contextlib.ExitStack()).close)
+    return stack.enter_context(scratch_folder("tune"))
 
 
 def concatenate(store: Store, pieces: Iterable[Blob | bytes], url: str, storage_options: StorageOptions) -> None:

@@ -6,6 +6,7 @@ a cache key. A change adds itself to the key, and gets a baseline of its own.
 
 import contextlib
 import glob
+import logging
 import os
 import re
 import subprocess
@@ -23,6 +24,8 @@ _LONGEST_TEXT = 1 << 20
 _MAX_FILES = 2000
 _VARIABLE = re.compile(r"""(?:\$\{?|\b(?:environ|getenv|ENVIRON|ENV)(?:\.get)?[\[({]["']?)([A-Z_][A-Z0-9_]+)""")
 _PASSING_VARIABLES = frozenset({"PATH", "PWD", "OLDPWD", "SHLVL", "TMP", "TEMP", "TMPDIR"})
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,12 @@ class Indirect:
         return today, differing
 
     def note_writes(self, before: dict[str, str]) -> None:
-        """A file that changed while the tool ran is its log or its output, and so is no dependency."""
-        for name, digest in self._digests([name for name in before if name.startswith("/")]).items():
-            if digest != before[name] and os.path.isfile(name) and not os.access(name, os.X_OK):
+        """A data file that changed while the tool ran is its log or its output, and so is no dependency."""
+        files = [name for name in before if name.startswith("/") and not _TEXT.fullmatch(name) and ".so" not in name]
+        for name, digest in self._digests(files).items():
+            is_written = digest != before[name] and os.path.isfile(name) and not os.access(name, os.X_OK)
+            if is_written and not self.history.recall(f"written {name}"):
+                logger.warning("%s changed during the run. If a stage reads it, list it under that stage's needs", name)
                 self.history.remember(f"written {name}", True)
 
     def _digests(self, names: list[str]) -> dict[str, str]:

@@ -7,8 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from blake3 import blake3
+
 from ligate.tune.cache.store import Entry, Store, discard, write_new
-from ligate.tune.data.datasets import Blob, key_of
+from ligate.tune.data.datasets import DIGEST_BYTES, Blob, key_of
+
+_PIECE = 1 << 17
 
 
 class LocalStore(Store):
@@ -33,7 +37,7 @@ class LocalStore(Store):
 
     def own(self, blob: Blob) -> None:
         """Copy a borrowed blob in, so that it outlives the input."""
-        if blob in self._borrowed:
+        if blob in self._borrowed and not os.path.exists(self._blob_path(blob)):
             write_new(file := self.scratch(), self.read(blob))
             self.publish(file, blob)
 
@@ -128,7 +132,9 @@ class LocalStore(Store):
         try:
             stamp = _stamp(os.fstat(source))
             if self._sound.get(blob) != stamp:
-                self.read(blob)
+                if _digest_of(source, offset, blob.size) != blob.digest:
+                    self._forget(blob)
+                    raise self._evicted(blob)
                 self._sound[blob] = stamp
             yield source, offset
             if blob in self._borrowed and _stamp(os.fstat(source)) != stamp:
@@ -151,6 +157,14 @@ class LocalStore(Store):
 
     def _blob_path(self, blob: Blob) -> str:
         return f"{self.url}/blobs/{blob.digest}"
+
+
+def _digest_of(descriptor: int, offset: int, size: int) -> str:
+    """In pieces that stay in the processor's cache."""
+    hasher = blake3()
+    for at in range(0, size, _PIECE):
+        hasher.update(os.pread(descriptor, min(_PIECE, size - at), offset + at))
+    return hasher.hexdigest(DIGEST_BYTES)
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int]:

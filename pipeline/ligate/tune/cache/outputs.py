@@ -1,8 +1,12 @@
 """Files outside the store: opening one, and writing a dataset to a tool, a local file or an object."""
 
+import fcntl
+import glob
 import os
 from collections.abc import Iterator
+from itertools import filterfalse
 
+from ligate.tune.cache.stopping import is_held
 from ligate.tune.cache.store import Store, discard, write_all
 from ligate.tune.data.datasets import Batch, Blob, Dataset
 from ligate.tune.data.streams import Stream, stream_of
@@ -83,11 +87,15 @@ def write(store: Store, data: Dataset, url: str, storage_options: StorageOptions
                 write_all(stream.fileno(), chunk)
         return
     folder, name = os.path.split(os.path.realpath(url))
-    temporary = f"{folder}/.{name[:100]}.{os.urandom(6).hex()}.batch"
+    stem = f"{folder}/.{name[:100]}"
+    for left_by_a_kill in filterfalse(is_held, glob.glob(f"{glob.escape(stem)}.{'[0-9a-f]' * 12}.part")):
+        discard(left_by_a_kill)
+    temporary = f"{stem}.{os.urandom(6).hex()}.part"
     try:
         with open(temporary, "xb", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
             send(store, data, file.fileno())
-        os.replace(temporary, f"{folder}/{name}")
+            os.replace(temporary, f"{folder}/{name}")
     except OSError as error:
         error.filename = url if error.filename in (None, temporary) else error.filename
         raise

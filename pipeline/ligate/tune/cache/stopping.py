@@ -36,7 +36,7 @@ class Stop:
             self.set()
         if self._stopped or self._descriptor is not None:
             return self._stopped
-        return self._host == os.uname().nodename and not _is_held(self._marker)
+        return self._host == os.uname().nodename and not is_held(self._marker)
 
     def check(self) -> None:
         if self.is_set():
@@ -77,14 +77,14 @@ def oldest_start(folder: str) -> float | None:
     starts = []
     for entry in [entry for entry in os.scandir(folder) if is_own_name(entry.name)]:
         with contextlib.suppress(FileNotFoundError):
-            if _is_held(entry.path):
+            if is_held(entry.path):
                 starts.append(entry.stat().st_mtime)
             elif entry.stat().st_mtime < time.time() - 60:  # a younger one may be about to be locked
                 discard(entry.path)
     return min(starts, default=None)
 
 
-def _is_held(marker: str) -> bool:
+def is_held(marker: str) -> bool:
     try:
         with open(marker, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

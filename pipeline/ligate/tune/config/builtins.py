@@ -19,6 +19,7 @@ class Builtin(NamedTuple):
 
 _ALIGNED = ("bam", "sam", "bytes")
 BUILTINS = {
+    "align": Builtin("AlignOptions", ("fastq", "pairs"), "bam"),
     "markdup": Builtin("DuplicateOptions", _ALIGNED, "bam"),
     "bqsr": Builtin("BqsrOptions", _ALIGNED, "bam"),
     "call": Builtin("CallerOptions", _ALIGNED, "vcf"),
@@ -60,7 +61,8 @@ def _parameter(stage: str, field: "dataclasses.Field[Any]") -> Parameter:
     default: Any = field.default
     if typing.get_args(field.type):  # lists and optional values are typed as text: "10,25" or ""
         items = default if isinstance(default, tuple) else () if default is None else (default,)
-        return Parameter(name, "str", ",".join(map(str, items)), help=spec.help)
+        listed = ("", *spec.choices) if spec.choices and default is None else ()
+        return Parameter(name, "str", ",".join(map(str, items)), choices=listed, help=spec.help)
     kind: Any = field.type
     choices = tuple(spec.choices or ())
     return Parameter(name, kind.__name__, kind(default), spec.minimum, spec.maximum, choices, help=spec.help)

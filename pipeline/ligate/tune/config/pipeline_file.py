@@ -32,7 +32,7 @@ _EXTENSIONS = {
 _TOP_KEYS = ("input", "format", "header", "ordered", "batch_size", "folder", "sample", "seed", "stage", "result")
 _GERMLINE_KEYS = ("reference", "intervals", "interval_padding", "region_size")
 _COMMAND_KEYS = ("run", "split", "format", "header", "merge", "needs", "ignore", "env", "version", "ok", "repeatable")
-_STAGE_KEYS = ("name", "params", "help", "builtin", "known_sites", *_COMMAND_KEYS)
+_STAGE_KEYS = ("name", "params", "help", "builtin", "known_sites", "sample_name", *_COMMAND_KEYS)
 _RESULT_KEYS = ("show", "column", "weight", "separator", "truth", "confident")
 _SHOWS = ("table", "counts", "histogram", "taxa", "lengths", "variants")
 
@@ -54,6 +54,7 @@ class Stage:
     version: tuple[str, ...] = ()
     ok: tuple[int, ...] = (0,)
     repeatable: bool = True
+    sample_name: str = ""
 
     @property
     def flags(self) -> list[str]:
@@ -165,7 +166,7 @@ def _pipeline(text: str, folder: str, table: Table) -> Pipeline:
             stages.append(_stage(Table(entry, _STAGE_KEYS), stages[-1].format if stages else kind))
             if stages[-1].name in ("input", *(stage.name for stage in stages[:-1])):
                 raise InputError("that name is taken")
-            if stages[-1].builtin in ("bqsr", "call") and "reference" not in table:
+            if stages[-1].builtin in ("align", "bqsr", "call") and "reference" not in table:
                 raise InputError('it needs a reference: put reference = "ref.fa" at the top of the file')
     with _within("[result]"):
         display = _display(Table(table.values.get("result", {}), _RESULT_KEYS))
@@ -203,10 +204,11 @@ def _stage(table: Table, given: str) -> Stage:
     name = table.require("name", str)
     if not re.fullmatch(r"[^.=\x00-\x1f]{1,64}", name) or name != name.strip():
         raise InputError("a name has 1 to 64 characters, with no . or = and no blank at either end")
+    for key, owner in (("known_sites", "bqsr"), ("sample_name", "align")):
+        if bool(table.texts(key)) != (table.choice("builtin", builtins.BUILTINS) == owner):
+            raise InputError(f'builtin = "{owner}" needs {key}, and no other stage takes it')
     if "builtin" in table:
         return _builtin_stage(name, table, given)
-    if "known_sites" in table:
-        raise InputError('known_sites belongs to builtin = "bqsr"')
     parameters = {key: declare(f"{name}.{key}", entry) for key, entry in table.get("params", dict, {}).items()}
     for key in parameters:
         if key in templates.FILES or not re.fullmatch(r"[A-Za-z_][\w-]*", key):
@@ -221,7 +223,7 @@ def _stage(table: Table, given: str) -> Stage:
             )
     split = table.choice("split", ("none", "records", "groups"), "none")
     if split == "none" and "merge" in table:
-        raise InputError('merge joins batches, so it needs split = "records" or "groups"')
+        raise InputError('merge combines batches, so it needs split = "records" or "groups"')
     if split == "groups" and given not in ("lines", "sam", "vcf"):
         raise InputError(f'split = "groups" needs lines, sam or vcf as input, not {given}')
     # grep says with status 1 that nothing matched, which in one batch of many is no failure.
@@ -253,11 +255,10 @@ def _builtin_stage(name: str, table: Table, given: str) -> Stage:
             raise InputError(f"a built-in stage takes no {key}")
     if given not in (taken := builtins.BUILTINS[builtin].reads):
         raise InputError(f"{builtin} needs {' or '.join(taken[:2])} as input, not {given}")
-    if bool(table.texts("known_sites")) != (builtin == "bqsr"):
-        raise InputError('builtin = "bqsr" needs known_sites, and no other stage takes it')
     parameters = builtins.parameters(name, builtin, table.get("params", dict, {}))
     kind = builtins.BUILTINS[builtin].writes
-    return Stage(name, parameters, kind, table.get("help", str, ""), builtin, needs=table.texts("known_sites"))
+    sites, sample = table.texts("known_sites"), table.get("sample_name", str, "")
+    return Stage(name, parameters, kind, table.get("help", str, ""), builtin, needs=sites, sample_name=sample)
 
 
 def _environment(table: Table) -> dict[str, str | None]:

@@ -4,6 +4,8 @@ import itertools
 import re
 from collections.abc import Sequence
 
+from ligate_fs.errors import InputError
+
 Buffer = bytes | bytearray
 
 BOM = b"\xef\xbb\xbf"
@@ -202,15 +204,13 @@ class Bam(Format):
     sorted_by_position = True
 
     def header_size(self, data: Buffer, end: int) -> int | None:
-        if end >= 4 and not data.startswith(b"BAM\1"):
-            raise Malformed(0, "it does not begin as BAM does")
-        at = 8 + _word(data, 4)
-        if at + 4 > end:
-            return None
-        contigs, at = _word(data, at), at + 4
-        while contigs and at + 4 <= end:
-            contigs, at = contigs - 1, at + 8 + _word(data, at)
-        return at if not contigs and at <= end else None
+        from ligate_sink.formats.bam.header import BamHeader
+
+        try:
+            decoded = BamHeader.decode(bytes(data[:end]), "its content")
+        except InputError as error:
+            raise Malformed(0, str(error)) from None
+        return decoded[1] if decoded else None
 
     def last_border(self, data: Buffer, end: int) -> int:
         return self._borders(data, end)[-1]

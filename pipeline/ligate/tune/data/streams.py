@@ -3,7 +3,7 @@
 import gzip
 import io
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 from ligate.tune.data.formats import BOM, Malformed, without_blank_end
@@ -14,22 +14,32 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _LINES_AT_ONCE = 40_000
 
 
-class _Chunks(io.RawIOBase):
-    def __init__(self, chunks: Iterable[bytes]) -> None:
-        self._chunks, self._rest = filter(None, chunks), memoryview(b"")
+class _Readable(io.RawIOBase):
+    def __init__(self, read_into: Callable[[memoryview], int]) -> None:
+        self._read_into = read_into
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._chunks, b""))
-        count = min(len(buffer), len(rest))
-        buffer[:count], self._rest = rest[:count], rest[count:]
-        return count
+        return self._read_into(buffer)
+
+
+def stream_from(read_into: Callable[[memoryview], int]) -> Stream:
+    return io.BufferedReader(_Readable(read_into))
 
 
 def stream_of(chunks: Iterable[bytes]) -> Stream:
-    return io.BufferedReader(_Chunks(chunks), 1 << 16)
+    pieces, rest = filter(None, chunks), memoryview(b"")
+
+    def read_into(buffer: memoryview) -> int:
+        nonlocal rest
+        rest = rest or memoryview(next(pieces, b""))
+        count = min(len(buffer), len(rest))
+        buffer[:count], rest = rest[:count], rest[count:]
+        return count
+
+    return stream_from(read_into)
 
 
 def is_gzip(stream: Stream) -> bool:

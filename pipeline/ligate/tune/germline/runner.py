@@ -34,7 +34,11 @@ class GermlineRunner(Runner):
 
     def select(self, source: Input, sample: int | None, seed: int) -> Dataset:
         if not self.pipeline.samples_regions:
-            return super().select(source, sample, seed)
+            data = super().select(source, sample, seed)
+            for stage, report in zip(self.pipeline.stages, self.reports):
+                if stage.builtin == "call" and self.records != self.total:
+                    report.note = "a sample of FASTQ has less depth than the whole, so it gives fewer and poorer calls"
+            return data
         if sample is not None:
             windows = self._covered_windows(reads := source.in_place())
             self.records, self.total = min(sample, len(windows)), len(windows)

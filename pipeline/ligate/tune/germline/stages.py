@@ -24,7 +24,7 @@ from ligate.tune.data.batching import Rules, cut
 from ligate.tune.data.datasets import Batch, Blob, Dataset, key_of
 from ligate.tune.data.formats import FORMATS
 from ligate.tune.data.streams import stream_of
-from ligate.tune.errors import DependencyChanged
+from ligate.tune.errors import DependencyChanged, SettingError
 from ligate.tune.germline.workspace import engine_for, open_workspace
 from ligate.tune.run.plan import BoundStage
 from ligate.tune.run.results import region_texts
@@ -44,7 +44,10 @@ def run_stage(runner: Runner, bound: BoundStage, data: Dataset) -> Outcome:
     def compute() -> Outcome:
         with open_workspace(runner, data, key) as space:
             common: dict[str, Any] = {"output": space.output, "reference": space.reference, "settings": space.settings}
-            if bound.stage.builtin == "markdup":
+            if bound.stage.builtin == "align":
+                fastq = ligate.Fastq((space.reads,), sample_name=bound.stage.sample_name)
+                done = ligate.align_reads(fastq, align=bound.options, **common)
+            elif bound.stage.builtin == "markdup":
                 done = ligate.markdup(space.reads, regions=space.regions, duplicates=bound.options, **common)
             else:
                 common["known_sites"] = list(map(runner.pipeline.locate, bound.stage.needs))
@@ -61,13 +64,15 @@ def run_stage(runner: Runner, bound: BoundStage, data: Dataset) -> Outcome:
 
 
 @functools.lru_cache(maxsize=4)
-def reference_at(url: str, digest: str, files: Fingerprints) -> Reference:
+def _reference(url: str, digest: str, files: Fingerprints) -> Reference:
     """Opened once for as long as the file stays the same."""
     return open_reference(url, files.storage_options)
 
 
 def _call(runner: Runner, bound: BoundStage, data: Dataset) -> Outcome:
     store, options, pipeline = runner.worker.store, bound.options, runner.pipeline
+    if options.sex == "auto":
+        raise SettingError(f"{bound.stage.name}.sex", "cannot be told from a sample of regions: say male or female")
     defaults = {field.name: field.default for field in dataclasses.fields(options) if field.name in GENOTYPING_OPTIONS}
     key = key_of(bound.base_key, repr(dataclasses.replace(options, **defaults)), data.digest, runner.regions)
     steps_taken = Outcome()
@@ -77,7 +82,8 @@ def _call(runner: Runner, bound: BoundStage, data: Dataset) -> Outcome:
         evidence, url = Dataset("bytes", tuple(assembly.batches)), pipeline.locate(pipeline.reference)
         assert evidence.header is not None
         header = BamHeader(*checkpoints.loads(store.read(evidence.header)))
-        caller = Caller(header, reference_at(url, bound.files[url], runner.worker.fingerprints), None, options)
+        files = runner.worker.fingerprints
+        caller = Caller(header, _reference(url, bound.files[url], files), None, options, files.storage_options)
         engine = engine_for(runner, small=evidence.size < _SMALL_EVIDENCE)
         texts = engine.map(functools.partial(_genotype_shard, store, caller), [each.body for each in evidence.filled])
         stream = stream_of(itertools.chain([caller.vcf_header().encode()], texts))
@@ -116,7 +122,7 @@ def _assemble_shard(worker: Worker, key: str, reads: SortedReads, caller: Caller
         return batch
 
     def compute() -> Outcome:
-        with reads.open(shard, checked) as view:
+        with reads.open(shard, checked, caller.read_filter()) as view:
             evidence = caller.candidates(shard.spans, view.overlapping)
         return Outcome([Batch(worker.store.put(checkpoints.dumps(evidence)))])
 

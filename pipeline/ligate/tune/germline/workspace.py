@@ -5,8 +5,8 @@ import dataclasses
 import functools
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import ligate_fs
 from ligate.germline.running import Run
@@ -24,9 +24,6 @@ from ligate.tune.errors import DependencyChanged
 from ligate.tune.run.runner import Runner
 from ligate_fs.errors import InputError
 from ligate_fs.stores.settings import StorageOptions
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _SMALL_READS = 16 << 20  # Below this, starting worker processes takes longer than the work.
 # Fixed, so that the bytes of a stage's output do not depend on the number of workers.
@@ -128,24 +125,11 @@ class _Stoppable:
     engine: Engine
     check: Callable[[], None]
 
-    @property
-    def workers(self) -> int:
-        return self.engine.workers
-
-    def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-        return self._checked(self.engine.map(task, items))
-
-    def shuffle(
-        self,
-        scatter: Callable[[T], Iterable[tuple[int, bytes]]],
-        items: Sequence[T],
-        gather: Callable[[int, Iterable[bytes]], R],
-        partitions: int,
-    ) -> Iterator[R]:
-        return self._checked(self.engine.shuffle(scatter, items, gather, partitions))
-
-    def _checked(self, results: Iterator[R]) -> Iterator[R]:
-        self.check()
-        for result in results:
-            yield result
+    def __getattr__(self, name: str) -> Any:
+        def checked(*arguments: Any) -> Iterator[Any]:
             self.check()
+            for result in getattr(self.engine, name)(*arguments):
+                yield result
+                self.check()
+
+        return checked if name in ("map", "shuffle") else getattr(self.engine, name)

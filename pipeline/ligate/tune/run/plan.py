@@ -181,9 +181,14 @@ class Binder:
         options = builtins.options(stage.name, stage.builtin, values)
         names = [*filter(None, [pipeline.reference, pipeline.intervals]), *stage.needs]
         names += [value for spec, value in given_values(options) if spec.role == "input"]
+        if stage.builtin == "align":  # Another aligner reads the index beside the reference, unless one is named.
+            index = options.index or (pipeline.reference if options.command else "")
+            words, path = (*shlex.split(options.command or "''"), index), os.environ.get("PATH", os.defpath)
+            found = Search(words, (), pipeline.folder, path, "", self.own_paths).find(self.fingerprints)
+            names += sorted(found.named | found.nearby)
         files = {url: self.fingerprints.of(url) for url in map(pipeline.locate, names)}
         digests = {paths.shown(name): files[pipeline.locate(name)] for name in names} | {"ligate": build_digest()}
-        base_key = key_of(stage.builtin, list(digests.values()), pipeline.interval_padding, salt)
+        base_key = key_of(stage.builtin, list(digests.values()), pipeline.interval_padding, stage.sample_name, salt)
         text = redact(shlex.join(command_line(pipeline, stage, options)))
         key = key_of(base_key, repr(options))
         return BoundStage(
@@ -193,7 +198,8 @@ class Binder:
 
 def command_line(pipeline: Pipeline, stage: Stage, options: Any) -> list[str]:
     """The `ligate` command that does what a built-in stage does, but for its input and output."""
-    given = [("-R", pipeline.reference), ("-L", pipeline.intervals), ("-ip", pipeline.interval_padding)]
+    bounds = [("-L", pipeline.intervals), ("-ip", pipeline.interval_padding)] * (stage.builtin != "align")
+    given = [("-R", pipeline.reference), *bounds, ("--sample-name", stage.sample_name)]
     given = [pair for pair in given if pair[1]] + [("--known-sites", sites) for sites in stage.needs]
     given += [(spec.flags[0], value) for spec, value in given_values(options)]
     words = (str(word).lower() if isinstance(word, bool) else str(word) for pair in given for word in pair)
@@ -203,7 +209,8 @@ def command_line(pipeline: Pipeline, stage: Stage, options: Any) -> list[str]:
 def _located(pipeline: Pipeline, options: Any) -> Any:
     files: dict[str, Any] = {}
     for field in declared(options):
-        if field.metadata["option"].role == "input" and (value := getattr(options, field.name)):
+        spec = field.metadata["option"]
+        if (spec.role == "input" or spec.metavar == "PREFIX") and (value := getattr(options, field.name)):
             files[field.name] = pipeline.locate(value) if isinstance(value, str) else tuple(map(pipeline.locate, value))
     return dataclasses.replace(options, **files)
 

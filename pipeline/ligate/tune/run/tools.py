@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import io
 import os
 import re
 import select
@@ -12,8 +11,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable
-from typing import IO, Any
+from typing import IO
 
 from ligate.tune.cache import outputs
 from ligate.tune.cache.stopping import Stop
@@ -53,7 +51,7 @@ class Tool(contextlib.ExitStack):
         files = self._make_files() if self._placeholders else {}
         self._start(self._command.argv(files))
         if self._process.stdout is not None:
-            return io.BufferedReader(_Reading(self._read))
+            return streams.stream_from(self._read)
         self._finish()
         names = ["output1", "output2"] if self.pairs else ["output"]
         for name in names:
@@ -178,14 +176,3 @@ class Tool(contextlib.ExitStack):
             self._process.stdout.close()
         if self._feeder is not None:
             self._feeder.join(1)
-
-
-class _Reading(io.RawIOBase):
-    def __init__(self, read: Callable[[memoryview], int]) -> None:
-        self._read = read
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        return self._read(buffer)

@@ -17,7 +17,8 @@ from typing import Any
 
 from ligate.tune.cache.store import decode_record, discard, encode_record
 from ligate.tune.data.datasets import key_of
-from ligate.tune.web.session import ACTIONS, QUERIES, Session
+from ligate.tune.web.queries import QUERIES, download
+from ligate.tune.web.session import ACTIONS, Session
 from ligate.tune.web.state import Json, failure
 from ligate_fs.errors import InputError
 
@@ -83,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if (path := self._admitted()) == "/output":
             try:
-                name, chunks = self.server.session.download(_object(self._query.get("result", "")))
+                name, chunks = download(self.server.session.tuner, _object(self._query.get("result", "")))
             except Exception as error:
                 return self._refuse(HTTPStatus.CONFLICT, failure(error)["message"])
             self._answer("application/octet-stream", chunks, {"Content-Disposition": f"attachment; filename={name}"})
@@ -111,7 +112,8 @@ class _Handler(BaseHTTPRequestHandler):
         except (ValueError, TypeError):
             return self._refuse(HTTPStatus.BAD_REQUEST, "Expected a JSON object.")
         try:
-            reply = {} if name == "state" else {"answer": getattr(session, name)(body)}
+            reply: Json = {"answer": QUERIES[name](session.tuner, body)} if name in QUERIES else {}
+            reply |= {"answer": getattr(session, name)(body)} if name in ACTIONS else {}
         except Exception as error:
             reply = {"error": failure(error)}
         reply |= session.state.since(since, _POLL_SECONDS * (name == "state"))

@@ -1,8 +1,4 @@
-"""What the page can ask of a `Tuner`. It knows nothing of HTTP.
-
-Actions change the state and return at once. Queries name a stored result, by its version, sample and seed, and change
-nothing. So whatever is shown, downloaded or exported belongs to one result, however the files have changed since.
-"""
+"""The page's actions. Each changes the state and returns at once. Nothing here knows of HTTP."""
 
 import contextlib
 import importlib
@@ -23,12 +19,11 @@ from ligate.tune.data.datasets import key_of
 from ligate.tune.project import Request
 from ligate.tune.run.results import Progress, Result, region_texts
 from ligate.tune.tuner import Tuner
-from ligate.tune.web.state import Job, Json, State
+from ligate.tune.web.state import Job, Json, State, failure, field
 from ligate_fs import paths
 from ligate_fs.errors import InputError, LigateError
 
 ACTIONS = ("run", "stop", "sweep", "everything", "annotate", "gc")
-QUERIES = ("compare", "follow", "check", "export")
 
 _IDLE = {"phase": "none"}
 _FIRST_NEWS = 0.02
@@ -39,6 +34,7 @@ class Session:
     def __init__(self, tuner: Tuner, request: Request, given: Collection[str]) -> None:
         """It goes on where the last session ended, but for those of `request`'s settings, sample and seed `given`."""
         self.tuner, self._pipeline = tuner, request.pipeline
+        self._saving = threading.Lock()
         tuner.may_repeat_everything = False
         asked = {"settings": self._pipeline.values(request.settings), "sample": request.sample, "seed": request.seed}
         saved = tuner.database.recall(f"page {tuner.database.pipeline}") or {"config": self._first_config(request)}
@@ -48,55 +44,59 @@ class Session:
         jobs = {name: saved.get(name, _IDLE) for name in ("run", "baseline", "sweep", "full")}
         jobs = {name: job | {"phase": job["phase"].replace("running", "stopped")} for name, job in jobs.items()}
         self.state = State({"pipeline": self._outline(), "config": config, "shown": None, **self._history(), **jobs})
-        if self._pipeline.samples_regions:  # so that the first changed threshold does not wait for the caller's code
-            threading.Thread(target=importlib.import_module, args=["ligate.tune.germline.runner"], daemon=True).start()
+        if any(stage.builtin == "call" for stage in self._pipeline.stages):
+            threading.Thread(target=_load_caller, daemon=True).start()
 
     def run(self, body: Json) -> None:
         """Make `config` the page's, and show its result. Only if it is `asked` for may that be a run on everything."""
-        given, force = _field(body, "config", dict, self.state["config"]), _field(body, "force", list, [])
-        config = {name: _field(given, name, int, None) for name in ("sample", "base", "version")}
-        config |= {"settings": _field(given, "settings", dict, {}), "seed": _field(given, "seed", int, 0)}
-        if config == self.state["config"] and self.state["run"]["phase"] == "running" and not body.get("asked"):
-            return
+        given, asked = field(body, "config", self.state["config"]), field(body, "asked", False)
+        config: Json = {name: field(given, name, 0) or None for name in ("sample", "base", "version")}
+        config |= {"settings": field(given, "settings", {}), "seed": field(given, "seed", 0)}
         with self.state.lock:
             try:
-                self._pipeline = pipeline = self.tuner.pipeline if config["base"] is None else self._file_of(config)
+                base = config["base"] and self.tuner.database.version(config["base"])
+                pipeline = self.tuner.parse(base.text) if base else self.tuner.pipeline
             except (LigateError, OSError) as error:
-                self.state.update(config=config)
-                return self._start("run", {}, lambda _, error=error: _raise(error))  # type: ignore[misc]
+                self.state.stop("run")
+                return self.state.update(config=config, run={"phase": "failed", "error": failure(error)})
             dropped = [name for name in config["settings"] if name not in pipeline.parameters]
             config["settings"] = _changed_only(pipeline, config["settings"])
+            is_same = pipeline.text == self._pipeline.text and config == self.state["config"]
+            if is_same and self.state["run"]["phase"] == "running" and not asked:
+                return None
             request = Request(pipeline, config["settings"], config["sample"], config["seed"])
-            self.tuner.force(request, force)
+            self.tuner.force(request, field(body, "force", []))
             if config["sample"] is None:
-                request = replace(request, need_data=bool(body.get("asked")), may_run=bool(body.get("asked")))
-            self.state.update(config=config, **({"pipeline": self._outline()} if self._is_new(pipeline) else {}))
-            self._start("run", {"dropped": dropped}, lambda job: self._show(job, request, config))
+                request = replace(request, need_data=asked, may_run=asked)
+            self._pipeline = pipeline
+            self.state.update(config=config, pipeline=self._outline())
+            return self._start("run", {"dropped": dropped}, lambda job: self._show(job, request, config))
 
     def stop(self, body: Json) -> None:
-        self.state.stop(_field(body, "job", str, "run"))
+        self.state.stop(field(body, "job", "run"))
 
     def sweep(self, body: Json) -> None:
-        request, axes = self._request(), _field(body, "axes", list, [])
-        texts = [(_field(axis, "name", str, ""), _field(axis, "text", str, "")) for axis in axes]
+        request, axes = self._request(), field(body, "axes", list[Json]())
+        texts = [(field(axis, "name", ""), field(axis, "text", "")) for axis in axes]
         points = comparing.sweep_points(request, [(name, comparing.split_values(text)) for name, text in texts])
 
         def work(job: Job) -> None:
             for point in comparing.sweep(self.tuner, replace(request, cancel=job.cancel), points):
                 job.publish({"points": [*self.state["sweep"]["points"], point]})
 
-        about = {"axes": axes, "first": points[0], "count": len(points), "points": [], "stale": False}
-        self._start("sweep", about | {"context": self._sweep_context(request, points[0])}, work)
+        context = None if self.state["config"]["version"] else self._sweep_context(request, points[0])
+        about = {"axes": axes, "count": len(points), "points": [], "context": context, "stale": not context}
+        self._start("sweep", about, work)
 
     def everything(self, body: Json) -> Json | None:
         """Start the run on everything, or `resume` it. It goes on when its tab is closed."""
         if body.get("resume") and self.state["full"]["phase"] != "none":
             about, pipeline = self.state["full"], self.tuner.parse(self._full_text)
         else:
-            pipeline, output, shown = self._pipeline, _field(body, "output", str, "").strip(), self.state["shown"]
+            pipeline, output, shown = self._pipeline, field(body, "output", "").strip(), self.state["shown"]
             about = {"config": self.state["config"], "file": self.state["pipeline"]["digest"]}
-            about |= {"output": output and pipeline.locate(output), "replace": _field(body, "replace", bool, False)}
-            about["sampled"] = shown and {name: shown[name] for name in ("result", "extrapolated", "figures")}
+            about |= {"output": output and pipeline.locate(output), "replace": field(body, "replace", False)}
+            about["sampled"] = shown and {name: shown[name] for name in ("result", "extrapolated", "view")}
         request, output = Request(pipeline, about["config"]["settings"], None, about["config"]["seed"]), about["output"]
         if output:
             self.tuner.check_outputs(pipeline, request.settings, [output])
@@ -118,46 +118,16 @@ class Session:
         return None
 
     def annotate(self, body: Json) -> None:
-        version = _field(body, "version", int, 0)
-        self.tuner.annotate(version, name=_field(body, "name", str, None), note=_field(body, "note", str, None))
+        version = field(body, "version", 0)
+        self.tuner.annotate(version, **{name: field(body, name, "") for name in ("name", "note") if name in body})
         if "pinned" in body:
-            self.tuner.pin(version, _field(body, "pinned", bool, True))
+            self.tuner.pin(version, field(body, "pinned", True))
             self._find_baseline()
         self._save()
 
     def gc(self, body: Json) -> None:
         self.tuner.gc(0)
         self._save()
-
-    def compare(self, body: Json) -> Json:
-        old, new = (self.tuner.database.version(_field(body, side, int, 0)) for side in ("before", "after"))
-        return comparing.compare(self.tuner, old, new, _field(body, "sample", int, None), _field(body, "seed", int, 0))
-
-    def follow(self, body: Json) -> Json:
-        return self.tuner.follow(self._result(body), _field(body, "name", str, ""))
-
-    def check(self, body: Json) -> Json:
-        request = self._request()
-        return comparing.check_splits(self.tuner, replace(request, sample=min(request.sample or 300, 300)))
-
-    def export(self, body: Json) -> Json:
-        result, kind = self._result(body), _field(body, "kind", str, "")
-        if kind == "krona":
-            return {"text": self.tuner.krona(result)}
-        sample = result.sample if result.is_sample else None
-        return {"text": self.tuner.export(result.version or 0, kind, sample=sample, seed=result.seed)}
-
-    def download(self, body: Json) -> tuple[str, Iterator[bytes]]:
-        """A file's name and its content."""
-        result, store = self._result(body), self.tuner.store
-
-        def name() -> str:
-            data = self.tuner.data(result)
-            first, *_ = (store.read(blob)[:2] for blob in data.content) if data.content else [b""]
-            kind = Reader(self.tuner, result.pipeline, data).kind
-            return f"v{result.version}.{kind.extension}" + ".gz" * (first == b"\x1f\x8b" and kind.name != "bam")
-
-        return self.tuner.reading([result], name), outputs.chunks(store, self.tuner.data(result))
 
     def _show(self, job: Job, request: Request, config: Json) -> None:
         version = config["version"] and self.tuner.database.version(config["version"])
@@ -171,12 +141,12 @@ class Session:
                 result = self.tuner.submit(replace(request, listen=listen, cancel=job.cancel))
             config = config | {"version": None}
         shown = self._outcome(result) | {"changed": changed}
-        first = self.state["sweep"].get("first")
-        context = first and not changed and self._sweep_context(request, first)
+        axes = self.state["sweep"].get("axes")
+        context = axes and not changed and self._sweep_context(request, [axis["name"] for axis in axes])
         with self.state.lock:
             sweep = self.state["sweep"]
-            if first and sweep["first"] is first:
-                sweep = sweep | {"stale": context != sweep["context"]}
+            if axes and sweep["axes"] is axes:
+                sweep = sweep | {"stale": not context or context != sweep["context"]}
             job.publish({"phase": "done"}, shown=shown, config=config, sweep=sweep)
         self._find_baseline()
 
@@ -199,7 +169,6 @@ class Session:
         return {
             "result": result.to_json(),
             "view": vars(view),
-            "figures": view.figures,
             "extrapolated": views.extrapolate(result, view),
             "estimate": result.estimate(self.tuner.resources),
             "provenance": version.provenance | {"created": version.created},
@@ -235,7 +204,7 @@ class Session:
 
     def _save(self) -> None:
         """Show the history as it is now, and keep what a later session needs to go on."""
-        with contextlib.suppress(LigateError, OSError), self.state.lock:
+        with contextlib.suppress(LigateError, OSError), self._saving:
             kept = {name: self.state[name] for name in ("config", "sweep", "full")}
             self.tuner.database.remember(f"page {self.tuner.database.pipeline}", kept | {"full_text": self._full_text})
             self.state.update(**self._history())
@@ -279,33 +248,16 @@ class Session:
         about = {"file": paths.shown(self.tuner.name), "folder": pipeline.folder, "digest": key_of(pipeline.text)}
         return about | {"inputs": list(map(paths.shown, pipeline.inputs)), "stages": stages}
 
-    def _is_new(self, pipeline: Pipeline) -> bool:
-        return bool(self.state["pipeline"]["digest"] != key_of(pipeline.text))
-
-    def _file_of(self, config: Json) -> Pipeline:
-        return self.tuner.parse(self.tuner.database.version(config["base"]).text)
-
     def _request(self) -> Request:
         config = self.state["config"]
         return Request(self._pipeline, config["settings"], config["sample"], config["seed"])
 
-    def _result(self, body: Json) -> Result:
-        version = self.tuner.database.version(_field(body, "version", int, 0))
-        result = self.tuner.result_of(version, _field(body, "sample", int, None), _field(body, "seed", int, 0))
-        if _field(body, "key", str, result.key) != result.key:
-            raise InputError(f"v{version.number} has since been run with another order or region size: show it again")
-        return result
-
-    def _sweep_context(self, request: Request, first: Json) -> str:
+    def _sweep_context(self, request: Request, swept: Collection[str]) -> str | None:
         """Equal for as long as a sweep's points would give the same: only what is swept may differ."""
-        for values in (
-            first,
-            {name: each.default for name, each in request.pipeline.parameters.items() if name in first},
-        ):
-            with contextlib.suppress(LigateError, OSError):  # The first point may be one that fails.
-                key, _ = self.tuner.identify(replace(request, settings={**request.settings, **values}))
-                return key_of(key, vars(request.pipeline.display))
-        return ""
+        settings = {name: value for name, value in request.settings.items() if name not in swept}
+        with contextlib.suppress(LigateError, OSError):
+            return key_of(self.tuner.identify(replace(request, settings=settings))[0], vars(request.pipeline.display))
+        return None
 
     def _exists(self, url: str) -> bool:
         if "://" not in url:
@@ -313,6 +265,14 @@ class Session:
         with contextlib.suppress(FileNotFoundError), outputs.open_url(url, self.tuner.storage_options):
             return True
         return False
+
+
+def _load_caller() -> None:
+    """So that the first changed threshold does not wait for the caller's code."""
+    from ligate.caller.warm_up import warm_up_calls
+
+    warm_up_calls()
+    importlib.import_module("ligate.tune.germline.runner")
 
 
 def _changed_only(pipeline: Pipeline, settings: Json) -> Json:
@@ -325,15 +285,3 @@ def _changed_only(pipeline: Pipeline, settings: Json) -> Json:
             if changed[name] == parameter.default:
                 del changed[name]
     return changed
-
-
-def _raise(error: Exception) -> None:
-    raise error
-
-
-def _field(body: Any, name: str, kind: type, default: Any) -> Any:
-    if (value := body.get(name) if isinstance(body, dict) else None) is None:
-        return default
-    if type(value) is not kind:
-        raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}")
-    return value

@@ -4,11 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from ligate.tune.errors import NotStored, SettingError, Stopped, ToolError
-from ligate_fs.errors import LigateError, redact
+from ligate_fs.errors import InputError, LigateError, redact
 
+T = TypeVar("T")
 Json = dict[str, Any]
 
 logger = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ class State:
         self.lock = threading.Condition()
         self._revision = time.time_ns() // 1000  # so that all of a restarted server's values are new to a page
         self._values = {name: (self._revision, value) for name, value in values.items()}
-        self._jobs: dict[str, Job] = {}
+        self.jobs: dict[str, Job] = {}
 
     def __getitem__(self, name: str) -> Any:
         return self._values[name][1]
@@ -46,19 +47,16 @@ class State:
         """
         with self.lock:
             self.stop(name)
-            self._jobs[name] = job = Job(self, name, work, ended)
+            self.jobs[name] = job = Job(self, name, work, ended)
             self.update(**{name: about | {"phase": "running", "error": None}})
             job.start()
 
     def stop(self, name: str) -> None:
-        if name in self._jobs:
-            self._jobs[name].cancel.set()
-
-    def is_current(self, job: "Job") -> bool:
-        return self._jobs[job.name] is job
+        if name in self.jobs:
+            self.jobs[name].cancel.set()
 
     def close(self) -> None:
-        for name in list(self._jobs):
+        for name in list(self.jobs):
             self.stop(name)
         for job in threading.enumerate():
             if isinstance(job, Job):
@@ -74,7 +72,7 @@ class Job(threading.Thread):
     def publish(self, news: Json, **others: Any) -> None:
         """Add `news` to this job's value, and set other values in the same revision."""
         with self._state.lock:
-            if self._state.is_current(self) and self._state[self.name]["phase"] == "running":
+            if self._state.jobs[self.name] is self and self._state[self.name]["phase"] == "running":
                 self._state.update(**{self.name: self._state[self.name] | news}, **others)
 
     def run(self) -> None:
@@ -86,6 +84,15 @@ class Job(threading.Thread):
         except Exception as error:
             self.publish({"phase": "failed", "error": failure(error)})
         self._ended()
+
+
+def field(body: object, name: str, default: T) -> T:
+    """A value that the page has sent. It must have the default's type."""
+    if (value := body.get(name) if isinstance(body, dict) else None) is None:
+        return default
+    if not isinstance(value, type(default)):
+        raise InputError(f"{name} must be of type {type(default).__name__}, not {value!r}")
+    return value
 
 
 def failure(error: Exception) -> Json:

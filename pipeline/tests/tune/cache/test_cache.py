@@ -237,8 +237,10 @@ def test_an_output_never_replaces_what_the_pipeline_reads(make, tmp_path, name):
 
 def test_an_output_may_replace_an_earlier_one_but_nothing_of_the_store(make, tmp_path):
     tuner = make("grep -v out")
+    (left_by_a_kill := tmp_path / ".out.txt.0123456789ab.part").touch()
     for _ in range(2):
         tuner.run(output=tmp_path / "out.txt")
+    assert not left_by_a_kill.exists()
     with pytest.raises(InputError, match="belongs to the tuning store"):
         tuner.run(output=tmp_path / ".ligate-tune/history.sqlite")
 

@@ -71,7 +71,7 @@ function status({ phase, progress, outcome, output, config, error }) {
 function figures({ result, view }, sampled) {
   if (sampled?.result.version !== result.version || sampled.result.records === sampled.result.total) return tiles(view.figures);
   const estimate = (name) => (name in sampled.extrapolated ? `about ${figure(name, sampled.extrapolated[name])}` : "");
-  const row = ([name, value]) => [name, figure(name, sampled.figures[name]), estimate(name), el("strong", figure(name, value))];
+  const row = ([name, value]) => [name, figure(name, sampled.view.figures[name]), estimate(name), el("strong", figure(name, value))];
   return table(["", "On the sample", "Estimated from it", "On everything"], Object.entries(view.figures).map(row));
 }
 

@@ -10,9 +10,9 @@ const EXPORTS = [
   ["json", "json", "Provenance as JSON"],
 ];
 
-function splitCheck(key) {
+function splitCheck({ key, version }) {
   if (state.checked !== key) return button("Run a sample whole and in batches", () => update({ checked: key }));
-  const { answer, error } = query("check", "check", { key });
+  const { answer, error } = query("check", "check", { version });
   const verdict = ([name, same]) => el(same ? "span.badge.good" : "span.badge.failed", `${name}: ${same ? "✓ the same" : "✕ differs"}`);
   return error ? failure(error) : answer ? Object.entries(answer).map(verdict) : "Checking…";
 }
@@ -30,6 +30,6 @@ export function provenancePanel() {
     el("p.soft.small", result.records !== result.total && `The sample's seed is ${result.seed}. `, `First run ${new Date(1000 * provenance.created).toLocaleString()}.`),
     regions.length > 0 && [el("h3", "Sampled regions"), el("pre", regions.join("\n"))],
     provenance.stages.map(stage),
-    state.pipeline.stages.some((each) => each.split !== "none") && [el("h3", "Is splitting safe?"), el("div.row", splitCheck(result.key))],
+    state.pipeline.stages.some((each) => each.split !== "none") && [el("h3", "Is splitting safe?"), el("div.row", splitCheck(result))],
   ];
 }

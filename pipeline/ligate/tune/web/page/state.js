@@ -63,7 +63,7 @@ export async function saveExport(result, kind, name) {
   const { answer, error } = await call("export", { ...handleOf(result), kind });
   update({ problem: error });
   if (error) return;
-  const href = URL.createObjectURL(new Blob([answer.text]));
+  const href = URL.createObjectURL(new Blob([answer]));
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 10000);
 }
