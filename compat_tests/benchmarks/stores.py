@@ -1,4 +1,4 @@
-"""The stores' clients beside an earlier ligate, gcsfs and obstore, on loopback servers.
+"""The stores' clients beside an earlier ligate and gcsfs, on loopback servers.
 
 Each cell gives seconds, and the client's CPU seconds in brackets, of the best of several runs that take turns.
 """
@@ -198,41 +198,6 @@ def compose(parts, megabytes, delay):
         f"serial {theirs:.2f} s; ligate {ours:.2f} s ({theirs / ours:.1f}x), and {cleaning:.2f} s to remove the parts"
     )
     print(f"the driver read {moved.bytes_read:,} and wrote {moved.bytes_written:,} bytes: {dict(moved.requests)}")
-
-
-@main.command()
-@click.option("--keys", default=100_000)
-@delay_option
-def many(keys, delay):
-    """Writing, listing and removing many keys beside obstore, on MinIO."""
-    import asyncio
-
-    import obstore
-
-    with minio_server() as minio, reached(minio.endpoint_url, delay) as endpoint:
-        bucket, names = new_bucket(minio), [f"many/{number % 100}/{number}" for number in range(keys)]
-        fs = ligate_fs.LigateFileSystem(**bucket.options | {"endpoint_url": endpoint})
-        identity = {"access_key_id": bucket.key, "secret_access_key": bucket.secret, "region": "us-east-1"}
-        peer = obstore.store.S3Store(bucket.bucket, endpoint=endpoint, client_options={"allow_http": True}, **identity)
-
-        async def write_with_obstore():
-            async def work(share):
-                for name in share:
-                    await obstore.put_async(peer, name, b"x")
-
-            await asyncio.gather(*(work(names[first::64]) for first in range(64)))
-
-        def list_with_obstore():
-            return [item["path"] for item in obstore.list(peer, "many").collect()]
-
-        fs.exists(bucket.root)
-        writes = [timed(lambda: fs.pipe(dict.fromkeys(map(bucket.url, names), b"x"), batch_size=64))]
-        heading("obstore")
-        compare(f"list {keys:,} keys", lambda: fs.find(bucket.url("many"), detail=True), list_with_obstore, 2)
-        removals = [timed(lambda: fs.rm(bucket.url("many"), recursive=True))]
-        row(f"write {keys:,} keys", writes, [timed(lambda: asyncio.run(write_with_obstore()))])
-        row(f"remove {keys:,} keys", removals, [timed(lambda: obstore.delete(peer, list_with_obstore()))])
-        assert not bucket.keys()
 
 
 if __name__ == "__main__":
