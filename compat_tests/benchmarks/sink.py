@@ -5,7 +5,6 @@ import functools
 import itertools
 import multiprocessing
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import click
+import psutil
 import pysam
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -301,8 +301,9 @@ def records(bam, reads):
         compare(f"{len(segments):,} reads", ".bam", write_bam, alignments.header, forms, pysam_bam)
 
 
-def children_seconds():
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+def tree_seconds():
+    """The CPU time of this process and of all that it has started."""
+    return sum(sum(one.cpu_times()[:4]) for one in (psutil.Process(), *psutil.Process().children(recursive=True)))
 
 
 @main.command()
@@ -327,7 +328,7 @@ def cram(pairs):
                 f"{scratch}/peer.cram",
                 bam,
             )
-            theirs = min(timed(functools.partial(tool, *command), children_seconds) for _ in range(2))
+            theirs = min(timed(functools.partial(tool, *command), tree_seconds) for _ in range(2))
             as_cram = functools.partial(write_cram, partitions, f"{scratch}/out.cram", header, reference)
             as_bam = functools.partial(write_bam, partitions, f"{scratch}/out.bam", header)
             ours = [min(timed(write, time.process_time) for _ in range(2)) for write in (as_cram, as_bam)]
@@ -371,35 +372,50 @@ def width(bam, scales):
 
 @main.command()
 @click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, resolve_path=True))
-def spark(files):
-    """The data sources beside Disq, on two cores and the local disk. Each is the better of two runs."""
+@click.option("--cpu", is_flag=True, help="Give CPU time, of Java and Python together, as suits a busy machine.")
+def spark(files, cpu):
+    """The data sources beside Disq, on two cores and the local disk. Each is the best of three runs.
+
+    A BAM has a second row, read with the option raw.
+    """
     from harness.java import disq_class_path
     from harness.spark import spark_session
     from ligate_sink import register
 
+    clock = tree_seconds if cpu else time.perf_counter
     conf = {"spark.driver.extraClassPath": os.pathsep.join(disq_class_path()), "spark.log.level": "ERROR"}
     with spark_session(conf=conf, java_options="") as session, tempfile.TemporaryDirectory() as scratch:
         register(session)
         jvm, context = session._jvm, session._jsc
         jvm.System.setProperty("samjdk.compression_level", "2")
 
-        def compare(file):
+        def compare(file, raw):
             kind, noun, ending = ("bam", "Reads", ".bam") if file.endswith(".bam") else ("vcf", "Variants", ".vcf.gz")
             disq = getattr(jvm.org.disq_bio.disq, f"Htsjdk{noun}RddStorage").makeDefault(context).splitSize(SPLIT_BYTES)
-            reader, out = session.read.format(kind), f"{scratch}/out{ending}"
+            reader, out = session.read.format(kind).option("raw", raw), f"{scratch}/out{ending}"
             jobs = [
                 lambda: getattr(disq.read(file), f"get{noun}")().count(),
                 lambda: reader.load(file).count(),
                 lambda: getattr(jvm.DisqJobs, f"copy{noun}")(context, file, f"{scratch}/disq{ending}", SPLIT_BYTES),
                 lambda: reader.load(file).write.save(out, kind, "overwrite", level=2),
             ]
-            count, our_count, copy, our_copy = (min(timed(job), timed(job)) for job in jobs)
+            count, our_count, copy, our_copy = (min(timed(job, clock) for _ in range(3)) for job in jobs)
             size = Path(file).stat().st_size / 1e6
-            row(Path(file).name, size, count, our_count, count / our_count, copy, our_copy, copy / our_copy)
+            row(
+                Path(file).name + ", raw" * raw,
+                size,
+                count,
+                our_count,
+                count / our_count,
+                copy,
+                our_copy,
+                copy / our_copy,
+            )
 
         heading("file", "MB", "count: Disq, s", "ligate, s", "ratio", "copy: Disq, s", "ligate, s", "ratio")
         for file in files:
-            compare(file)
+            for raw in (False, True)[: 1 + file.endswith(".bam")]:
+                compare(file, raw)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def test_a_vcf_goes_through_unchanged_and_not_through_the_driver(spark, vcf, min
     out = download(minio_store, "out.vcf.gz", tmp_path)
     assert text_of(out) == HEADER + "".join(LINES)
     assert_index_agrees(out)
-    assert driver.requests["CompleteMultipartUpload"] == 1
+    assert driver.requests["CopyObject"] + driver.requests["CompleteMultipartUpload"] == 1
     assert driver.requests["UploadPart"] == 0
     assert driver.bytes_written < len(minio_store.get("out.vcf.gz.tbi")) + 5000
 
@@ -103,7 +103,11 @@ def test_typed_rows_are_changed_and_the_header_declares_what_is_new(spark, vcf, 
 
 def test_reads_are_saved_as_cram(spark, tmp_path):
     reference, lines = cram_reference(tmp_path / "ref.fa"), aligned_lines(300)
-    rows = spark.read.format("bam").load(write_shard(tmp_path / "in.bam", sam_header(CRAM_CONTIGS), lines))
+    rows = (
+        spark.read.format("bam")
+        .option("raw", True)
+        .load(write_shard(tmp_path / "in.bam", sam_header(CRAM_CONTIGS), lines))
+    )
     rows.write.format("cram").option("reference", reference).save(str(tmp_path / "out.cram"))
     with pysam.AlignmentFile(tmp_path / "out.cram", reference_filename=reference) as cram:
         found = [[read.query_name, read.query_sequence or "*"] for read in cram.fetch("d")]

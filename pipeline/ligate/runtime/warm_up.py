@@ -21,7 +21,8 @@ from ligate_fs.errors import LigateError
 READS = ("ligate.reads.warm_up", "ligate_sink.warm_up")
 DUPLICATES = ("ligate.duplicates.warm_up",)
 BQSR = ("ligate.bqsr.warm_up",)
-CALLER = ("ligate.caller.warm_up", "ligate.caller.assembly.warm_up")
+CALLER = ("ligate.caller.warm_up",)
+GVCF = ("ligate.caller.gvcf_warm_up",)
 ALIGN = ("ligate.align.warm_up",)
 QC = ("ligate.qc.warm_up",)
 CRAM = ("ligate_sink.formats.cram.warm_up",)
@@ -66,9 +67,9 @@ def compile_all(levels: Sequence[str], workers: int | None, report: Callable[[st
 
 
 def _all_modules() -> list[str]:
-    """Every module whose name starts with warm_up, in ligate and in the sink."""
+    """Every module whose name ends in warm_up, in ligate and in the sink."""
     packages = [Path(importlib.import_module(name).__path__[0]) for name in ("ligate", "ligate_sink")]
-    files = [file.relative_to(package.parent) for package in packages for file in sorted(package.rglob("warm_up*.py"))]
+    files = [file.relative_to(package.parent) for package in packages for file in sorted(package.rglob("*warm_up.py"))]
     return [name for file in files if (name := ".".join(file.with_suffix("").parts)) != __name__]
 
 

@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from ligate_fs.errors import InputError
-from ligate_sink.conversion.columns import Columns, join_lines, split_lines, whole_lines
+from ligate_sink.conversion.columns import Columns, join_lines, split_lines, stored_bytes, whole_lines
 from ligate_sink.conversion.sam import to_sam
-from ligate_sink.formats.arrays import Buffer
+from ligate_sink.formats.arrays import Buffer, as_array
 from ligate_sink.formats.bam import decoding as bam_decoding
 from ligate_sink.formats.bam.header import BamHeader
+from ligate_sink.formats.bam.layout import FLAG_AT, MAPQ_AT
+from ligate_sink.formats.bam.spans import scan_spans
 from ligate_sink.formats.spans import RecordSpans
 
 SCHEMA = pa.schema(
@@ -31,6 +33,10 @@ SCHEMA = pa.schema(
         ("tags", pa.list_(pa.field("element", pa.string()))),
     ]
 )
+RAW_SCHEMA = pa.schema(
+    [*(SCHEMA.field(name) for name in ("flag", "rname", "pos", "end", "mapq")), ("record", pa.binary())]
+)
+"""The columns that filters mostly need, and each read whole as BAM stores it. Spark moves these much faster."""
 _ALIASES = {"name": "qname", "chrom": "rname", "contig": "rname"}
 _MISSING = {"mapq": "255", "cigar": "*", "rnext": "*", "pnext": "0", "tlen": "0", "seq": "*", "qual": "*"}
 
@@ -48,6 +54,42 @@ def to_batch(data: Buffer, records: RecordSpans, header: BamHeader, name: str) -
     rnext = names.take(np.where((mate_contig == contig) & (contig >= 0), 0, mate_contig + 2))
     columns = qname, flag, rname, start + 1, records.end, mapq, cigar, rnext, mate_start + 1, template, seq, qual
     return pa.record_batch([*columns, pa.ListArray.from_arrays(decoded.first_tags, tags)], schema=SCHEMA)
+
+
+def to_raw_batch(data: Buffer, records: RecordSpans, header: BamHeader, name: str) -> Any:
+    raw, at = as_array(data), records.offsets[:-1]
+    flag = raw[at + FLAG_AT] | raw[at + FLAG_AT + 1].astype(np.int32) << 8
+    buffers = [None, pa.py_buffer(records.offsets.astype(np.int32)), pa.py_buffer(raw)]
+    rname, whole = (
+        _contig_names(header.contigs).take(records.contig + 2),
+        pa.Array.from_buffers(pa.binary(), len(at), buffers),
+    )
+    return pa.record_batch([flag, rname, records.start + 1, records.end, raw[at + MAPQ_AT], whole], schema=RAW_SCHEMA)
+
+
+def from_raw_batch(batch: Any, header: BamHeader, name: str) -> Buffer:
+    """The column `record`, with `flag` and `mapq` as they now are. A read cannot be moved, so its place is checked."""
+    columns = Columns(batch, _ALIASES, name)
+    whole, offsets = stored_bytes(columns.raw("record").cast(pa.binary()))
+    data = whole.copy()
+    records = scan_spans(data, header.contigs, name)
+    if not np.array_equal(records.offsets, offsets - offsets[0]):
+        raise InputError(f"{name}: each value of the column 'record' must be one whole BAM record")
+    places = {"rname": _contig_names(header.contigs).take(records.contig + 2), "pos": pa.array(records.start + 1)}
+    for key, expected in places.items():
+        if key in columns and not columns.raw(key).cast(expected.type).equals(expected):
+            raise InputError(
+                f"{name}: {key} differs from the raw record's: it was changed, or the header's contigs were"
+            )
+    for key, at, kind in ("flag", FLAG_AT, "<u2"), ("mapq", MAPQ_AT, "u1"):
+        if key in columns:
+            try:
+                values = columns.raw(key).cast(pa.from_numpy_dtype(np.dtype(kind))).to_numpy()
+            except pa.ArrowException as error:
+                raise InputError(f"{name}: the column {key!r} has a null or a value that BAM cannot hold") from error
+            fields = values.view(np.uint8).reshape(len(values), -1)
+            data[records.offsets[:-1, None] + np.arange(at, at + fields.shape[1])] = fields
+    return data
 
 
 @functools.lru_cache(maxsize=4)

@@ -33,7 +33,7 @@ def join_lines(columns: Sequence[Any], name: str) -> Buffer:
     if last.null_count:
         rest, last = [], pc.binary_join_element_wise(*columns, "\t", null_handling="skip")
     lines = pc.binary_join_element_wise(*rest, pc.binary_join_element_wise(last, "", "\n"), "\t")
-    text, _ = _stored(lines)
+    text, _ = stored_bytes(lines)
     if np.count_nonzero(text == ord("\n")) != len(lines):
         raise InputError(f"{name}: a value holds a line break, and would be taken for another record")
     return text
@@ -88,7 +88,7 @@ class Columns:
             column = join_lists(column, separator) if pa.types.is_nested(column.type) else column.cast(pa.string())
         except pa.ArrowException as error:
             raise InputError(f"{self._name}: the column {key!r} is {column.type}, which has no form as text") from error
-        text, offsets = _stored(column)
+        text, offsets = stored_bytes(column)
         if separator != "\t" and (text == ord("\t")).any():
             raise InputError(f"{self._name}: a value in the column {key!r} holds a tab")
         if column.null_count == len(column):
@@ -98,7 +98,7 @@ class Columns:
         return column
 
 
-def _stored(strings: Any) -> tuple[Bytes, NDArray[np.int32]]:
+def stored_bytes(strings: Any) -> tuple[Bytes, NDArray[np.int32]]:
     """The bytes of a column of strings, end to end, and its offsets."""
     _, offsets, data = strings.buffers()
     own = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset)

@@ -34,9 +34,12 @@ def encode_reads(partition: Any, header: BamHeader, name: str) -> Iterator[Buffe
 
     for kind, items in grouped(partition, name):
         if kind == "table":
-            from ligate_sink.conversion.bam_table import from_batch
+            from ligate_sink.conversion.bam_table import from_batch, from_raw_batch
 
-            yield from sam.from_sam(from_batch(items, name), header, name, verbatim=True)
+            if "record" in items.schema.names and not {"qname", "name"} & {key.lower() for key in items.schema.names}:
+                yield from_raw_batch(items, header, name)
+            else:
+                yield from sam.from_sam(from_batch(items, name), header, name, verbatim=True)
         elif kind == "pysam":
             for own_header, records in itertools.groupby(items, operator.attrgetter("header")):
                 if own_header is None or own_header.references == header.contigs:

@@ -38,12 +38,12 @@ def plan_splits(file: InputFile, size: int, regions: Sequence[Region] | None, in
     return [Split(start, stop) for start, stop in itertools.pairwise(borders)]
 
 
-def read_split(file: InputFile, split: Split, regions: Sequence[Region] | None) -> Iterator[Any]:
-    """Arrow batches of a split's records, or of those that overlap the regions."""
+def read_split(file: InputFile, split: Split, regions: Sequence[Region] | None, raw: bool = False) -> Iterator[Any]:
+    """Arrow batches of a split's records, or of those that overlap the regions. A BAM's may be left `raw`."""
     from ligate_sink.conversion import bam_table, vcf_table
 
     is_bam = isinstance(file.format, BamFormat)
-    to_batch: Any = bam_table.to_batch if is_bam else vcf_table.to_batch
+    to_batch: Any = (bam_table.to_raw_batch if raw else bam_table.to_batch) if is_bam else vcf_table.to_batch
     within = None if regions is None else RegionSet(regions)
     for data, records in (_bam_records if is_bam else _vcf_records)(file, split):
         keep = within.overlapping(records) if within else np.ones(len(records.start), np.bool_)

@@ -28,6 +28,7 @@ _KNOWN = (
     "region",
     "splitsize",
     "typed",
+    "raw",
     "header",
     "headerfrom",
     "index",

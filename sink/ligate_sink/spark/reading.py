@@ -41,9 +41,9 @@ class Reader(DataSourceReader):
         self._header = union.merged()
         self._files = [dataclasses.replace(file, format=self._header) for file in files]
 
-        self._is_typed = options.flag("typed")
-        if self._is_typed and kind != "VCF":
-            raise InputError("the option typed is for VCF")
+        self._is_typed, self._is_raw = options.flag("typed"), options.flag("raw")
+        if self._is_raw if kind == "VCF" else self._is_typed:
+            raise InputError("the option typed is for VCF, and raw is for BAM")
         self._regions = None
         if (regions := options.get("region")) is not None:
             self._regions = parse_regions(regions, self._header.lengths, files[0].source.url)
@@ -58,7 +58,9 @@ class Reader(DataSourceReader):
         from ligate_sink.conversion import bam_table, vcf_table
 
         table, column = (bam_table, "rname") if self._header.kind == "BAM" else (vcf_table, "chrom")
-        schema: StructType = from_arrow_schema(self._typed(pa.RecordBatch.from_pylist([], table.SCHEMA)).schema)
+        schema: StructType = from_arrow_schema(
+            self._typed(pa.RecordBatch.from_pylist([], bam_table.RAW_SCHEMA if self._is_raw else table.SCHEMA)).schema
+        )
         schema[column].metadata = header_metadata(self._header.text)
         return schema
 
@@ -68,7 +70,7 @@ class Reader(DataSourceReader):
     def read(self, partition: InputPartition) -> Iterator[Any]:
         if partition.value:
             number, split = partition.value
-            yield from map(self._typed, read_split(self._files[number], split, self._regions))
+            yield from map(self._typed, read_split(self._files[number], split, self._regions, self._is_raw))
 
     def _typed(self, batch: Any) -> Any:
         header = self._header.header

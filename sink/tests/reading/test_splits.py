@@ -4,6 +4,7 @@ import gzip
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pysam
 import pytest
 
@@ -143,3 +144,21 @@ def test_regions_as_people_type_them():
     for text, message in ("chr7", "not have"), ("1:9-2", "ends before"), (" ", "empty"), ("1:x", "expected"):
         with pytest.raises(InputError, match=message):
             parse_regions(text, contigs, "f")
+
+
+def test_raw_reads_take_a_new_flag_or_mapq_but_no_new_place(tmp_path):
+    lines = sam_lines(300)
+    file = InputFile.open(ligate_fs.open_source(write_shard(tmp_path / "in.bam", sam_header(), lines)))
+    rows = table(read_split(file, split, None, raw=True) for split in plan_splits(file, 1 << 20, None, None)).slice(5)
+    assert rows.drop_columns("record") == table(read(file.source.url)).select(rows.column_names[:-1]).slice(5)
+    changed = rows.set_column(0, "flag", pc.add(rows["flag"], 1024)).set_column(4, "mapq", pc.divide(rows["mapq"], 2))
+    expected = [line.split("\t") for line in lines[5:]]
+    expected = [[row[0], str(int(row[1]) + 1024), *row[2:4], str(int(row[4]) // 2), *row[5:]] for row in expected]
+    assert [line.split("\t") for line in sam_of(write_bam(changed, tmp_path / "out.bam", sam_header()).url)] == expected
+    for wrong, header, message in [
+        (rows.set_column(2, "pos", pc.add(rows["pos"], 1)), sam_header(), "pos differs"),
+        (rows, sam_header(dict(reversed(CONTIGS.items()))), "rname differs"),
+        (rows.set_column(4, "mapq", pc.add(rows["mapq"], 200)), sam_header(), "cannot hold"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            write_bam(wrong, tmp_path / "out.bam", header)

@@ -1,6 +1,7 @@
 """The frame of a CRAM file (versions 2.1, 3.0 and 3.1): its opening, containers, blocks and variable-length numbers."""
 
 import contextlib
+import functools
 import gzip
 import zlib
 from collections.abc import Sequence
@@ -118,6 +119,7 @@ def itf8_array(values: Sequence[int]) -> bytes:
     return itf8(len(values), *values)
 
 
+@functools.lru_cache(maxsize=4096)
 def _itf8(value: int) -> bytes:
     value &= 0xFFFFFFFF
     return (0xF << 36 | value >> 4 << 8 | value & 15).to_bytes(5) if value >> 28 else _ltf8(value)

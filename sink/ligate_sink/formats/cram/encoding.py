@@ -6,8 +6,8 @@ Every data series has an external block of its own, packed by whichever of rANS 
 import functools
 import hashlib
 import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import deflate
 import numpy as np
@@ -39,6 +39,7 @@ class Encoder:
     header: BamHeader
     letters: Callable[[str, int, int], bytes]  # The reference's bases on a contig, in upper case.
     level: int  # of gzip
+    _best_ways: dict[int, tuple[str, int]] = field(default_factory=dict)
 
     def encode(self, buffer: Buffer, records: RecordSpans, position: int, name: str) -> tuple[bytes, CramIndex]:
         """Containers, and their index if they are stored at byte `position`."""
@@ -109,13 +110,22 @@ class Encoder:
         return b"".join(self.letters(self.header.contigs[contig], *span) for contig, *span in spans), origins
 
     def _external_block(self, number: int, series: str, data: Bytes) -> bytes:
-        """Gzip never wins on qualities, nor rANS on names, and those two are most of the bytes."""
-        tried: list[tuple[int, Buffer]] = [(containers.RAW, data)]
-        if series != "QS":
-            tried.append((containers.GZIP, deflate.gzip_compress(data, self.level)))
-        orders = () if series == "RN" else (1,) if series == "QS" and len(data) > 1 << 16 else (0, 1)
-        tried += [(containers.RANS, rans.compress(data, order)) for order in orders]
-        return encode_block(containers.EXTERNAL, number, data, *min(tried, key=lambda one: len(one[1])))
+        """The way that packed a series best is kept for the next slices, unless they have far more of it."""
+        way, tried_on = self._best_ways.get(number, ("", 0))
+        ways: Sequence[str] = [way]
+        if len(data) > 2 * tried_on:  # Gzip never wins on qualities, nor rANS on names, which are most of the bytes.
+            ways = {"QS": ("rans0", "rans1"), "RN": ("gzip",)}.get(series, ("gzip", "rans0", "rans1"))
+        packed = {
+            way: deflate.gzip_compress(data, self.level) if way == "gzip" else rans.compress(data, int(way == "rans1"))
+            for way in ways
+        }
+        way = min(packed, key=lambda one: len(packed[one]))
+        self._best_ways[number] = way, len(data) if len(ways) > 1 else tried_on
+        if len(packed[way]) >= len(data):
+            return encode_block(containers.EXTERNAL, number, data)
+        return encode_block(
+            containers.EXTERNAL, number, data, containers.GZIP if way == "gzip" else containers.RANS, packed[way]
+        )
 
 
 def _aligned(records: RecordSpans) -> NDArray[np.bool_]:
