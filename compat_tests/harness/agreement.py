@@ -59,10 +59,11 @@ def _without_random_qd(line):
     """GATK draws a QD of 35 or more at random."""
     record = Record.parse(line)
     if "QD" in record.info:
-        carriers = [sample["AD"] for sample in record.samples if set(sample["GT"]) - set("0./")]
+        carriers = [sample.get("AD", "0") for sample in record.samples if set(sample["GT"]) - set("0./")]
         depths = [list(map(int, each.split(","))) for each in carriers]
         depth = sum(sum(each) for each in depths if sum(each[1:]) > 1) or sum(map(sum, depths))
-        if depth and float(record.qual) / depth > 34.99:
+        depth = depth or int(record.info.get("DP", 1))
+        if float(record.qual) / depth > 34.99:
             del record.info["QD"]
     return record
 
@@ -79,3 +80,12 @@ def compare_records(ours, theirs):
         for field in "PL", "AD":
             counts[field] += [each.get(field) for each in one.samples] == [each.get(field) for each in two.samples]
     return counts
+
+
+def differing_records(ours, theirs):
+    """Pairs of lines at one position that differ in more than a random QD. A line that one side lacks is None."""
+    ours, theirs = read_records(ours), read_records(theirs)
+    pairs = [(ours.get(key), theirs.get(key)) for key in ours | theirs if ours.get(key) != theirs.get(key)]
+    return [
+        (one, two) for one, two in pairs if not (one and two and _without_random_qd(one) == _without_random_qd(two))
+    ]

@@ -44,7 +44,7 @@ def usable_reads(caller, batch, read_filter=None):
 def one_region(reference, batch=None, span=None, padded=None):
     """A window whose one region is active, and has all the reads."""
     batch, padded = batch or ReadBatch.empty(), padded or (0, len(reference))
-    region = *(span or padded), True, *padded, 2, 0, max(1, batch.count)
+    region = *(span or padded), True, *padded, 2, False, 0, max(1, batch.count)
     return Window(0, len(reference), np.array([region], REGION), batch, pack([reference])[0], 0)
 
 

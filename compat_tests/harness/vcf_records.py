@@ -15,7 +15,7 @@ class Record:
     @classmethod
     def parse(cls, line):
         _, position, _, ref, alts, qual, _, info, keys, *samples = line.rstrip("\n").split("\t")
-        fields = dict(field.split("=") for field in info.split(";") if field != ".")
+        fields = dict(field.partition("=")[::2] for field in info.split(";") if field != ".")
         columns = [dict(zip(keys.split(":"), sample.split(":"))) for sample in samples]
         return cls(int(position), ref, alts.split(","), qual, fields, columns)
 

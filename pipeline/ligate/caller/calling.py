@@ -19,7 +19,7 @@ from ligate.caller.options import CallerOptions
 from ligate.caller.ploidy import read_ploidy
 from ligate.caller.region_calling import Examined, RegionCaller
 from ligate.caller.samples import find_samples
-from ligate.caller.vcf.blocks import GvcfWriter
+from ligate.caller.vcf.blocks import GvcfWriter, fold_into_blocks
 from ligate.caller.vcf.calls import Calls, Genotyper, unsettled_until
 from ligate.caller.vcf.header import vcf_header
 from ligate.caller.vcf.phasing import phase_calls
@@ -158,7 +158,7 @@ class _Run:
         self.counts: Counter[str] = Counter()
         self._reads: list[bytes] = []
         self._regions, self._records = RegionCaller(caller.samples, caller.options), RecordWriter(caller.options)
-        self._confidence = ConfidenceModel(caller.options)
+        self._confidence = ConfidenceModel(caller.ploidy, caller.options)
         # No REF allele reaches further than this past its region.
         self._reach = caller.options.assembly_region_padding + 2
 
@@ -227,9 +227,10 @@ class _Run:
         called, regions = np.zeros_like(examined.spans), examined.sites.table["region"][calls.table["written"] != 0]
         called[regions] = examined.spans[regions]
         rows = self._confidence.pile_up(examined.window, examined.prepared, examined.reads, called)
-        self.text.append(
-            gvcf.add(examined.window, rows, self._lines(span, examined.sites, examined.evidence, calls)).copy()
-        )
+        if self._options.emit_ref_confidence == "GVCF":
+            calls = fold_into_blocks(rows, examined.sites, examined.evidence, calls)
+        lines = self._lines(span, examined.sites, examined.evidence, calls)
+        self.text.append(gvcf.add(examined.window, rows, lines).copy())
 
     def _lines(self, span: Span, sites: Sites, evidence: SiteEvidence, calls: Calls) -> Lines:
         name, dbsnp = self._caller.header.contigs[span[0]], self._caller.dbsnp

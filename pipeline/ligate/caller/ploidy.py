@@ -21,8 +21,13 @@ class PloidyMap(NamedTuple):
     absent_contig: int | None = None  # A female's Y.
 
     def of(self, contig: int, starts: Indices, ends: Indices) -> Indices:
-        """For ranges in rising order. As in GATK, one that overlaps exceptions has the highest of their ploidies."""
-        ploidies = np.full(len(starts), self.usual)
+        """For ranges in rising order."""
+        listed = self.listed(contig, starts, ends)
+        return np.where(listed, listed, self.usual)
+
+    def listed(self, contig: int, starts: Indices, ends: Indices) -> Indices:
+        """As in GATK, the highest ploidy of the exceptions that each range overlaps; 0 if there is none."""
+        ploidies = np.zeros(len(starts), np.int64)
         for ploidy, intervals in self.exceptions.items() if len(starts) else ():
             lefts, rights = np.array(intervals.touching(contig, starts[0], ends[-1])).reshape(-1, 2).T
             ploidies[rights.searchsorted(starts, "right") < lefts.searchsorted(ends)] = ploidy
@@ -34,7 +39,7 @@ class PloidyMap(NamedTuple):
 
 
 def read_ploidy(header: BamHeader, options: CallerOptions, storage_options: StorageOptions = None) -> PloidyMap:
-    """With --ploidy-regions, --sex only decides whether Y is called."""
+    """--ploidy-regions replaces what is known of a male. One file serves both sexes: a female has no haploid X."""
     spans: dict[int, list[Span]] = defaultdict(list)
     chromosomes = SexChromosomes.of(header.contigs, header.lengths)
     if options.ploidy_regions is not None:
@@ -46,7 +51,8 @@ def read_ploidy(header: BamHeader, options: CallerOptions, storage_options: Stor
                 raise row.error(f"{start} to {end} is not a part of {name}")
             if len(row.cells) < 4 or not 1 <= row.integer(3) <= HIGHEST_PLOIDY:
                 raise row.error(f"the fourth column must be a ploidy from 1 to {HIGHEST_PLOIDY}")
-            spans[row.integer(3)].append((numbers[name], start, end))
+            if (options.sex, numbers[name], row.integer(3)) != ("female", chromosomes.x, 1):
+                spans[row.integer(3)].append((numbers[name], start, end))
     elif options.sex == "male":
         if chromosomes.pseudoautosomal is None:
             raise InputError(

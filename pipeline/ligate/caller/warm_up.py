@@ -20,6 +20,7 @@ from ligate.caller.likelihoods.read_likelihoods import ReadScorer
 from ligate.caller.likelihoods.realignment import realign
 from ligate.caller.likelihoods.sites import list_sites
 from ligate.caller.options import CallerOptions
+from ligate.caller.ploidy import PloidyMap
 from ligate.caller.samples import Samples
 from ligate.caller.vcf.blocks import GvcfWriter
 from ligate.caller.vcf.calls import Genotyper
@@ -66,5 +67,5 @@ def warm_up_calls(options: CallerOptions = _OPTIONS) -> None:
     if options.reference_confidence:
         phase_calls(sites, events, _EDGES, calls)
         GvcfWriter("", 0, 0, options).add(
-            _WINDOW, ConfidenceModel(options).pile_up(_WINDOW, _READS, _READS, _SPANS), lines
+            _WINDOW, ConfidenceModel(PloidyMap(2, {}), options).pile_up(_WINDOW, _READS, _READS, _SPANS), lines
         )

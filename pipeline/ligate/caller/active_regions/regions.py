@@ -14,8 +14,11 @@ from ligate.caller.sequences.arrays import Records, fields
 from ligate.genotyping.genotypes import Doubles, Indices
 from ligate_sink.jit.kernels import kernel, leaf
 
-# A window's reads from `first_read` to `last_read` include all that reach the padded span.
-REGION = fields("start", "end", "active", "padded_start", "padded_end", "ploidy", "first_read", "last_read")
+# A window's reads from `first_read` to `last_read` include all that reach the padded span. A region `is_listed` if
+# --ploidy-regions or --sex gives its ploidy.
+REGION = fields(
+    "start", "end", "active", "padded_start", "padded_end", "ploidy", "is_listed", "first_read", "last_read"
+)
 SMOOTHING_REACH = 50
 
 _SMOOTHING_SIGMA = 17.0

@@ -155,6 +155,7 @@ class Walker:
         regions["padded_start"] = np.maximum(starts - options.assembly_region_padding, 0)
         regions["padded_end"] = np.minimum(ends + options.assembly_region_padding, length)
         regions["ploidy"] = self._ploidy.of(contig, starts, ends)
+        regions["is_listed"] = self._ploidy.listed(contig, starts, ends) > 0
         regions["first_read"], regions["last_read"] = loaded.rows(regions["padded_start"], regions["padded_end"])
         bases = self._reference.fetch(self._header.contigs[contig], low, high)
         return Window(contig, int(ends.max(initial=end)), regions, loaded.batch, bases, low)

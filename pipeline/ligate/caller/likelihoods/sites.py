@@ -17,7 +17,9 @@ from ligate.genotyping.text import put_text
 from ligate_sink.formats.arrays import Bytes
 from ligate_sink.jit.kernels import kernel, leaf
 
-SITE = fields("region", "start", "end", "ploidy", "first_allele", "last_allele", "first_carrier", "last_carrier")
+SITE = fields(
+    "region", "start", "end", "ploidy", "is_listed", "first_allele", "last_allele", "first_carrier", "last_carrier"
+)
 # It is spelled letters[begin:stop]. Its `length` is SPANNING_DELETION or NON_REF for those. A forced one is written
 # whatever the evidence.
 ALLELE = fields("begin", "stop", "length", "forced")
@@ -99,6 +101,7 @@ def _list(
                     used = _set_allele(own[size], used, put_text(letters, used, b"<NON_REF>"), NON_REF)
                 site, count = table[count], count + 1
                 site.region, site.start, site.end, site.ploidy = region, position, end, regions[region].ploidy
+                site.is_listed = regions[region].is_listed
                 site.first_allele, site.first_carrier = allele_count, carrier_count
                 allele_count, carrier_count = allele_count + size + non_ref, carrier_count + last - first
                 site.last_allele, site.last_carrier = allele_count, carrier_count

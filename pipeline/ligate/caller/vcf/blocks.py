@@ -5,19 +5,23 @@ from typing import NamedTuple
 import numpy as np
 
 from ligate.caller.active_regions.windows import Window
+from ligate.caller.likelihoods.evidence import SiteEvidence
+from ligate.caller.likelihoods.sites import Sites
 from ligate.caller.options import HIGHEST_PLOIDY, CallerOptions
 from ligate.caller.sequences.arrays import Record, Records, fields
+from ligate.caller.vcf.calls import NO_CALL, Calls
+from ligate.caller.vcf.read_counts import count_reads
 from ligate.caller.vcf.records import Lines
-from ligate.caller.vcf.reference_confidence import ALT_DEPTH, DEPTH, END, PLOIDY, PLS, START
+from ligate.caller.vcf.reference_confidence import ALT_DEPTH, DEPTH, END, NO_QUAL, PLOIDY, PLS, QUAL, START
 from ligate.genotyping.genotypes import HIGHEST_GQ, Indices, Ints
-from ligate.genotyping.text import put_int, put_text
+from ligate.genotyping.text import put_int, put_qual, put_text
 from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.text import long, put_bytes
 from ligate_sink.jit.kernels import kernel, leaf
 
 # The block that is being gathered, which is empty if `start` equals `end`. A band is named by its lowest GQ. Positions
 # before `resume` are written already, or are covered by the latest record.
-_BLOCK = fields("start", "end", "base", "ploidy", "band", "lowest_depth", "highest_depth", "resume")
+_BLOCK = fields("start", "end", "base", "qual", "ploidy", "band", "lowest_depth", "highest_depth", "resume")
 _LINE_ROOM, _ROOM_PER_COPY = 128, 16
 
 
@@ -27,6 +31,21 @@ class _Style(NamedTuple):
     end: int
     band_of: Indices  # By GQ.
     floor: bool
+
+
+def fold_into_blocks(rows: Ints, sites: Sites, evidence: SiteEvidence, calls: Calls) -> Calls:
+    """A call whose only ALT is NON_REF is no record in a gVCF: its depth and PLs stand for its position in a block."""
+    folded = np.flatnonzero((calls.table["written"] != 0) & (calls.table["kept"] == 2)).tolist()
+    if not folded:
+        return calls
+    table, depths = calls.table.copy(), count_reads(sites, evidence, calls).depths
+    for index in folded:
+        site, at = sites.table[index], evidence.piles["pls_at"][index]
+        row = rows[rows[:, START].searchsorted(site["start"])]
+        row[DEPTH] = depths[site["first_allele"] :][:2].sum() * (calls.genotypes[index, 0] != NO_CALL)
+        row[QUAL] = round(100 * table["qual"][index])
+        row[PLS : PLS + site["ploidy"]], table["written"][index] = calls.pls[at + 1 : at + 1 + site["ploidy"]], False
+    return calls._replace(table=table)
 
 
 class GvcfWriter:
@@ -97,7 +116,7 @@ def _write_positions(
                 continue
             at = put_text(
                 out,
-                _put_site(out, at, style.contig, position, long(reference[position - origin])),
+                _put_site(out, at, style.contig, position, long(reference[position - origin]), NO_QUAL),
                 b".\tGT:AD:DP:GQ:PL",
             )
             at = put_int(out, _put_hom_ref(out, at, long(row[PLOIDY])), row[DEPTH] - row[ALT_DEPTH])
@@ -137,7 +156,7 @@ def _write_blocks(
             if band != block.band or start != block.end or len(own) != block.ploidy or block.start == block.end:
                 at = _close(block, pls, depths, style, out, at)
                 block.start, block.base, block.ploidy, block.band = start, reference[start - origin], len(own), band
-                block.lowest_depth = block.highest_depth = depth
+                block.qual, block.lowest_depth, block.highest_depth = row[QUAL], depth, depth
             for copies in range(len(own)):
                 pls[copies] = own[copies] if block.start == start else min(pls[copies], own[copies])
             block.lowest_depth, block.highest_depth = min(block.lowest_depth, depth), max(block.highest_depth, depth)
@@ -155,7 +174,7 @@ def _close(block: Record, pls: Ints, depths: Indices, style: _Style, out: Bytes,
         before, seen, depths[depth] = seen, seen + depths[depth], 0
         middles += depth * ((before <= (size - 1) // 2 < seen) + (before <= size // 2 < seen))
     if size and style.start <= block.start < style.end:
-        at = put_text(out, _put_site(out, at, style.contig, block.start, block.base), b"END=")
+        at = put_text(out, _put_site(out, at, style.contig, block.start, block.base, block.qual), b"END=")
         at = put_text(out, put_int(out, at, block.end), b"\tGT:DP:GQ" if style.floor else b"\tGT:DP:GQ:MIN_DP:PL")
         at = put_text(out, put_int(out, _put_hom_ref(out, at, block.ploidy), (middles + 1) // 2), b":")
         if style.floor:
@@ -176,12 +195,13 @@ def _quality(pls: Ints) -> int:
 
 
 @leaf
-def _put_site(out: Bytes, at: int, contig: Bytes, position: int, base: int) -> int:
+def _put_site(out: Bytes, at: int, contig: Bytes, position: int, base: int, qual: int) -> int:
     """The columns before INFO."""
     at = put_text(out, put_bytes(out, at, contig, 0, len(contig)), b"\t")
     at = put_text(out, put_int(out, at, position + 1), b"\t.\t")
     out[at] = base
-    return put_text(out, at + 1, b"\t<NON_REF>\t.\t.\t")
+    at = put_text(out, at + 1, b"\t<NON_REF>\t")
+    return put_text(out, put_text(out, at, b".") if qual == NO_QUAL else put_qual(out, at, qual / 100), b"\t.\t")
 
 
 @leaf

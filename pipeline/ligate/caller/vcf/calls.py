@@ -53,7 +53,7 @@ class _Rules(NamedTuple):
     priors: Priors
     threshold: float
     most_alts: int
-    keep_all: bool
+    is_gvcf: bool
     emit_confident: bool
     emit_all: bool
 
@@ -77,7 +77,7 @@ class Genotyper:
         columns = sites.alleles["begin"].copy(), sites.alleles["length"].copy()
         self._deleted_until = _choose_alleles(sites, *columns, evidence, self._rules, self._deleted_until, calls)
         _assign_genotypes(sites, evidence, calls)
-        if self._rules.keep_all:  # A region with nothing but no-calls is left to the reference model.
+        if self._rules.is_gvcf:  # A region with nothing but no-calls is left to the reference model.
             regions, written = sites.table["region"], calls.table["written"]
             written &= np.bincount(regions, written & (calls.genotypes[:, 0] != NO_CALL))[regions] > 0
         return calls
@@ -121,34 +121,24 @@ def _choose_alleles(
             subset_pls(pls, ploidy, weighed), ploidy, weighed_lengths, rules.priors
         )
 
-        call.kept, is_variant, is_forced, spelled = 1, False, False, 0
+        # A gVCF keeps every allele, but GATK forgets that in the regions which have a ploidy of their own.
+        call.kept, is_variant, is_forced, keep_all = 1, False, False, rules.is_gvcf and not site.is_listed
         for allele in range(first, site.last_allele):
             is_forced |= sites.alleles[allele].forced != 0
         for rank in range(1, len(weighed)):
-            plausible = is_plausible(log10_absent[rank], rules.threshold)
-            if weighed_lengths[rank] == SPANNING_DELETION and site.start >= deleted_until:
+            plausible, allele = is_plausible(log10_absent[rank], rules.threshold), weighed[rank]
+            if lengths[allele] == SPANNING_DELETION and site.start >= deleted_until:
                 continue
-            if plausible or rules.keep_all or sites.alleles[first + weighed[rank]].forced:
-                calls.kept[first + call.kept], calls.likeliest_counts[first + call.kept] = (
-                    weighed[rank],
-                    counts[rank] + 0.5,
-                )
-                call.kept, is_variant, spelled = (
-                    call.kept + 1,
-                    is_variant or plausible,
-                    spelled + (weighed_lengths[rank] > 0),
-                )
-        # Where no ALT is plausible, QUAL is the confidence that there is none.
-        call.qual = -10 * (
-            log10_absent[0]
-            if is_variant or rules.keep_all
-            else math.log10(-math.expm1(log10_absent[0] * math.log(10.0)))
-        )
-        call.is_low_quality = call.qual < rules.threshold
-        wanted = is_forced or ((is_variant or rules.emit_confident) and not call.is_low_quality)
-        call.written = (rules.emit_all and (spelled > 0 or not rules.keep_all)) or (
-            wanted and (spelled > 0 or call.kept == 1)
-        )
+            if plausible or keep_all or lengths[allele] == NON_REF or sites.alleles[first + allele].forced:
+                calls.kept[first + call.kept], calls.likeliest_counts[first + call.kept] = allele, counts[rank] + 0.5
+                call.kept, is_variant = call.kept + 1, is_variant or plausible
+        log10_error = log10_absent[0]
+        if not (is_variant or rules.is_gvcf):  # QUAL is then the confidence that there is no variant.
+            log10_error = math.log10(-math.expm1(log10_error * math.log(10.0)))
+        call.qual = -10 * log10_error
+        call.is_low_quality, first_alt = call.qual < rules.threshold, lengths[calls.kept[first + 1]]
+        wanted = is_forced or first_alt == NON_REF or ((is_variant or rules.emit_confident) and not call.is_low_quality)
+        call.written = rules.emit_all or (wanted and not (call.kept == 2 and first_alt == SPANNING_DELETION))
         kept = calls.kept[first : first + call.kept]
         if call.written:
             deleted_until = max(deleted_until, site.start + 1 + deleted_length(lengths, kept))

@@ -198,7 +198,7 @@ def _put_values(
         if not keys >> key & 1:
             continue
         at = put_text(out, at, b":")
-        if _OF_CALLED >> key & 1 and calls.genotypes[index, sample] == NO_CALL:
+        if (_OF_CALLED >> key & 1 and calls.genotypes[index, sample] == NO_CALL) or (key == _AF and call.kept == 1):
             at = put_text(out, at, b".")
             continue
         if key == _PGT:

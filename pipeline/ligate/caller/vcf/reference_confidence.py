@@ -11,6 +11,7 @@ from ligate.caller.active_regions.clipped_read import EVIDENCE, READ, SHORTEST_E
 from ligate.caller.active_regions.windows import Window
 from ligate.caller.assembly.trimming import SPAN
 from ligate.caller.options import CallerOptions
+from ligate.caller.ploidy import PloidyMap
 from ligate.caller.sequences.arrays import BYTE_LANES, Cigar, N, Record, Records, Scratch, load_bytes, split_element
 from ligate.caller.sequences.simd import (
     add,
@@ -32,8 +33,10 @@ from ligate.reads.flags import REVERSE
 from ligate_sink.formats.arrays import Bytes
 from ligate_sink.jit.kernels import kernel, leaf
 
-# The columns of the result. From PLS on, it has the PLs of 1, 2, ... non-reference copies; that of none is 0.
-START, END, PLOIDY, DEPTH, ALT_DEPTH, PLS = range(6)
+# The columns of the result. From PLS on come the PLs of 1, 2, ... non-reference copies; that of none is 0. QUAL is in
+# hundredths, and is NO_QUAL unless a call has taken the row over.
+START, END, PLOIDY, DEPTH, ALT_DEPTH, QUAL, PLS = range(7)
+NO_QUAL = -1
 
 _IGNORED_QUALITY = 6
 _DELETION_QUALITY = 30
@@ -70,7 +73,8 @@ class _Workspace(NamedTuple):
 class ConfidenceModel:
     """It holds a workspace, so it serves one thread."""
 
-    def __init__(self, options: CallerOptions) -> None:
+    def __init__(self, ploidy: PloidyMap, options: CallerOptions) -> None:
+        self._ploidy = ploidy
         self._longest_indel, self._padding = (
             options.indel_size_to_eliminate_in_ref_model,
             options.assembly_region_padding,
@@ -85,8 +89,9 @@ class ConfidenceModel:
         regions = window.regions
         has_reads, has_calls = regions["first_read"] < regions["last_read"], called["start"] < called["end"]
         row_at = np.append(0, np.where(has_reads, regions["end"] - regions["start"], 1).cumsum())
-        rows = np.empty((row_at[-1], PLS + int(regions["ploidy"].max(initial=0))), np.int32)
+        rows = np.empty((row_at[-1], PLS + max([self._ploidy.usual, *self._ploidy.exceptions])), np.int32)
         rows[row_at[:-1]] = 0
+        rows[row_at[:-1], QUAL] = NO_QUAL
         for column, name in (START, "start"), (END, "end"), (PLOIDY, "ploidy"):
             rows[row_at[:-1], column] = regions[name]
         left, right = np.empty((2, len(regions)), SPAN)
@@ -97,14 +102,20 @@ class ConfidenceModel:
             flank["padded_end"] = np.minimum(flank["end"] + self._padding, regions["padded_end"])
         room = self._longest_region + 2 * self._padding + self._longest_indel + 4 * BYTE_LANES
         (reference, bases, quals, counted), cigar = np.zeros((4, room), np.uint8), np.empty_like(realigned.cigar)
-        for ploidy in set(regions["ploidy"][has_reads].tolist()) or {2}:
-            model, chosen = _model(ploidy), np.flatnonzero(has_reads & (regions["ploidy"] == ploidy))
-            sums = self._sums.at_least(self._longest_region * len(model.scores) // _CODES)
-            space = _Workspace(
-                sums, np.empty(room, np.int32), reference, bases, quals, counted, np.empty(1, READ), cigar
+        for reads, spans in (prepared, left), (realigned, called), (prepared, right):
+            first_rows, piled = (
+                row_at[:-1] + spans["start"] - regions["start"],
+                has_reads & (spans["start"] < spans["end"]),
             )
-            for reads, spans in (prepared, left), (realigned, called), (prepared, right):
-                first_rows = row_at[:-1] + spans["start"] - regions["start"]
+            ploidies = (
+                regions["ploidy"] if spans is called else self._ploidy.of(window.contig, spans["start"], spans["end"])
+            )
+            for ploidy in {self._ploidy.usual, *ploidies[piled].tolist()}:
+                model, chosen = _model(ploidy), np.flatnonzero(piled & (ploidies == ploidy))
+                sums = self._sums.at_least(self._longest_region * len(model.scores) // _CODES)
+                space = _Workspace(
+                    sums, np.empty(room, np.int32), reference, bases, quals, counted, np.empty(1, READ), cigar
+                )
                 _pile(
                     reads,
                     spans,
@@ -157,8 +168,6 @@ def _pile(
         region = chosen[rank]
         span = spans[region]
         size, padded = span.end - span.start, span.padded_end - span.padded_start
-        if size <= 0:
-            continue
         clear(space.sums, 0, size * width)
         clear(space.informative, 0, size + 1)
         copy(space.reference, 0, reference, span.padded_start - origin, padded)
@@ -236,13 +245,8 @@ def _conclude(sums: Doubles, changes: Ints, indel_gaps: Doubles, width: int, sta
     reads, ploidy = 0, len(indel_gaps) - 1
     for offset in range(len(rows)):
         row, own = rows[offset], sums[offset * width :]
-        row[START], row[END], row[PLOIDY], row[DEPTH], row[ALT_DEPTH] = (
-            start + offset,
-            start + offset + 1,
-            ploidy,
-            own[0],
-            own[1],
-        )
+        row[START], row[END], row[PLOIDY] = start + offset, start + offset + 1, ploidy
+        row[DEPTH], row[ALT_DEPTH], row[QUAL] = own[0], own[1], NO_QUAL
         reads += changes[offset]
         informative, closest = min(reads, _MOST_INDEL_READS), math.inf
         for copies in range(1, ploidy + 1):
