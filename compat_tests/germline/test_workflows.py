@@ -85,5 +85,7 @@ def test_sarek(inputs, tmp_path):
     ours, theirs = both(workflows.sarek, inputs, tmp_path)
     assert metrics_of(ours) == metrics_of(theirs)
     assert (ours / "recal.table").read_text() == (theirs / "recal.table").read_text()
-    assert reads_of(ours / "final.cram", inputs[0].reference) == reads_of(theirs / "final.cram", inputs[0].reference)
+    # Here GATK leaves reads that start together in samtools' order, and ligate puts them in Picard's.
+    our_reads, their_reads = (sorted(reads_of(folder / "final.cram", inputs[0].reference)) for folder in (ours, theirs))
+    assert our_reads == their_reads
     assert_equal_calls(ours, theirs, "final.vcf.gz")

@@ -64,6 +64,7 @@ def main() -> None:
     try:
         sys.exit(ligate(without_payer_value(sys.argv[1:]), standalone_mode=False))
     except click.ClickException as error:
+        error.message = redact(error.message)
         error.show()
         sys.exit(error.exit_code)
     except click.Abort as error:

@@ -203,6 +203,11 @@ def test_verbose_logs_stages_and_no_secret(sample, moto_store):
     assert "recalibrate and call: done in" in log and "do-not-print" not in log
 
 
+def test_a_usage_error_shows_no_signature():
+    message = ligate("call", "-I", "a", "-R", "b", "-O", "c", "https://127.0.0.1:9/a?sig=SECRET", check=False).stderr
+    assert "extra argument" in message and "SECRET" not in message
+
+
 def test_help_and_the_connector_load_no_heavy_library():
     script = "import sys, ligate_fs, ligate_sink, ligate.cli\nligate.cli.ligate(['--help'], standalone_mode=False)\n"
     script += "sys.exit(str(heavy) if (heavy := {'numpy', 'numba', 'pysam', 'botocore'} & set(sys.modules)) else 0)"
