@@ -62,4 +62,6 @@ def test_calls_equal_gatks(tmp_path, seed, mode):
     ligate("call", *common, "-O", ours, "--workers", "1")
     gatk("HaplotypeCaller", *common, "-O", theirs)
     assert sum("MLEAC" in line for line in read_records(theirs).values()) > 120
-    assert differing_records(ours, theirs) == []
+    if differing := differing_records(ours, theirs):  # A PL of x.5 is rounded either way by GATK's own two kernels.
+        gatk("HaplotypeCaller", *common, "-O", theirs, "--pair-hmm-implementation", "LOGLESS_CACHING")
+        assert not {line for line, _ in differing} & {line for line, _ in differing_records(ours, theirs)}

@@ -28,7 +28,6 @@ from ligate.caller.vcf.reference_confidence import ConfidenceModel
 from ligate.genotyping.dbsnp import add_ids
 from ligate.genotyping.variant_file import VariantFile
 from ligate.intervals.spans import Intervals, Span
-from ligate.reads.batch import ReadBatch
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.reading.reference import Reference
@@ -246,13 +245,7 @@ class _Run:
     @functools.cached_property
     def _walker(self) -> Walker:
         assert self._overlapping is not None
-        raw, read_filter = self._overlapping, self._caller.read_filter()
-
-        def overlapping(contig: int, start: int, end: int) -> ReadBatch:
-            batch = raw(contig, int(raw(contig, start, start + 1).start.min(initial=start)), end)
-            return batch.take((read_filter.fates(batch) == 0) & (batch.end > start))
-
-        return self._caller.walker(overlapping)
+        return self._caller.walker(self._overlapping)
 
     def _batches(self, contig: int, start: int, end: int) -> Iterator[Examined]:
         """They go on to the end of the last interval that touches the range."""
