@@ -50,9 +50,8 @@ class BulkFileSystem(BrowsingFileSystem):
         rpath, lpath = stringify_path(rpath), stringify_path(lpath)
         async with one_call():
             if found := await self._named_literally(rpath, lpath, recursive, kwargs.get("maxdepth")):
-                rpath, lpath = _paired(
-                    rpath, found, make_path_posix(lpath), lpath.endswith("/") or Path(lpath).is_dir()
-                )
+                is_directory = lpath.endswith("/") or Path(lpath).is_dir()
+                rpath, lpath = _paired(rpath, found, make_path_posix(lpath), is_directory)
                 for path in lpath:
                     transfers.check_inside(path)
             return await super()._get(rpath, lpath, recursive, *args, **kwargs)
@@ -108,17 +107,12 @@ class BulkFileSystem(BrowsingFileSystem):
             await moving.move(self._store, journal, moves, kwargs.get("progress"))
 
     async def _plan_moves(self, path1: Any, path2: Any, recursive: bool, maxdepth: int | None) -> moving.Moves:
-        whole_trees = recursive and maxdepth is None
+        is_pair = isinstance(path1, str) and isinstance(path2, str)
         if isinstance(path1, list) and isinstance(path2, list):
             if len(path1) != len(path2):
                 raise InputError(f"cannot move {len(path1)} sources to {len(path2)} destinations")
             moves = list(zip(map(self._path, path1), map(self._path, path2)))
-        elif (
-            isinstance(path1, str)
-            and isinstance(path2, str)
-            and maxdepth is None
-            and (not has_magic(path1) or await self._literal([path1]))
-        ):
+        elif is_pair and maxdepth is None and (not has_magic(path1) or await self._literal([path1])):
             source, path = self._path(path1), self._path(path2)
             into = not path1.endswith("/") and await self._is_directory(path2)
             moves = [(source, f"{path}/{paths.name(source)}" if into else path)]
@@ -127,9 +121,9 @@ class BulkFileSystem(BrowsingFileSystem):
             plan: list[tuple[Entry, str]] = []
             await self._copy(path1, path2, recursive, "raise", maxdepth, plan=plan)
             # A list of sources is flattened into one folder, so its trees do not move as such.
-            trees = {entry.path for entry, _ in plan if entry.is_directory and whole_trees and isinstance(path1, str)}
+            whole_trees = is_pair and recursive and maxdepth is None
             return moving.outermost(
-                [(one.path, path) for one, path in plan if one.path in trees or not one.is_directory]
+                [(entry.path, path) for entry, path in plan if whole_trees or not entry.is_directory]
             )
         found = {} if recursive else await probe_many(self._store, dict(moves))
         if folder := next((path for path, entry in found.items() if entry and entry.is_directory), None):

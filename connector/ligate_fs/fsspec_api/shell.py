@@ -109,8 +109,6 @@ class Shell:
 
     async def _moves(self, urls: Sequence[str], destination: str) -> moving.Moves:
         placed = await self._placed(urls, destination, recursive=True)
-        if url := next((entry.path for entry, _ in placed if paths.is_read_only(entry.path)), None):
-            raise InputError(f"{url}: such a URL cannot be removed; use cp")
         trees = [path for entry, path in placed if entry.is_directory and in_bucket(entry.path) and in_bucket(path)]
         if taken := next(filter(None, (await probe_many(self.store, trees)).values()), None):
             raise path_error(errno.EEXIST, paths.to_url(taken.path))

@@ -1,6 +1,7 @@
 """A job: hidden staging beside an output, under a lease. It ends with the output, or is resumed by a later run."""
 
 import errno
+import logging
 import os
 import secrets
 import socket
@@ -29,6 +30,8 @@ from ligate_fs.stores.routing import open_store
 from ligate_fs.stores.rules import Rules
 from ligate_fs.stores.settings import Settings, StorageOptions
 from ligate_fs.stores.store import ABSENT, Piece, Store, list_objects
+
+log = logging.getLogger(__name__)
 
 _held: dict[tuple[int, str], tuple[records.Lease, JobUploads]] = {}
 """The jobs whose leases this process renews, by its id and the job's staging."""
@@ -71,6 +74,11 @@ class Job:
             lease = records.Lease(store, path, "job", {"path": output, "staging": job.staging, "owner": owner})
             await lease.take(expect)
             _held[os.getpid(), job.staging] = lease, JobUploads(store, job.staging)
+            log.info(
+                "%s the job for %s in %s",
+                "resuming" if staging else "starting",
+                *map(paths.to_url, (output, job.staging)),
+            )
             return replace(job, resumed=bool(staging))
 
         if key is None:

@@ -138,7 +138,7 @@ class ReadAhead:
             self._request(start, end)
         # Whoever has read on from the first byte, and past any header, most likely wants the whole file.
         wants_all = self._run_start == 0 and start >= _LONG_HEADER
-        window = _FURTHEST_AHEAD if wants_all else min(8 * (start - self._run_start), self._limit)
+        window = min(32 * start, _FURTHEST_AHEAD) if wants_all else min(8 * (start - self._run_start), self._limit)
         goal = min(start + window, self._source.size)
         while (reached := self._ahead[-1][0]) < goal:
             self._request(reached, reached)

@@ -67,8 +67,7 @@ async def _inspect_partial(store: Store, path: str, older_than: float | None) ->
 
 
 async def _is_half_done(store: Store, moves: moving.Moves) -> bool:
-    found = await probe_many(store, [path for move in moves for path in move])
-    return any(found[source] for source, _ in moves) and any(found[path] for _, path in moves)
+    return any((await probe_many(store, dict(moves))).values()) and await moving.has_begun(store, moves)
 
 
 async def _inspect_stray(store: Store, staging: str, older_than: float | None) -> Leftover | None:

@@ -2,6 +2,7 @@
 
 import errno
 import glob
+import logging
 import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ligate_fs import paths
-from ligate_fs.errors import path_error
+from ligate_fs.errors import InputError, path_error
 from ligate_fs.loop import each, together
 from ligate_fs.objects import listings, manifests, records, uploads
 from ligate_fs.objects.entries import (
@@ -33,6 +34,8 @@ from ligate_fs.stores.store import ABSENT, Store, Stored, list_objects
 # Whatever else lies in a hidden folder is the user's, and moves with its tree.
 _OWN_WORK = re.compile(rf"/{re.escape(paths.HIDDEN)}/(jobs|pieces|leases|uploads)/")
 _LOCK_SECONDS = 60
+
+log = logging.getLogger(__name__)
 
 Moves = Sequence[tuple[str, str]]
 """Each source, a file or a tree, with the very path that it gets."""
@@ -57,14 +60,21 @@ class Tree(NamedTuple):
 
 async def journal_of(store: Store, sources: Sequence[str], asked: str) -> Journal:
     """It is found by the arguments as they were given, since what they mean changes while the move goes on."""
+    if url := next(filter(paths.is_read_only, sources), None):
+        raise InputError(f"{url}: such a URL can only be read; use cp")
     first = sources[0].split("/")
     fixed = next((at for at, name in enumerate(first) if glob.has_magic(name)), len(first) - 1)
     name = records.digest("/".join(first[fixed:]), asked, *sources[1:])
     path = f"{'/'.join(first[: max(fixed, 1)])}/{paths.HIDDEN}/leases/rename-{name}"
-    check_writable(path if in_bucket(sources[0]) or paths.is_local(path) else sources[0])
-    if earlier := await records.read(store, path, "rename"):
-        return Journal(path, moves_of(earlier[0], path), list(map(str, earlier[0]["copied"])))
-    return Journal(path)
+    earlier = await records.read(store, path, "rename")
+    if not (earlier and await has_begun(store, moves := moves_of(earlier[0], path))):
+        return Journal(path)
+    log.info("finishing an interrupted move to %s", paths.to_url(moves[0][1]))
+    return Journal(path, moves, list(map(str, earlier[0]["copied"])))
+
+
+async def has_begun(store: Store, moves: Moves) -> bool:
+    return any((await probe_many(store, [path for _, path in moves])).values())
 
 
 def moves_of(record: records.Record, path: str) -> Moves:
@@ -110,9 +120,8 @@ async def move(
     pairs += [(path, tree.place(path)) for tree in trees for path in files_of(tree.objects)]
     transfers.check_pairs(pairs)
     _check_commits(trees)
-    lease = records.Lease(
-        store, journal.path, "rename", {"path": path, "source": source, "others": others, "copied": []}
-    )
+    fields = {"path": path, "source": source, "others": others, "copied": []}
+    lease = records.Lease(store, journal.path, "rename", fields)
     try:
         if files or trees:
             await lease.take()
@@ -125,11 +134,18 @@ async def move(
             # A source that somebody has replaced meanwhile is another file, and stays.
             found = {**found, **await probe_many(store, [entry.path for entry, _ in files])}
             await _remove_copied(store, *await _survey(store, moves, found, journal.path), set(copied))
-    finally:
+    except BaseException:
         await lease.stop()
+        await uploads.tidy(_drop_unless_begun(store, lease, moves))
+        raise
     for source in filter(paths.is_local, dict(moves)):
         local.remove_empty_folders(source)
     await lease.drop()
+
+
+async def _drop_unless_begun(store: Store, lease: records.Lease, moves: Moves) -> None:
+    if not await has_begun(store, moves):
+        await lease.drop()
 
 
 def _is_tree(entry: Entry) -> bool:
@@ -262,10 +278,8 @@ async def move_file(
     if old and old.is_directory:
         raise path_error(errno.EEXIST, paths.to_url(path))
     if source.kind == "pending":
-        if old and (old.kind, old.key[len(path) :]) not in (
-            ("object", ""),
-            ("pending", source.key[len(source.path) :]),
-        ):
+        # An object may be this very upload, completed, and then completing it again succeeds.
+        if old and old.key not in (path, path + source.key[len(source.path) :]):
             raise path_error(errno.EEXIST, paths.to_url(path))
         await store.delete(await commit.move(store, source, path))
         return

@@ -127,6 +127,8 @@ async def copy_files(
         entry, path = file
         if paths.is_local(path):
             await download(await source_of(store, entry), path, progress)
+            if renaming and paths.is_local(entry.path):
+                shutil.copystat(entry.path, path)
             return
         check_writable(path)
         if paths.is_local(entry.path):

@@ -181,3 +181,17 @@ def test_no_key_leads_out_of_a_local_destination(moto_store, tmp_path, key):
     with pytest.raises(InputError, match="out of the destination"):
         mv(moto_store.options, moto_store.url("d"), str(tmp_path / "here"))
     assert not (tmp_path / "escaped").exists() and key in moto_store.keys()
+
+
+def test_a_refused_mv_leaves_no_journal(strict, tmp_path):
+    write_files(tmp_path, FILES)
+    strict.layer.fault = lambda call: (403, "AccessDenied") if call.operation == "Put" else None
+    with pytest.raises(PermissionError):
+        mv(strict.options, f"{tmp_path}/d", strict.plain.url("dst"))
+    assert on_disk(tmp_path) == FILES
+
+
+def test_a_private_file_stays_private_when_it_moves_on_the_disk(tmp_path):
+    (tmp_path / "a").touch(0o600)
+    mv(None, f"{tmp_path}/a", f"{tmp_path}/b")
+    assert [(file.name, file.stat().st_mode & 0o777) for file in tmp_path.iterdir()] == [("b", 0o600)]
