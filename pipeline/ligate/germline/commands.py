@@ -64,7 +64,7 @@ def run(
     outputs = {"-O": output, "--output-bam": output_bam, "-M": metrics, "--table": table, "--qc": figures}
     options = [regions, duplicates, bqsr, caller]
     with AligningRun("run", reads, align, inputs, outputs, options, settings, ["--no-bqsr"] * no_bqsr) as this:
-        this.begin(warm_up.PIPELINE, regions)
+        this.begin(warm_up.PIPELINE + _optional_kernels(caller, qc), regions)
         from ligate.bqsr.table import RecalibrationTable
         from ligate.duplicates.marking import find_duplicates
         from ligate.germline.second_pass import SecondPass
@@ -190,7 +190,7 @@ def call(
     inputs = {"-I": reads, "--read-index": read_index, "-R": reference, "-bqsr": bqsr_table}
     outputs = {"-O": output, "--qc": qc_files(qc, targets=bool(regions.include or regions.exclude), calls=True)}
     with Run("call", inputs, outputs, [regions, bqsr, caller], settings) as this:
-        this.begin(warm_up.CALLER + warm_up.READS, regions)
+        this.begin(warm_up.CALLER + warm_up.READS + _optional_kernels(caller, qc), regions)
         from ligate.germline.second_pass import SecondPass
 
         calling = this.calling(output, caller)
@@ -202,6 +202,10 @@ def call(
         second = SecondPass(source, this.reference, recalibrator=recalibrator, calling=calling)
         counts, results = this.second_pass(second, "call", qc)
         return this.summarise(counts, qc=results)
+
+
+def _optional_kernels(caller: CallerOptions, qc: Url | None) -> tuple[str, ...]:
+    return warm_up.GVCF * caller.reference_confidence + warm_up.QC * bool(qc)
 
 
 def _given_table(this: Run) -> "RecalibrationTable | None":
@@ -234,7 +238,7 @@ def collect_qc(
     """Write QC figures to files whose names start with `qc`. `regions` are the targets whose coverage is given."""
     outputs = {"--qc": qc_files(qc, targets=bool(regions.include or regions.exclude))}
     with Run("qc", {"-I": reads, "--read-index": read_index, "-R": reference}, outputs, [regions], settings) as this:
-        this.begin(warm_up.READS, regions)
+        this.begin(warm_up.READS + warm_up.QC, regions)
         from ligate.germline.second_pass import SecondPass
 
         source = this.open_reads(analysed=False, random_access=True, whole=True)
