@@ -13,7 +13,7 @@ MAX_NAME = 254  # BAM's limit
 MAX_LENGTH = 50_000
 MAX_RECORD_BYTES = 4 * MAX_LENGTH
 
-_NEWLINE, _RETURN, _SPACE, _AT, _PLUS, _SLASH, _DOT, _ONE, _TWO, _A, _Z, _TILDE = b"\n\r @+/.12az~"
+_NEWLINE, _SPACE, _AT, _PLUS, _SLASH, _DOT, _ONE, _TWO, _A, _Z, _TILDE = b"\n @+/.12az~"
 _LOWER_CASE = 32
 _TITLE, _NAME, _LONG, _SEPARATOR, _BASES, _UNEVEN, _QUALITIES = range(1, 8)
 _FAULTS = {
@@ -53,9 +53,11 @@ def scan_fastq(text: Buffer, name: str, records_before: int = 0) -> FastqRecords
 
 @leaf
 def _line(data: Bytes, at: int) -> tuple[int, int]:
-    """Where its text ends and where the next line starts, which is past the data if this one has no end."""
-    newline = find_byte(data, long(_NEWLINE), at, len(data))
-    return newline - (newline > at and byte_at(data, newline - 1) == _RETURN), newline + 1
+    """Where its text ends, without blanks, and where the next line starts: past the data if this one has no end."""
+    end = newline = find_byte(data, long(_NEWLINE), at, len(data))
+    while end > at and byte_at(data, end - 1) <= _SPACE:
+        end -= 1
+    return end, newline + 1
 
 
 @kernel

@@ -14,7 +14,7 @@ def parsed(text):
     ]
 
 
-@pytest.mark.parametrize("text", [TEXT, TEXT.replace(b"\n", b"\r\n")])
+@pytest.mark.parametrize("text", [TEXT, TEXT.replace(b"\n", b"\r\n"), TEXT.replace(b"\n", b" \t\n")])
 def test_only_whole_records_are_found_wherever_the_text_stops(text):
     records = [(b"a", b"ACgt.", b"@+5I~"), (b"empty", b"", b""), (b"b/3", b"N", b"!")]
     found = scan_fastq(text, "r.fq")
@@ -32,7 +32,7 @@ def test_only_whole_records_are_found_wherever_the_text_stops(text):
         (b"@c\nAC\nGT\n+\nIIII\n", r"has no \+ line"),
         (b"@c\nT0123\n+\nIIIII\n", "bases that are not letters"),
         (b"@c\nAC\n+\nI\n", "not as many qualities"),
-        (b"@c\nAC\n+\nI \n", "qualities that are not printable"),
+        (b"@c\nAC\n+\n I\n", "qualities that are not printable"),
         (b"@c\n" + b"A" * 300_000, "limit of 50,000 bases"),
     ],
     ids=range(8),
