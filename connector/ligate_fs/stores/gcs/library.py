@@ -133,7 +133,7 @@ def _explain(operation: str, url: str, error: Any) -> OSError:
     if isinstance(error, GoogleAuthError):
         return path_error(errno.EACCES, url, f"no Google credentials: {_NO_CREDENTIALS} ({error})")
     if isinstance(error, requests.RequestException) and error.request:
-        cause = f"no answer from {urlsplit(error.request.url).netloc}: {type(error).__name__}"
+        cause = f"no answer from {urlsplit(str(error.request.url)).netloc}: {type(error).__name__}"
         return StoreError(errno.EIO, f"{operation} failed ({cause})", url)
     if not isinstance(error, GoogleAPICallError):
         return StoreError(errno.EIO, f"{operation} failed ({error})", url)
