@@ -10,7 +10,7 @@ import itertools
 import logging
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import cast
@@ -22,7 +22,7 @@ from ligate.align.bam_lanes import BamLane
 from ligate.align.external_aligner import ExternalAligner
 from ligate.align.fastq_lanes import FastqFiles
 from ligate.align.index import Index
-from ligate.align.lanes import Lane, batches, pack, unpack
+from ligate.align.lanes import Lane, Stretch, batches, pack, unpack
 from ligate.align.minibwa_aligner import Minibwa
 from ligate.align.options import AlignOptions
 from ligate.reads.files.staging import StagedReads, scratch_level, stage_reads
@@ -77,11 +77,15 @@ class Alignment:
         """Every read, aligned and ready for the sort. `name` stands for the input in messages."""
         lanes, bases = self.lanes, sum(lane.estimated_bases for lane in self.lanes)
         counts = [max(round(lane.estimated_bases / self.aligner.batch_size(bases)), 1) for lane in lanes]
-        reading = [(lane, None) for lane in range(len(lanes))]
+        alone = work.engine.workers == 1  # Then nothing could overlap, and the one worker reads as it goes.
+        reading = [] if alone else [(lane, None) for lane in range(len(lanes))]
         aligning = [(lane, batch) for lane, count in enumerate(counts) for batch in range(count)]
         aligning.sort(key=lambda item: item[1])  # The lanes are read side by side.
         try:
-            stage = _Stage(work.job, lanes, counts, self.aligner.prepared(lanes, work), int(bases * _BYTES_A_BASE))
+            aligner = self.aligner.prepared(lanes, work)
+            stage = _Stage(
+                work.job, lanes, counts, aligner, int(bases * _BYTES_A_BASE), 0 if alone else _PATIENCE_SECONDS
+            )
             parts = list(work.map("align", stage.run, [*reading, *aligning]))
         finally:
             index_client.unload()
@@ -95,6 +99,9 @@ class _Stage:
     batch_counts: Sequence[int]
     aligner: Minibwa | ExternalAligner
     total_size: int
+    patience: float = dataclasses.field(compare=False)
+    # By lane, the batches that this process has yet to read for itself, and the number of the first.
+    _unread: dict[int, tuple[int, Iterator[list[Stretch]]]] = dataclasses.field(default_factory=dict, compare=False)
 
     def run(self, item: tuple[int, int | None]) -> StagedReads | None:
         lane, batch = item
@@ -126,9 +133,17 @@ class _Stage:
     def _wait_for(self, lane: int, batch: int) -> bytes:
         began = time.monotonic()
         while (stored := self.job.get(f"unaligned/{lane}/{batch}")) is None:
-            if (waited := time.monotonic() - began) > _PATIENCE_SECONDS:
-                # The reading task may have been lost, and be waiting for the slot that this task holds.
-                log.info("batch %d of lane %d is late: reading it from the input", batch + 1, lane + 1)
-                return pack(next(itertools.islice(batches(self.lanes[lane], self.batch_counts[lane]), batch, None)))
+            # A reading task that was lost may be waiting for the very slot that this task holds.
+            if (waited := time.monotonic() - began) >= self.patience:
+                return self._read_batch(lane, batch)
             time.sleep(min(0.01 + waited / 4, _LONGEST_PAUSE))
         return isal_zlib.decompress(stored) if self._compressed else stored
+
+    def _read_batch(self, lane: int, batch: int) -> bytes:
+        log.info("reading batch %d of lane %d from the input", batch + 1, lane + 1)
+        first, unread = self._unread.pop(lane, (0, None))
+        if unread is None or first > batch:
+            first, unread = 0, batches(self.lanes[lane], self.batch_counts[lane])
+        found = next(itertools.islice(unread, batch - first, None))
+        self._unread[lane] = batch + 1, unread
+        return pack(found)

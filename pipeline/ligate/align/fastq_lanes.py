@@ -153,7 +153,7 @@ def _peek(source: Source) -> _Block:
             break
     block = _Block(source.url, as_array(bytearray(text)), scan_fastq(text, source.url), 0, 0)
     if not block.size:
-        raise InputError(f"{source.url} has no whole FASTQ record")
+        raise InputError(f"{source.url} has no whole FASTQ record of four lines that end in LF or CRLF")
     _refuse_phred_64(block)
     return block.part(0, _PEEKED_RECORDS)
 
@@ -180,8 +180,9 @@ def _blocks(source: Source, multiple: int) -> Iterator[_Block]:
             raise InputError(f"the last read has no mate: {block.describe(block.size - 1)}")
         block = block.part(0, block.size - block.size % multiple)
         left, before = bytes(text[block.records.end[-1] if block.size else 0 :]), before + block.size
-        if block.size:
+        if block.size >= _PEEKED_RECORDS:  # A few reads at the end may all be good by chance.
             _refuse_phred_64(block)
+        if block.size:
             yield block
     if left.strip():
         raise InputError(f"{source.url} is truncated: it ends within record {before + 1:,}")

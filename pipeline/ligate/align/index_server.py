@@ -23,7 +23,7 @@ import minibwa
 
 HIT_FIELDS = ("ref_start", "ref_end", "query_start", "query_end", "reverse", "mapq", "proper_pair", "is_supplementary")
 
-_READS_AT_ONCE = 2048  # A read in a repeat has up to 50 secondary hits, which are dropped.
+_READS_AT_ONCE = 512  # A read in a repeat has up to 50 secondary hits, which are dropped.
 _IDLE_SECONDS = 30
 
 InsertSize = tuple[int, int, int, int]  # The mean, the standard deviation, and the bounds of a proper pair.
@@ -61,8 +61,12 @@ class LoadedIndex:
                 found = list(chain(*map(minibwa.map_pair, repeat(self._index), repeat(options), *mates)))
             else:
                 found = minibwa.map_many(self._index, options, names, bases)
-            reads.extend([read for read, hits in enumerate(found, start) for hit in hits if not hit.is_secondary])
-            kept = [hit for hits in found for hit in hits if not hit.is_secondary]
+            kept = []
+            for read, hits in enumerate(found, start):
+                for hit in hits:
+                    if not hit.is_secondary:
+                        reads.append(read)
+                        kept.append(hit)
             contigs.extend([self._numbers[hit.contig] for hit in kept])
             fields.fromlist(list(chain.from_iterable(map(attrgetter(*HIT_FIELDS), kept))))
             cigars += [hit.cigar_string for hit in kept]

@@ -207,7 +207,7 @@ def _put_differences(
         elif operator == cigar.MATCH:
             for i in range(size):
                 letter, code = byte_at(bases, in_reference + i), byte_at(codes, in_read + i)
-                if code == _CODES[np.uint64(letter)] and code != _N:
+                if code == _CODES[np.uint64(letter)]:  # As in Picard, N matches N.
                     matches += 1
                 else:
                     at = _put_number(out, put_integer(out, at, matches), letter, long(1))

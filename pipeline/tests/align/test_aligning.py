@@ -35,13 +35,16 @@ def servers():
     return found
 
 
-def test_workers_share_one_index_and_outlive_its_server(sample, reads, expected, tmp_path):
+def test_workers_share_one_index_and_outlive_its_server(sample, pairs, reads, expected, tmp_path):
     with LocalEngine(2) as engine:
         assert lines(aligned(reads, sample.reference, tmp_path, ligate.Settings(engine=engine))) == expected
         [server] = servers()
         server.kill()
         assert lines(aligned(reads, sample.reference, tmp_path, ligate.Settings(engine=engine))) == expected
         [server] = servers()
+        with pytest.raises(InputError, match="out of step: record 501"):
+            faulty = fastq_files(tmp_path, pairs[0], pairs[1][:500] + pairs[1][501:])
+            aligned(faulty, sample.reference, tmp_path, ligate.Settings(engine=engine))
     psutil.wait_procs([server], 5)
     assert not server.is_running() or server.status() == psutil.STATUS_ZOMBIE
 
@@ -64,8 +67,12 @@ def test_a_stopped_run_aligns_no_batch_twice(sample, reads, expected, tmp_path, 
 
 def test_a_batch_that_never_comes_is_read_from_the_input(sample, reads, expected, tmp_path, monkeypatch):
     monkeypatch.setattr(aligning._Stage, "_read", lambda self, lane: None)
-    monkeypatch.setattr(aligning, "_PATIENCE_SECONDS", 0)
-    assert lines(aligned(reads, sample.reference, tmp_path)) == expected
+    monkeypatch.setattr(aligning, "_PATIENCE_SECONDS", 0.02)
+    engine = LocalEngine(1)
+    engine.workers = 2  # It still runs its tasks in this process.
+    assert lines(aligned(reads, sample.reference, tmp_path, ligate.Settings(engine=engine))) == expected
+    for server in servers():
+        server.kill()
 
 
 def test_the_insert_size_comes_from_the_reads():
