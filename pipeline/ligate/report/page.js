@@ -20,6 +20,7 @@ const count = (value) => value.toLocaleString("en");
 const rounded = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
 const money = (value) => `${value > 0 && value < 1e-6 ? "< 0.000001" : rounded(value)} ${report.prices.currency}`;
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+const labelOf = (key) => ({ snvs: "SNVs", ti_tv: "Ti/Tv", het_hom: "het/hom" })[key] ?? key.replaceAll("_", " ");
 const column = (rows, key) => rows.map((row) => row[key]);
 
 function duration(seconds) {
@@ -76,7 +77,6 @@ function drawHeadline() {
     ["Records", counts.reads, count],
     ["Duplicates", results.duplicate_rate, (rate) => `${rounded(100 * rate)}%`, "of the mapped reads"],
     ["Base quality", quality, ({ before, after }) => `${before.toFixed(1)} → ${after.toFixed(1)}`, "of the mean error rate"],
-    ["Mean depth", results.qc?.summary.mean_coverage, (depth) => `${depth.toFixed(1)}x`],
     ["Variants", counts.variants, count, "records"],
     ["Ti/Tv", results.ti_tv, (ratio) => ratio.toFixed(2)],
     ["Through the driver", driver.bytes_read + driver.bytes_written, size],
@@ -112,7 +112,7 @@ function drawQc() {
   draw("substitutions", [{ type: "bar", x: Object.keys(qc.substitutions), y: Object.values(qc.substitutions) }], "substitution", "alleles");
   draw("indel_lengths", [{ type: "bar", x: qc.indels_by_length[0], y: qc.indels_by_length[1] }], "indel length; deletions are negative", "alleles");
   const shown = (value) => (typeof value === "number" ? value.toLocaleString("en", { maximumFractionDigits: 2 }) : (value ?? "–"));
-  table("qc_figures", ["Figure", ""], Object.entries(qc.summary).map(([name, value]) => [name.replaceAll("_", " "), shown(value)]));
+  table("qc_figures", ["Figure", ""], Object.entries(qc.summary).map(([name, value]) => [labelOf(name), shown(value)]));
 }
 
 function drawTimeline() {
@@ -153,7 +153,7 @@ function drawStages() {
   const layout = { height: 110 + 36 * stages.length, barmode: "stack", yaxis: DOWNWARDS };
   const shares = Object.entries(SHARES).map(([name, color]) =>
     bars(name, names, stages.map((stage) => stage.shares[name]), { marker: { color } }));
-  chart("shares", shares, "share of the workers' time", "", { ...layout, xaxis: { tickformat: ".0%" } });
+  chart("shares", shares, "workers' time", "", { ...layout, xaxis: { tickformat: ".0%" } });
   const bytes = ["read", "exchanged", "written"].map((kind) => bars(kind, names, column(stages, `bytes_${kind}`)));
   chart("bytes", bytes, "bytes", "", { ...layout, xaxis: { tickformat: "~s" } });
 }
@@ -232,7 +232,7 @@ function drawProjection() {
 function drawFiles() {
   const inputs = Object.entries(report.inputs).map(([url, bytes]) => [url, `input, ${size(bytes)}`]);
   table("files", ["File", ""], [...inputs, ...report.outputs.map((url) => [url, "output"])]);
-  const counts = Object.entries(report.counts).map(([name, value]) => [COUNTS[name] ?? name.replaceAll("_", " "), count(value)]);
+  const counts = Object.entries(report.counts).map(([name, value]) => [COUNTS[name] ?? labelOf(name), count(value)]);
   table("counts", ["Count", ""], counts);
 }
 

@@ -71,12 +71,13 @@ def summarise(reader: Reader, display: Display) -> View:
     data, show = reader.data, display.show or _USUAL_SHOWS.get(reader.kind.name, "table")
     size: dict[str, float | None] = {"bytes": data.size} if data.records is None else {data.kind.unit: data.records}
     if show == "table":
-        return View(show, size, rows=[reader.show(each).split("\t") for each in itertools.islice(reader, _TABLE_ROWS)])
+        return _table(reader, size)
     tally = _tally(reader, replace(display, show=show))
     counts = {name[1:]: tally.pop(name, 0) for name in _OTHER_COUNTS}
     view = View(show, {}, total=sum(tally.values()), separator=display.separator)
     if skipped := counts["skipped"]:
         view.note = f"{skipped:,} lines lack the column or the number that [result] names, and are left out."
+        view.note += " Columns need tabs or spaces between them."
     if show == "variants":
         view.figures = {name: counts[name] for name in ("variants", "SNVs", "indels", "filtered")}
         view.figures["Ti/Tv"] = counts["ti"] / counts["tv"] if counts["tv"] else None
@@ -93,6 +94,16 @@ def summarise(reader: Reader, display: Display) -> View:
             tally[f"{number:.3g}"] += count
     view.tally = {str(label): count for label, count in tally.most_common(MAX_LABELS)}
     return view
+
+
+def _table(reader: Reader, size: dict[str, float | None]) -> View:
+    rows = [reader.show(each).split("\t") for each in itertools.islice(reader, _TABLE_ROWS)]
+    if len(rows) == 1 and len(rows[0]) == 1:  # A lone number, as from `wc -l`, is the figure to tune.
+        with contextlib.suppress(ValueError):
+            return View("table", size | {"value": _number(rows[0][0])}, rows=rows, headline=rows[0][0].strip())
+    titles = reader.header.splitlines() if reader.kind.name == "lines" else []
+    note = f"The first {_TABLE_ROWS} rows." * (len(rows) == _TABLE_ROWS)
+    return View("table", size, rows=[reader.show(title).split("\t") for title in titles] + rows, note=note)
 
 
 def extrapolate(result: Result, view: View) -> dict[str, int]:

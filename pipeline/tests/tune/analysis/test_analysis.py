@@ -72,6 +72,13 @@ def test_a_median_is_exact_and_only_sums_of_independent_records_are_scaled_up(ma
     assert extrapolate(result, tuner.view(result)) == {}
 
 
+def test_a_table_has_its_titles_and_a_lone_number_is_a_figure(make):
+    tuner = make("cat", header=1)
+    assert tuner.view(tuner.run(sample=5)).rows[0] == ["0"]
+    tuner = make({"run": "grep -c {x}", "params": {"x": 7}})
+    assert [point["figures"]["value"] for point in tuner.sweep({"s1.x": [7, 77]})] == [271, 19]
+
+
 def test_records_of_one_name_count_as_changed_and_a_new_order_is_told(make, tmp_path):
     (tmp_path / "in.fa").write_text(">a\nAA\n>a\nAA\n>b\nCC\n>c\nGG\n")
     tuner = make({"run": "sed {edit}", "params": {"edit": "s/x//"}}, input="in.fa")

@@ -148,7 +148,7 @@ export function chart(views, { isSample = false, rings = false, notes = [] } = {
   const series = views.filter((each) => each?.view.show === view.show);
   const drawing = (draw) => plotted([view, series[1]?.view, series[1]?.name, rings], draw);
   const noted = (body, ...more) => el("div", body, el("p.soft.small", [...more, view.note, ...notes].filter(Boolean).join(" ")));
-  if (view.rows.length) return noted(el("div.scroll", table(null, view.rows)), view.rows.length >= 100 && "The first 100 rows.");
+  if (view.rows.length) return noted(el("div.scroll", table(null, view.rows)));
   if (series.every((each) => !Object.keys(each.view.tally).length)) return noted(empty(view.figures.bytes ? "The last stage's output is not text, so it cannot be shown." : "The last stage left nothing to show."));
   if (view.show === "taxa" && rings) return noted(drawing((node) => sunburst(node, view)), "Click a ring to go into it, and the centre to come back.");
   if (!["counts", "taxa"].includes(view.show)) return noted(drawing((node) => histogram(node, series)));

@@ -48,7 +48,7 @@ function control(parameter) {
   if (choices.length) {
     input = select(name, choices.map((each) => [each, numberText(each)]), value, commit, name);
   } else if (type === "bool") {
-    input = el("input", { id: name, type: "checkbox", role: "switch", checked: value, onchange: ({ target }) => commit(target.checked) });
+    input = el("input", { id: name, type: "checkbox", role: "switch", checked: String(value) === "true", onchange: ({ target }) => commit(target.checked) });
   } else {
     input = field(name, numberText(value), commitText, { class: type === "str" && "text", "aria-invalid": String(Boolean(refusal)) });
   }

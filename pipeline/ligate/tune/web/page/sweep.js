@@ -70,7 +70,7 @@ function draw(node, points, shown, isCurrent, adopt) {
 function results({ points, stale }) {
   const names = Object.keys(points[0].settings);
   const figures = [...new Set(points.flatMap((point) => Object.keys(point.figures)))];
-  const shown = [state.sweptFigure, "F1", figures[0]].find((name) => figures.includes(name));
+  const shown = [state.sweptFigure, "F1", "value", figures[0]].find((name) => figures.includes(name));
   const values = stale ? null : current()?.result.values;
   const isCurrent = (point) => Boolean(values) && names.every((name) => point.settings[name] === values[name]);
   const adopt = (point) => set(point.settings);
