@@ -132,9 +132,14 @@ def _process_samples(this: Command, study: Study, samples: Sequence[Sample], set
 
 
 def _describe_failures(outcomes: Sequence[Outcome], vcf: str) -> str | None:
-    if not (failed := [f"  {outcome.sample.name}: {outcome.error}" for outcome in outcomes if outcome.error]):
+    failed: dict[str, list[str]] = {}
+    for outcome in outcomes:
+        if outcome.error is not None:
+            failed.setdefault(outcome.error, []).append(outcome.sample.name)
+    if not failed:
         return None
-    lines = [f"{len(failed):,} of {len(outcomes):,} samples failed:", *failed]
+    lines = [f"{sum(map(len, failed.values())):,} of {len(outcomes):,} samples failed:"]
+    lines += [f"  {', '.join(names)}: {error}" for error, names in failed.items()]
     lines.append(f"{vcf} was not written; if it is there, it is an earlier run's. The other samples' files are kept.")
     return "\n".join([*lines, "Correct or remove the failed rows, and run the same command again."])
 

@@ -37,7 +37,8 @@ def find_outliers(outcomes: Sequence[Outcome]) -> list[dict[str, str]]:
         median = statistics.median(figures[key] for _, figures in known)
         spread = _SPREAD_PER_MEDIAN_DEVIATION * statistics.median(abs(figures[key] - median) for _, figures in known)
         for own, figures in known:
-            if abs(figures[key] - median) > DEVIATIONS * max(spread, least_spread(median, figures)):
+            is_thin = key == "mean_coverage" and figures[key] < median / 3  # however uneven the others are
+            if is_thin or abs(figures[key] - median) > DEVIATIONS * max(spread, least_spread(median, figures)):
                 own[key] = f"{'high' if figures[key] > median else 'low'} {name} (median {median:.3g})"
     for own, (sample, figures, _, _) in zip(remarks, outcomes):
         if sample.sex and figures.get("sex") in _KARYOTYPES and figures["sex"] != sample.sex:

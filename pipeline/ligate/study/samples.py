@@ -61,7 +61,7 @@ class Study:
             return Outcome(sample, self._process(sample, settings), computed=True)
         except Exception as error:
             log.info("the sample %s failed", sample.name, exc_info=True)
-            is_expected = isinstance(error, LigateError | OSError)
+            is_expected = isinstance(error, LigateError | OSError) and str(error)
             return Outcome(sample, {}, True, redact(str(error) if is_expected else f"{type(error).__name__}: {error}"))
 
     def _process(self, sample: Sample, settings: Settings) -> dict[str, Any]:

@@ -15,6 +15,8 @@ def test_outliers():
     excused = [outcome(ti_tv=1.6, snvs=40), outcome(sex="unknown"), outcome(stated=None, sex="female")]
     marked = [list(remarks) for remarks in find_outliers([*odd, *usual, *excused])]
     assert marked == [["mean_coverage"], ["percent_duplicates"], ["ti_tv"], ["sex"], *[[]] * 9]
+    uneven = find_outliers([outcome(mean_coverage=depth) for depth in (3, 9, 15, 20, 27)])
+    assert [bool(remarks) for remarks in uneven] == [True, False, False, False, False]
     assert find_outliers([usual[0], odd[0]]) == [{}, {}]
 
 
