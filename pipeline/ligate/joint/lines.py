@@ -67,7 +67,9 @@ def genotype_positions(
         samples, lengths = site.samples, site.alleles.lengths
         if site.text_size == 0:
             continue
-        if rules.combining and not rules.call_genotypes:
+        if rules.combining and rules.call_genotypes:
+            calls.screen_genotypes(samples, len(lengths))  # Both of GATK's tools do, and the second clears more.
+        elif rules.combining:
             calls.forget_genotypes(samples, True)
         calls.screen_genotypes(samples, len(lengths))
         call, ploidy = calls.call_site(

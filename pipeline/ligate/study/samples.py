@@ -70,7 +70,7 @@ class Study:
         if sample.kind == "gvcf":
             figures = _count_variants(sample.files[0], settings.storage_options)
         else:
-            if steps.has_reads() and steps.caller.sex != "auto":  # Only `run` has the pass that infers it.
+            if steps.has_reads():
                 summary = commands.call(f"{prefix}.cram", self.reference, self.gvcf(sample), **shared)
             else:
                 is_fastq = sample.kind == "fastq"
