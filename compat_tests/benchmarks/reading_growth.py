@@ -14,7 +14,7 @@ import pysam
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from harness.commands import LIGATE, tool
-from harness.large_reads import once, run_measured
+from harness.large_reads import once, repeat_sample, run_measured
 from harness.reads import load_bam
 from harness.recalibration import VCF_HEADER
 from harness.samples import Sample
@@ -54,8 +54,9 @@ def pile(folder, times):
 
 
 def depth_of_6000(folder, times):
-    """On 4,000 and 40,000 bases."""
-    sample = simulated(folder, 4000 * times, 6000)
+    """One and ten copies of 4,000 bases. The time goes by the number of variants, so that must grow tenfold too."""
+    one = simulated(folder, 4000, 6000)
+    sample = Sample(once(folder / f"deep-{times}", lambda path: repeat_sample(one, path, times)))
     return ["call", "-I", sample.reads, "-R", sample.reference]
 
 

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from isal import isal_zlib
 from numpy.typing import NDArray
 
 from ligate.reads.batch import ReadBatch
@@ -27,7 +28,8 @@ Names = NDArray[np.bytes_]
 # Sizes of inflated data.
 PARTITION_BYTES = 256 << 20
 _SMALLEST_PARTITION = 8 << 20
-_SCATTERED_AT_ONCE = 128 << 20
+_FEWEST_PARTITIONS = 16  # Small ones reuse their memory, and new pages cost more than the sorting does.
+_SCATTERED_AT_ONCE, _CHUNK_BYTES = 128 << 20, 1 << 18
 _READS_WRITTEN_AT_ONCE = 1 << 15
 
 _PROBE_SPACING = 2 << 20
@@ -40,7 +42,8 @@ def sort_reads(file: BamFile, work: Work) -> SortedInput:
     spacing = max(min(_PROBE_SPACING, size // 16), size // _MOST_PROBES, 4 * bgzf.MAX_BLOCK)
     probes = file.probe(spacing, _sample, work)
     inflated = int(size * np.mean([ratio for _, _, ratio in probes.values()] or [4]))
-    partitions = max(-(-inflated // PARTITION_BYTES), min(2 * work.workers, inflated // _SMALLEST_PARTITION), 1)
+    few = min(max(2 * work.workers, _FEWEST_PARTITIONS), inflated // _SMALLEST_PARTITION)
+    partitions = max(-(-inflated // PARTITION_BYTES), few, 1)
 
     # Splitters are the samples at even steps through the order: loci first, then the names of unplaced reads.
     loci = np.sort(np.concatenate([np.empty(0, np.int64), *(loci for loci, _, _ in probes.values())]))
@@ -73,13 +76,14 @@ def _sample(records: Records, batch: ReadBatch) -> tuple[Offsets, Names, float]:
 def _scatter(
     file: BamFile, decoder: Decoder, loci: Offsets, names: Names, level: int, split: Split
 ) -> Iterator[tuple[int, bytes]]:
-    held: list[list[bytes]] = [[] for _ in range(len(loci) + len(names) + 1)]
+    held: list[list[memoryview]] = [[] for _ in range(len(loci) + len(names) + 1)]
     size = 0
 
     def flush() -> Iterator[tuple[int, bytes]]:
         for partition, pieces in enumerate(held):
             if pieces:
-                yield partition, bgzf.deflate(b"".join(pieces), level)[0].tobytes()
+                chunk = b"".join(pieces)
+                yield partition, isal_zlib.compress(chunk, level) if level else chunk
                 pieces.clear()
 
     for batch in file.read(split, decoder):
@@ -89,9 +93,9 @@ def _scatter(
         batch = batch.take(order).compact()
         present, firsts = np.unique(partition[order], return_index=True)
         for number, piece in zip(present.tolist(), np.split(batch.data, batch.record_at[firsts[1:]])):
-            held[number].append(piece.tobytes())
+            held[number].append(piece.data)
         size += len(batch.data)
-        if size > _SCATTERED_AT_ONCE:
+        if size > min(_SCATTERED_AT_ONCE, _CHUNK_BYTES * len(held)):
             yield from flush()
             size = 0
     yield from flush()
@@ -100,7 +104,7 @@ def _scatter(
 def _gather(job: Job, decoder: Decoder, inflated_total: int, _: int, chunks: Iterable[bytes]) -> StagedReads | None:
     data = bytearray()
     for chunk in chunks:
-        data += bgzf.inflate(chunk, "the sort's scratch data").data
+        data += isal_zlib.decompress(chunk) if scratch_level(inflated_total) else chunk
     batch = decoder.decode(np.frombuffer(data, np.uint8))
     keys, names = batch.loci(), _unplaced_names(batch)
     keys[keys == UNPLACED] += np.searchsorted(np.sort(names), names)
