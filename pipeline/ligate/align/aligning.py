@@ -27,6 +27,7 @@ from ligate.align.minibwa_aligner import Minibwa
 from ligate.align.options import AlignOptions
 from ligate.reads.files.staging import StagedReads, scratch_level, stage_reads
 from ligate.reads.inputs import Inputs, ReadsFile
+from ligate.runtime.engines.local import LocalEngine
 from ligate.runtime.work import Work
 from ligate_fs import Job, paths
 from ligate_fs.errors import redact
@@ -35,8 +36,8 @@ from ligate_sink.reading.reference import Reference
 
 log = logging.getLogger(__name__)
 
-_BYTES_A_BASE = 2.3  # In FASTQ, and about as many in BAM.
-_PATIENCE_SECONDS = 30
+_BYTES_A_BASE = 2  # Roughly, in FASTQ and in BAM.
+_PATIENCE_SECONDS = 15
 _LONGEST_PAUSE = 0.25
 
 
@@ -67,7 +68,7 @@ class Alignment:
             return cls(lanes, ExternalAligner.of(header, reference, command, prefix, storage_options))
         header = header.with_program("minibwa", VN=importlib.metadata.version("minibwa"))
         index = Index.of(reference, options.index, storage_options, announce)
-        return cls(lanes, Minibwa(header, index, shared=work.engine.workers > 1))
+        return cls(lanes, Minibwa(header, index, shared=not _has_one_process(work)))
 
     @property
     def header(self) -> BamHeader:
@@ -77,19 +78,20 @@ class Alignment:
         """Every read, aligned and ready for the sort. `name` stands for the input in messages."""
         lanes, bases = self.lanes, sum(lane.estimated_bases for lane in self.lanes)
         counts = [max(round(lane.estimated_bases / self.aligner.batch_size(bases)), 1) for lane in lanes]
-        alone = work.engine.workers == 1  # Then nothing could overlap, and the one worker reads as it goes.
+        alone = _has_one_process(work)  # Then nothing could overlap, and the one worker reads as it goes.
         reading = [] if alone else [(lane, None) for lane in range(len(lanes))]
         aligning = [(lane, batch) for lane, count in enumerate(counts) for batch in range(count)]
         aligning.sort(key=lambda item: item[1])  # The lanes are read side by side.
         try:
-            aligner = self.aligner.prepared(lanes, work)
-            stage = _Stage(
-                work.job, lanes, counts, aligner, int(bases * _BYTES_A_BASE), 0 if alone else _PATIENCE_SECONDS
-            )
+            stage = _Stage(work.job, lanes, counts, self.aligner.prepared(lanes, work), bases, alone)
             parts = list(work.map("align", stage.run, [*reading, *aligning]))
         finally:
             index_client.unload()
         return Inputs.of_staged(name, self.header, parts)
+
+
+def _has_one_process(work: Work) -> bool:
+    return isinstance(work.engine, LocalEngine) and work.engine.workers == 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,8 +100,8 @@ class _Stage:
     lanes: Sequence[Lane]
     batch_counts: Sequence[int]
     aligner: Minibwa | ExternalAligner
-    total_size: int
-    patience: float = dataclasses.field(compare=False)
+    bases: int
+    alone: bool = dataclasses.field(compare=False)
     # By lane, the batches that this process has yet to read for itself, and the number of the first.
     _unread: dict[int, tuple[int, Iterator[list[Stretch]]]] = dataclasses.field(default_factory=dict, compare=False)
 
@@ -108,12 +110,13 @@ class _Stage:
         if batch is None:
             self._read(lane)
             return None
-        reads = unpack(self.lanes[lane], self._wait_for(lane, batch))
-        return stage_reads(self.job, self.aligner.align(lane, reads), self.total_size)
+        packed = (None if self.alone else self._wait_for(lane, batch)) or self._read_batch(lane, batch)
+        aligned = self.aligner.align(lane, unpack(self.lanes[lane], packed))
+        return stage_reads(self.job, aligned, self.bases * _BYTES_A_BASE)
 
     @property
     def _compressed(self) -> bool:
-        return bool(scratch_level(self.total_size)) or not paths.is_local(self.job.staging)
+        return bool(scratch_level(self.bases * _BYTES_A_BASE)) or not paths.is_local(self.job.staging)
 
     def _read(self, lane: int) -> None:
         def store(name: str, packed: bytes) -> None:
@@ -130,12 +133,14 @@ class _Stage:
             for pending in storing:
                 pending.result()
 
-    def _wait_for(self, lane: int, batch: int) -> bytes:
-        began = time.monotonic()
+    def _wait_for(self, lane: int, batch: int) -> bytes | None:
+        """None if the lane has stalled: its reading task may have been lost, and be waiting for this task's slot."""
+        began, seen = time.monotonic(), -1
         while (stored := self.job.get(f"unaligned/{lane}/{batch}")) is None:
-            # A reading task that was lost may be waiting for the very slot that this task holds.
-            if (waited := time.monotonic() - began) >= self.patience:
-                return self._read_batch(lane, batch)
+            if (waited := time.monotonic() - began) > _PATIENCE_SECONDS:
+                if (count := len(self.job.names(f"unaligned/{lane}/"))) == seen:
+                    return None
+                began, seen = time.monotonic(), count
             time.sleep(min(0.01 + waited / 4, _LONGEST_PAUSE))
         return isal_zlib.decompress(stored) if self._compressed else stored
 

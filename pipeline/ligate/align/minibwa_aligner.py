@@ -59,6 +59,9 @@ class Minibwa:
 
     @functools.cached_property
     def _contig_numbers(self) -> Offsets:
+        return self._match_contigs()
+
+    def _match_contigs(self) -> Offsets:
         """The header's number for each of the index's contigs."""
         indexed = dict(index_client.open_index(self.index, self.shared).contigs())
         if differing := sorted(indexed.items() ^ self.index.contigs.items()):
@@ -84,7 +87,8 @@ class Minibwa:
     def _check_index(self) -> str:
         """Have the index built or fetched, and return the reference's checksum."""
         ready = dataclasses.replace(self, index=self.index.with_checksum())
-        if len(ready._contig_numbers) and self.index.prebuilt:
+        ready._match_contigs()
+        if self.index.prebuilt:
             ready._probe()
         return ready.index.checksum
 

@@ -1,197 +1,207 @@
 """The alignment summary, as Picard's CollectAlignmentSummaryMetrics gives it."""
 
-from collections import Counter
-from typing import NamedTuple
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ligate.qc.histogram import Histogram, count_values, ratio
+from ligate.qc.histogram import Histogram, ratio
 from ligate.qc.insert_sizes import orientations
 from ligate.reads import cigar, flags
 from ligate.reads.batch import ReadBatch
-from ligate.reads.cigar import BASE_LETTERS, base_code, cigar_element, consumes_read, consumes_reference, is_aligned
-from ligate_sink.formats.arrays import Bytes
+from ligate.reads.cigar import base_code, cigar_element, consumes_read, consumes_reference, is_aligned
+from ligate_sink.formats.arrays import Bytes, Offsets, run_starts
+from ligate_sink.formats.bam.encoding import BASE_CODES
 from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.formats.bam.layout import load_u8, load_u16, load_u32, tag_end
 from ligate_sink.formats.picard_metrics import Cell
-from ligate_sink.jit.kernels import kernel
+from ligate_sink.jit.kernels import kernel, leaf
 from ligate_sink.reading.reference import Reference
 
-# By category, then by what was counted, then by a value for the histograms and 0 for the sums.
+# By category, table (sums, read lengths, or mismatches in a read) and column.
 AlignmentCounts = Counter[tuple[str, str, int]]
 
 _HIGH_QUALITY = 20  # Of a mapping, and of a base.
-_NO_QUALITY = 255
 _LONGEST_INSERT = 100_000
 _WINDOW_BITS = 18  # The reference is fetched for the reads that start in one window.
 _SA, _MQ = (int.from_bytes(tag, "little") for tag in (b"SA", b"MQ"))
 _FIRST, _SECOND, _PAIR, _UNPAIRED = "FIRST_OF_PAIR", "SECOND_OF_PAIR", "PAIR", "UNPAIRED"
+_CATEGORIES = _FIRST, _SECOND, _UNPAIRED
+_PAIR_FLAGS = flags.PAIRED | flags.MATE_UNMAPPED
 
-
-class _Measures(NamedTuple):
-    """A value for each read that has a CIGAR, as some unmapped ones do."""
-
-    aligned: NDArray[np.int32]
-    q20: NDArray[np.int32]
-    mismatches: NDArray[np.int32]
-    indels: NDArray[np.int32]
-    soft_clipped: NDArray[np.int32]
-    soft_clipped_3_prime: NDArray[np.int32]
-    hard_clipped: NDArray[np.int32]
-    has_supplementary: NDArray[np.int32]
-    mate_mapq: NDArray[np.int32]  # -1 if the read does not say.
+# Columns of the sums: reads, and then bases. "HQ" is of high mapping quality, and an end clip is at the 3' end.
+_SUMS = 18
+_READS, _MAPPED, _FORWARD, _IN_PAIRS, _IMPROPER, _EXAMINED, _CHIMERAS, _HQ_READS, _END_CLIPS, _INDELS = range(10)
+_BASES, _MISMATCHES, _HQ_BASES, _HQ_Q20_BASES, _UNCLIPPED, _SOFT_CLIPPED, _HARD_CLIPPED, _END_CLIPPED = range(10, _SUMS)
 
 
 def count_alignments(batch: ReadBatch, header: BamHeader, reference: Reference) -> AlignmentCounts:
-    batch = batch.take(batch.flag & (flags.SECONDARY | flags.SUPPLEMENTARY) == 0)
-    flag, measures = batch.flag, _measure(batch, header, reference)
-    paired, passed = flag & flags.PAIRED != 0, flag & flags.QC_FAILED == 0
-    mapped = passed & (flag & flags.UNMAPPED == 0)
-    confident = mapped & (batch.mapq >= _HIGH_QUALITY)
-    in_pair = mapped & paired & (flag & flags.MATE_UNMAPPED == 0)
-    examined = np.where(
-        in_pair, (measures.mate_mapq < 0) | confident & (measures.mate_mapq >= _HIGH_QUALITY), confident
+    sums = np.zeros((len(_CATEGORIES), _SUMS), np.int64)
+    lengths, errors = np.zeros((2, len(_CATEGORIES), batch.length.max(initial=0) + 1), np.int64)
+    for reads, contig, start, end in _windows(batch):
+        bases = np.empty(0, np.uint8)
+        if contig >= 0:
+            bases = BASE_CODES[reference.fetch(header.contigs[contig], start, min(end, header.lengths[contig]))]
+        _count(reads, orientations(reads), bases, start, sums, lengths, errors)
+    return Counter(
+        {
+            (_CATEGORIES[category], name, at): int(table[category, at])
+            for name, table in (("sums", sums), ("lengths", lengths), ("errors", errors))
+            for category, at in np.argwhere(table).tolist()
+        }
     )
-    discordant = (np.abs(batch.template_length) > _LONGEST_INSERT) | (batch.contig != batch.mate_contig)
-    chimeric = (measures.has_supplementary != 0) | in_pair & (discordant | (orientations(batch) != 0))
-    sums = {
-        "reads": np.ones(batch.count, np.bool_),
-        "mapped": mapped,
-        "confident": confident,
-        "forward": mapped & (flag & flags.REVERSE == 0),
-        "in pairs": in_pair,
-        "improper": mapped & paired & (flag & flags.PROPER_PAIR == 0),
-        "examined for chimeras": examined,
-        "chimeras": examined & chimeric,
-        "aligned bases": measures.aligned * mapped,
-        "mismatches": measures.mismatches * mapped,
-        "indels": measures.indels * mapped,
-        "unclipped bases": (batch.length - measures.soft_clipped) * passed * (batch.cigar_count > 0),
-        "confident bases": measures.aligned * confident,
-        "confident Q20 bases": measures.q20 * confident,
-        "soft-clipped bases": measures.soft_clipped * mapped,
-        "hard-clipped bases": measures.hard_clipped,
-        "3' clipped bases": measures.soft_clipped_3_prime * mapped,
-        "3' clipped reads": mapped & (measures.soft_clipped_3_prime > 0),
-    }
-    first = flag & flags.FIRST_OF_PAIR != 0
-    counts: AlignmentCounts = Counter()
-    for category, own in ((_FIRST, paired & first), (_SECOND, paired & ~first), (_UNPAIRED, ~paired)):
-        if len(rows := np.flatnonzero(own)):
-            counts.update({(category, name, 0): int(values[rows].sum()) for name, values in sums.items()})
-            histograms = {
-                "length": batch.length[own & passed],
-                "errors": (measures.mismatches * confident)[own & mapped],
-            }
-            for name, values in histograms.items():
-                counts.update({(category, name, value): count for value, count in count_values(values).items()})
-    return counts
 
 
 def alignment_summary(counts: AlignmentCounts) -> list[dict[str, Cell]]:
     """Picard's rows: first reads, second reads and both, then unpaired reads; each only if there are any."""
     rows = []
-    if counts[_FIRST, "reads", 0] or counts[_SECOND, "reads", 0]:
+    if counts[_FIRST, "sums", _READS] or counts[_SECOND, "sums", _READS]:
         rows += [_row(counts, _FIRST), _row(counts, _SECOND), _row(counts, _PAIR)]
-    return [*rows, _row(counts, _UNPAIRED)] if counts[_UNPAIRED, "reads", 0] or not rows else rows
+    return [*rows, _row(counts, _UNPAIRED)] if counts[_UNPAIRED, "sums", _READS] or not rows else rows
 
 
 def _row(counts: AlignmentCounts, category: str) -> dict[str, Cell]:
-    def by_value(what: str) -> Counter[int]:
-        found = Counter[int]()
-        for (own, name, value), count in counts.items():
-            if name == what and (own == category or (category == _PAIR and own != _UNPAIRED)):
-                found[value] += count
-        return found
-
-    def total(what: str) -> int:
-        return by_value(what)[0]
-
-    lengths, errors = Histogram.of(by_value("length")), Histogram.of(by_value("errors"))
-    mapped, bases = total("mapped"), total("aligned bases")
+    tables = defaultdict[str, Counter[int]](Counter)
+    for (own, name, at), count in counts.items():
+        if own == category or (category == _PAIR and own != _UNPAIRED):
+            tables[name][at] += count
+    sums, lengths, errors = tables["sums"], Histogram.of(tables["lengths"]), Histogram.of(tables["errors"])
+    mapped, bases = sums[_MAPPED], sums[_BASES]
     return {
         "CATEGORY": category,
-        "TOTAL_READS": total("reads"),
+        "TOTAL_READS": sums[_READS],
         "PF_READS": lengths.total,
-        "PCT_PF_READS": ratio(lengths.total, total("reads")),
+        "PCT_PF_READS": ratio(lengths.total, sums[_READS]),
         "PF_READS_ALIGNED": mapped,
         "PCT_PF_READS_ALIGNED": ratio(mapped, lengths.total),
         "PF_ALIGNED_BASES": bases,
-        "PF_HQ_ALIGNED_READS": total("confident"),
-        "PF_HQ_ALIGNED_BASES": total("confident bases"),
-        "PF_HQ_ALIGNED_Q20_BASES": total("confident Q20 bases"),
+        "PF_HQ_ALIGNED_READS": sums[_HQ_READS],
+        "PF_HQ_ALIGNED_BASES": sums[_HQ_BASES],
+        "PF_HQ_ALIGNED_Q20_BASES": sums[_HQ_Q20_BASES],
         "PF_HQ_MEDIAN_MISMATCHES": errors.median,  # Picard counts a read of low MAPQ as having none.
-        "PF_MISMATCH_RATE": ratio(total("mismatches"), bases),
-        "PF_HQ_ERROR_RATE": ratio(errors.sum, total("confident bases")),
-        "PF_INDEL_RATE": ratio(total("indels"), bases),
+        "PF_MISMATCH_RATE": ratio(sums[_MISMATCHES], bases),
+        "PF_HQ_ERROR_RATE": ratio(errors.sum, sums[_HQ_BASES]),
+        "PF_INDEL_RATE": ratio(sums[_INDELS], bases),
         "MEAN_READ_LENGTH": lengths.mean,
         "SD_READ_LENGTH": lengths.standard_deviation,
         "MEDIAN_READ_LENGTH": lengths.median,
         "MAD_READ_LENGTH": lengths.deviations.median,
         "MIN_READ_LENGTH": lengths.minimum,
         "MAX_READ_LENGTH": lengths.maximum,
-        "MEAN_ALIGNED_READ_LENGTH": ratio(total("unclipped bases"), lengths.total),
-        "READS_ALIGNED_IN_PAIRS": total("in pairs"),
-        "PCT_READS_ALIGNED_IN_PAIRS": ratio(total("in pairs"), mapped),
-        "PF_READS_IMPROPER_PAIRS": total("improper"),
-        "PCT_PF_READS_IMPROPER_PAIRS": ratio(total("improper"), mapped),
-        "STRAND_BALANCE": ratio(total("forward"), mapped),
-        "PCT_CHIMERAS": ratio(total("chimeras"), total("examined for chimeras")),
-        "PCT_SOFTCLIP": ratio(total("soft-clipped bases"), lengths.sum),
-        "PCT_HARDCLIP": ratio(total("hard-clipped bases"), lengths.sum),
-        "AVG_POS_3PRIME_SOFTCLIP_LENGTH": ratio(total("3' clipped bases"), total("3' clipped reads")),
+        "MEAN_ALIGNED_READ_LENGTH": ratio(sums[_UNCLIPPED], lengths.total),
+        "READS_ALIGNED_IN_PAIRS": sums[_IN_PAIRS],
+        "PCT_READS_ALIGNED_IN_PAIRS": ratio(sums[_IN_PAIRS], mapped),
+        "PF_READS_IMPROPER_PAIRS": sums[_IMPROPER],
+        "PCT_PF_READS_IMPROPER_PAIRS": ratio(sums[_IMPROPER], mapped),
+        "STRAND_BALANCE": ratio(sums[_FORWARD], mapped),
+        "PCT_CHIMERAS": ratio(sums[_CHIMERAS], sums[_EXAMINED]),
+        "PCT_SOFTCLIP": ratio(sums[_SOFT_CLIPPED], lengths.sum),
+        "PCT_HARDCLIP": ratio(sums[_HARD_CLIPPED], lengths.sum),
+        "AVG_POS_3PRIME_SOFTCLIP_LENGTH": ratio(sums[_END_CLIPPED], sums[_END_CLIPS]),
     }
 
 
-def _measure(batch: ReadBatch, header: BamHeader, reference: Reference) -> _Measures:
-    measures = _Measures(*np.zeros((len(_Measures._fields), batch.count), np.int32))
-    placed = np.flatnonzero((batch.flag & flags.QC_FAILED == 0) & (batch.contig >= 0))
-    changes = np.diff(batch.contig[placed]) | np.diff(batch.start[placed] >> _WINDOW_BITS)
-    for reads in np.split(placed, np.flatnonzero(changes) + 1) if len(placed) else ():
-        contig, origin = int(batch.contig[reads[0]]), int(batch.start[reads[0]])
-        end = min(int(batch.end[reads].max()), header.lengths[contig])
-        _walk(batch, reads, reference.fetch(header.contigs[contig], origin, end), origin, measures)
-    return measures
+def _windows(batch: ReadBatch) -> Iterator[tuple[ReadBatch, int, int, int]]:
+    """Runs of neighbouring reads, with their contig, start and end: a sparse batch needs little of the reference."""
+    for first, last in itertools.pairwise([*run_starts(batch.loci() >> _WINDOW_BITS).tolist(), batch.count]):
+        reads = batch.take(slice(first, last))
+        yield reads, int(reads.contig[0]), int(reads.start[0]), int(reads.end.max())
+
+
+@leaf
+def _mismatches(data: Bytes, seq_at: int, in_read: int, bases: Bytes, in_reference: int, size: int) -> int:
+    """Whole bytes of two bases are compared in a loop that the compiler can vectorise."""
+    odd = min(in_read & 1, size)
+    found = np.int32(odd and base_code(data, seq_at, in_read) != load_u8(bases, in_reference))
+    at, to = seq_at + (in_read + 1) // 2, in_reference + odd
+    for pair in range((size - odd) // 2):
+        both = data[np.uint64(at + pair)]
+        first, second = bases[np.uint64(to + 2 * pair)], bases[np.uint64(to + 2 * pair + 1)]
+        found = np.int32(found + (np.uint8(both >> 4) != first) + (np.uint8(both & 15) != second))
+    if (size - odd) & 1:
+        return int(found) + (base_code(data, seq_at, in_read + size - 1) != load_u8(bases, in_reference + size - 1))
+    return int(found)
+
+
+@leaf
+def _good_bases(data: Bytes, at: int, size: int) -> int:
+    found = np.int32(0)
+    for offset in range(size):
+        found = np.int32(found + (np.int8(data[np.uint64(at + offset)]) >= _HIGH_QUALITY))  # No quality reads as -1.
+    return int(found)
+
+
+@leaf
+def _chimera_tags(batch: ReadBatch, read: int) -> tuple[bool, int]:
+    """Whether the read has supplementary alignments, and its mate's MAPQ or -1."""
+    data, is_split, mate_mapq = batch.data, False, -1
+    at, end = (
+        batch.qual_at[read] + batch.length[read],
+        batch.record_at[read] + 4 + load_u32(data, batch.record_at[read]),
+    )
+    while at < end:
+        is_split |= load_u16(data, at) == _SA
+        if load_u16(data, at) == _MQ:
+            mate_mapq = load_u8(data, at + 3)  # The low byte, whatever the integer's width.
+        at = tag_end(data, at, end)
+    return is_split, mate_mapq
 
 
 @kernel
-def _walk(batch: ReadBatch, reads: NDArray[np.int64], bases: Bytes, origin: int, out: _Measures) -> None:
-    """Measure these reads. `bases` is the reference from `origin` on, and stops at the contig's end."""
-    data = batch.data
-    for read in reads:
-        seq_at, qual_at, length = batch.seq_at[read], batch.qual_at[read], int(batch.length[read])
-        in_read, in_reference = 0, batch.start[read] - origin
-        mismatches = q20 = leading_clip = 0
+def _count(
+    batch: ReadBatch, orientation: Offsets, bases: Bytes, origin: int, sums: Offsets, lengths: Offsets, errors: Offsets
+) -> None:
+    """Add to the tables, by category. `bases` has the reference's codes from `origin` on, up to the contig's end."""
+    for read in range(len(orientation)):
+        flag, length = int(batch.flag[read]), int(batch.length[read])
+        if flag & (flags.SECONDARY | flags.SUPPLEMENTARY):
+            continue
+        row = 2 if not flag & flags.PAIRED else 0 if flag & flags.FIRST_OF_PAIR else 1
+        sums[row, _READS] += 1
+        if flag & flags.QC_FAILED:
+            continue
+
+        in_read, in_reference = 0, int(batch.start[read]) - origin
+        aligned = mismatches = good = indels = clipped = leading_clip = 0
         for index in range(batch.cigar_count[read]):
-            element = cigar_element(data, batch.cigar_at[read], index)
+            element = cigar_element(batch.data, batch.cigar_at[read], index)
             operator, size = element & 15, element >> 4
             if is_aligned(operator):
                 compared = max(min(size, length - in_read, len(bases) - in_reference), 0)
-                for offset in range(compared):
-                    letter = BASE_LETTERS[base_code(data, seq_at, in_read + offset)]
-                    mismatches += letter != load_u8(bases, in_reference + offset)
-                for at in range(qual_at + in_read, qual_at + in_read + compared):
-                    q20 += (load_u8(data, at) >= _HIGH_QUALITY) & (load_u8(data, at) != _NO_QUALITY)
-                out.aligned[read] += compared
+                mismatches += _mismatches(batch.data, batch.seq_at[read], in_read, bases, in_reference, compared)
+                good += _good_bases(batch.data, batch.qual_at[read] + in_read, compared)
+                aligned += compared
             elif operator == cigar.SOFT_CLIP:
-                out.soft_clipped[read] += size
-                leading_clip += size * (in_read == 0)
+                clipped, leading_clip = clipped + size, leading_clip + size * (in_read == 0)
             elif operator == cigar.HARD_CLIP:
-                out.hard_clipped[read] += size
-            elif operator == cigar.INSERTION or operator == cigar.DELETION:
-                out.indels[read] += 1
+                sums[row, _HARD_CLIPPED] += size
+            indels += operator == cigar.INSERTION or operator == cigar.DELETION
             in_read += size * consumes_read(operator)
             in_reference += size * consumes_reference(operator)
-        out.mismatches[read], out.q20[read] = mismatches, q20
-        reverse = batch.flag[read] & flags.REVERSE
-        out.soft_clipped_3_prime[read] = leading_clip if reverse else out.soft_clipped[read] - leading_clip
+        lengths[row, length] += 1
+        sums[row, _UNCLIPPED] += in_read - clipped  # Some unmapped reads have a CIGAR, and Picard counts it.
+        if flag & flags.UNMAPPED:
+            continue
 
-        out.mate_mapq[read] = -1
-        at, record_end = qual_at + length, batch.record_at[read] + 4 + load_u32(data, batch.record_at[read])
-        while at < record_end:
-            if load_u16(data, at) == _SA:
-                out.has_supplementary[read] = 1
-            elif load_u16(data, at) == _MQ:
-                out.mate_mapq[read] = load_u8(data, at + 3)  # The low byte, whatever the integer's width.
-            at = tag_end(data, at, record_end)
+        confident, in_pair = batch.mapq[read] >= _HIGH_QUALITY, flag & _PAIR_FLAGS == flags.PAIRED
+        end_clip = leading_clip if flag & flags.REVERSE else clipped - leading_clip
+        is_split, mate_mapq = _chimera_tags(batch, read)
+        examined = (in_pair and mate_mapq < 0) or (confident and (not in_pair or mate_mapq >= _HIGH_QUALITY))
+        is_far = abs(batch.template_length[read]) > _LONGEST_INSERT or batch.contig[read] != batch.mate_contig[read]
+        errors[row, mismatches * confident] += 1
+        sums[row, _MAPPED] += 1
+        sums[row, _FORWARD] += flag & flags.REVERSE == 0
+        sums[row, _IN_PAIRS] += in_pair
+        sums[row, _IMPROPER] += flag & (flags.PAIRED | flags.PROPER_PAIR) == flags.PAIRED
+        sums[row, _EXAMINED] += examined
+        sums[row, _CHIMERAS] += examined and (is_split or (in_pair and (is_far or orientation[read] != 0)))
+        sums[row, _BASES] += aligned
+        sums[row, _MISMATCHES] += mismatches
+        sums[row, _INDELS] += indels
+        sums[row, _HQ_READS] += confident
+        sums[row, _HQ_BASES] += aligned * confident
+        sums[row, _HQ_Q20_BASES] += good * confident
+        sums[row, _SOFT_CLIPPED] += clipped
+        sums[row, _END_CLIPS] += end_clip > 0
+        sums[row, _END_CLIPPED] += end_clip

@@ -16,7 +16,8 @@ from ligate.reads import flags
 from ligate.reads.batch import ReadBatch
 from ligate.reads.cigar import cigar_element, consumes_reference, is_aligned
 from ligate.reads.names import name_hashes
-from ligate_sink.formats.loci import contig_of, loci_of, start_of
+from ligate_sink.formats.arrays import Offsets, run_starts
+from ligate_sink.formats.loci import contig_of, loci_of
 from ligate_sink.jit.kernels import kernel
 
 # Bases by (scope, contig, depth). Those of depth 0 are not counted, but a contig with any record has that key.
@@ -32,15 +33,9 @@ class Scope:
     """A part of the genome over which depth is summarised."""
 
     def __init__(self, intervals: Intervals, contigs: int) -> None:
-        contig, start, end = np.array([(0, -1, -1), *intervals.spans], np.int64).T
-        self._starts, self._ends = loci_of(contig, start), loci_of(contig, end)
-        self._before = np.cumsum(self._ends - self._starts) - (self._ends - self._starts)
-        self.contig_sizes: list[int] = np.diff(self.bases_before(loci_of(np.arange(contigs + 1), 0))).tolist()
-
-    def bases_before(self, loci: NDArray[np.int64]) -> NDArray[np.int64]:
-        span = self._starts.searchsorted(loci, "right") - 1
-        found: NDArray[np.int64] = self._before[span] + np.minimum(loci, self._ends[span]) - self._starts[span]
-        return found
+        contig, start, end = np.array(intervals.spans, np.int64).reshape(-1, 3).T
+        self.starts, self.ends = loci_of(contig, start), loci_of(contig, end)
+        self.contig_sizes: list[int] = np.bincount(contig, end - start, contigs).astype(np.int64).tolist()
 
 
 class DepthCounter:
@@ -49,36 +44,49 @@ class DepthCounter:
     def __init__(self, scopes: Mapping[str, Scope], start: int, stop: int) -> None:
         self._scopes, self._counted_to, self._stop = scopes, start, stop
         self._unfinished: Blocks = np.empty((0, 4), np.int64)
+        self._longest_span = 0
         self._counts: DepthCounts = Counter()
 
     def add(self, batch: ReadBatch) -> None:
-        for contig in np.unique(batch.contig[batch.contig >= 0]).tolist():
+        batch = batch.take(slice(np.count_nonzero(batch.contig >= 0)))
+        if not batch.count:
+            return
+        for contig in batch.contig[run_starts(batch.contig)].tolist():
             self._counts.update({(scope, contig, 0): 0 for scope in self._scopes})
-        batch = batch.take((batch.flag & _LEFT_OUT == 0) & (batch.contig >= 0))
-        if batch.count:
-            self._unfinished = np.concatenate([self._unfinished, _aligned_blocks(batch)])
-            self._count_to(int(batch.loci()[-1]))
+        # Only mates that start close together can overlap, and only their names are worth hashing.
+        self._longest_span = max(self._longest_span, int((batch.end - batch.start).max()))
+        is_close = np.abs(batch.mate_start - batch.start) < self._longest_span
+        close = np.flatnonzero(is_close & (batch.flag & (flags.PROPER_PAIR | flags.SUPPLEMENTARY) == flags.PROPER_PAIR))
+        loci, pairs = batch.loci(), np.zeros(batch.count, np.int64)
+        pairs[close] = name_hashes(batch.take(close)).view(np.int64)
+        held = len(self._unfinished)
+        blocks = np.empty((held + batch.cigar_count.sum(), 4), np.int64)
+        blocks[:held] = self._unfinished
+        self._unfinished = blocks[: _add_blocks(batch, loci, pairs, blocks, held)]
+        self._count_to(int(loci[-1]))
 
     def finish(self) -> DepthCounts:
-        self._count_to(min(self._stop, int(self._unfinished[:, 1].max(initial=0))))
+        self._count_to(self._stop)
         return self._counts
 
     def _count_to(self, locus: int) -> None:
         """No read that is yet to come starts before `locus`."""
-        if locus <= self._counted_to:
-            return
         blocks = self._unfinished
-        starts, ends = _without_overlap_of_mates(blocks).clip(self._counted_to, locus)
+        if locus <= self._counted_to or not len(blocks):
+            return
+        spans, in_pairs = blocks[:, :2].T.copy(), np.flatnonzero(blocks[:, 2])
+        _trim_mates(blocks, in_pairs[np.lexsort((blocks[in_pairs, 0], blocks[in_pairs, 2]))], spans)
+        spans.clip(self._counted_to, locus, out=spans).sort()
         self._unfinished, self._counted_to = blocks[blocks[:, 1] > locus], locus
 
-        edges = np.sort(np.concatenate([starts << 1 | 1, ends << 1]))
-        loci, depths = edges >> 1, np.cumsum((edges & 1) * 2 - 1)
-        runs = np.flatnonzero((depths[:-1] > 0) & (loci[1:] > loci[:-1]))
-        keys, key_of_run = np.unique(loci_of(contig_of(loci[runs]), depths[runs]), return_inverse=True)
-        contigs, depths = contig_of(keys).tolist(), start_of(keys).tolist()
-        for name, scope in self._scopes.items():
-            bases = np.bincount(key_of_run, np.diff(scope.bases_before(loci))[runs]).astype(np.int64).tolist()
-            self._counts.update({(name, at, depth): n for at, depth, n in zip(contigs, depths, bases) if n})
+        firsts = run_starts(contig_of(spans[0]))[1:]
+        for starts, ends in zip(np.split(spans[0], firsts), np.split(spans[1], firsts)):
+            for name, scope in self._scopes.items():
+                bases, contig = np.zeros(len(starts) + 1, np.int64), int(contig_of(starts[0]))
+                near = slice(scope.ends.searchsorted(starts[0]), None)
+                deepest = _count_depths(starts, ends, scope.starts[near], scope.ends[near], bases)
+                for depth in np.flatnonzero(bases[: deepest + 1]).tolist():
+                    self._counts[name, contig, depth] += int(bases[depth])
 
 
 def depth_histograms(counts: DepthCounts, name: str, scope: Scope) -> dict[int, Histogram]:
@@ -125,25 +133,12 @@ def _reaching(histogram: Histogram) -> Iterator[tuple[int, float]]:
             yield depth, share
 
 
-def _aligned_blocks(batch: ReadBatch) -> Blocks:
-    in_pair = batch.flag & (flags.PROPER_PAIR | flags.SUPPLEMENTARY) == flags.PROPER_PAIR
-    blocks = np.empty((int(batch.cigar_count.sum()), 4), np.int64)
-    return blocks[: _find_blocks(batch, batch.loci(), name_hashes(batch).view(np.int64) * in_pair, blocks)]
-
-
-def _without_overlap_of_mates(blocks: Blocks) -> NDArray[np.int64]:
-    """The starts and the ends, with each pair's blocks trimmed so that they do not overlap."""
-    spans = np.empty((2, len(blocks)), np.int64)
-    _trim_mates(blocks, np.argsort(blocks[:, 2]), spans)
-    return spans
-
-
 @kernel
-def _find_blocks(batch: ReadBatch, loci: NDArray[np.int64], pairs: NDArray[np.int64], blocks: Blocks) -> int:
-    count = 0
+def _add_blocks(batch: ReadBatch, loci: Offsets, pairs: Offsets, blocks: Blocks, count: int) -> int:
+    """Fill the rows from `count` on, and return how many there are then."""
     for read in range(len(pairs)):
         locus = loci[read]
-        for index in range(batch.cigar_count[read]):
+        for index in range(0 if batch.flag[read] & _LEFT_OUT else batch.cigar_count[read]):
             element = cigar_element(batch.data, batch.cigar_at[read], index)
             if is_aligned(element & 15):
                 blocks[count, 0] = locus
@@ -157,19 +152,31 @@ def _find_blocks(batch: ReadBatch, loci: NDArray[np.int64], pairs: NDArray[np.in
 
 
 @kernel
-def _trim_mates(blocks: Blocks, order: NDArray[np.int64], spans: NDArray[np.int64]) -> None:
-    """`order` brings each pair's blocks together. An insertion sort then puts those few in order of start."""
-    for next_slot in range(1, len(order)):
-        block, slot = order[next_slot], next_slot
-        pair, start = blocks[block, 2], blocks[block, 0]
-        while pair and slot and blocks[order[slot - 1], 2] == pair and blocks[order[slot - 1], 0] > start:
-            order[slot] = order[slot - 1]
-            slot -= 1
-        order[slot] = block
+def _trim_mates(blocks: Blocks, order: Offsets, spans: Offsets) -> None:
+    """Cut from each block's span what its mate has covered. `order` is by pair and then by start."""
     previous, covered_to = 0, np.zeros(2, np.int64)  # By each mate.
-    for slot in range(len(order)):
-        start, end, pair, mate = blocks[order[slot]]
-        if not pair or pair != previous:
+    for block in order:
+        start, end, pair, mate = blocks[block]
+        if pair != previous:
             previous, covered_to[0], covered_to[1] = pair, 0, 0
-        spans[0, slot], spans[1, slot] = max(start, covered_to[1 - mate]), max(end, covered_to[1 - mate])
+        spans[0, block], spans[1, block] = max(start, covered_to[1 - mate]), max(end, covered_to[1 - mate])
         covered_to[mate] = end
+
+
+@kernel
+def _count_depths(starts: Offsets, ends: Offsets, scope_starts: Offsets, scope_ends: Offsets, bases: Offsets) -> int:
+    """Count the covered bases of a scope by depth, and return the greatest. Each array of loci is sorted by itself."""
+    opened = closed = span = deepest = 0
+    locus = starts[0]
+    while closed < len(ends) and span < len(scope_ends):
+        opens = opened < len(starts) and starts[opened] <= ends[closed]
+        following = starts[opened] if opens else ends[closed]
+        while span < len(scope_ends) and scope_starts[span] < following:
+            bases[opened - closed] += max(min(following, scope_ends[span]) - max(locus, scope_starts[span]), 0)
+            if scope_ends[span] > following:
+                break
+            span += 1
+        opened, closed, locus = opened + opens, closed + (not opens), following
+        deepest = max(deepest, opened - closed)
+    bases[0] = 0
+    return deepest

@@ -1,5 +1,6 @@
 """Variants counted by kind and by genotype, as `bcftools stats` gives them."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ VariantCounts = Counter[tuple[str, str, int]]
 _BASES = "ACGT"
 _TRANSITIONS = {"A>G", "G>A", "C>T", "T>C"}
 _NON_REF = "<NON_REF>"
-_RECORD_WITH_ALT = re.compile(rb"^(?:[^\t]*\t){4}[^<].*", re.MULTILINE)  # Most lines of a gVCF are reference blocks.
+_RECORD_WITH_ALT = re.compile(rb"\n((?:[^\t]*\t){4}[^<].*)")  # Most lines of a gVCF are reference blocks.
 _LONGEST_INDEL = 60  # bcftools counts longer ones at this length.
 _TOTALS = ("records", "no-ALTs", "SNPs", "MNPs", "indels", "others", "multiallelic sites", "multiallelic SNP sites")
 _BY_SAMPLE = (
@@ -26,19 +27,20 @@ _BY_SAMPLE = (
 def count_variants(records: bytes) -> VariantCounts:
     """Of a gVCF, only the alleles that a genotype has are counted."""
     counts: VariantCounts = Counter()
-    for line in _RECORD_WITH_ALT.findall(records):
+    sites = Counter[tuple[str, ...]]()  # Most records are alike in their alleles and genotypes.
+    for line in _RECORD_WITH_ALT.findall(b"\n" + records):
         record = VcfRecord.parse(line.decode(), "the calls")
-        alleles = [record.ref, *record.alts]
         samples = [record.sample_values(column) for column in range(record.genotypes.count("\t") + 1)]
-        genotypes = [[-1 if at == "." else int(at) for at in re.split("[/|]", one["GT"])] for one in samples]
-        listed = list(range(1, len(alleles)))
-        if _NON_REF in alleles and not (listed := [at for at in listed if any(at in one for one in genotypes)]):
-            continue
-        counts.update(_site(alleles[0], [alleles[at] for at in listed]))
-        counts.update(_genotypes(alleles, genotypes))
-        for column, sample in enumerate(samples):
-            if (depth := sample.get("DP", ".")) != ".":
-                counts.update({("PSC", "depth", column): int(depth), ("PSC", "with depth", column): 1})
+        site = record.ref, record.alt, *(sample["GT"] for sample in samples)
+        if _tally(*site):
+            sites[site] += 1
+            for column, sample in enumerate(samples):
+                if (depth := sample.get("DP", ".")) != ".":
+                    counts["PSC", "depth", column] += int(depth)
+                    counts["PSC", "with depth", column] += 1
+    for site, records_like_it in sites.items():
+        for key in _tally(*site):
+            counts[key] += records_like_it
     return counts
 
 
@@ -90,6 +92,17 @@ def stats_file(counts: VariantCounts, name: str, samples: Sequence[str]) -> str:
         lines += [tab_separated([f"# {section}", "id", *titles])] if titles else []
         lines += [tab_separated([section, 0, *row]) for row in rows]
     return "\n".join([*lines, ""])
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _tally(ref: str, alts: str, *called: str) -> tuple[tuple[str, str, int], ...]:
+    """What one record adds to."""
+    alleles = [ref, *(alt for alt in alts.split(",") if alt != ".")]
+    genotypes = [[-1 if at == "." else int(at) for at in re.split("[/|]", genotype)] for genotype in called]
+    listed = list(range(1, len(alleles)))
+    if _NON_REF in alleles and not (listed := [at for at in listed if any(at in one for one in genotypes)]):
+        return ()
+    return *_site(ref, [alleles[at] for at in listed]), *_genotypes(alleles, genotypes)
 
 
 def _kind(ref: str, alt: str) -> str:
