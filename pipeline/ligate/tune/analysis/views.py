@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import functools
 import itertools
 import math
 from collections import Counter
@@ -44,14 +45,19 @@ class View:
     examples: dict[str, list[str]] = field(default_factory=dict)  # by figure, the names of the first that it counts
 
 
-def view_of(project: Project, result: Result) -> View:
+@functools.cache
+def _build() -> str:
     from ligate.runtime.fingerprints import build_digest
 
+    return build_digest()
+
+
+def view_of(project: Project, result: Result) -> View:
     pipeline, display = result.pipeline, result.pipeline.display
     scoring = filter(None, (display.truth, display.confident, pipeline.reference)) if display.truth else ()
     files = [project.fingerprints.of(pipeline.locate(name)) for name in scoring]
     name = f"view {key_of(result.key, result.digest, vars(display), files)}"
-    if stored := project.database.recall(name, build_digest()):
+    if stored := project.database.recall(name, _build()):
         view = View(**stored)
     else:
         view = summarise(Reader(project, pipeline, project.data(result)), display)
@@ -61,7 +67,7 @@ def view_of(project: Project, result: Result) -> View:
             figures, view.examples = accuracy(project, result)
             view.figures |= figures
             view.headline += "" if figures["F1"] is None else f", F1 {figures['F1']:.4f}"
-        project.database.remember(name, vars(view), build_digest())
+        project.database.remember(name, vars(view), _build())
     if view.headline:
         project.database.set_headline(result.key, view.headline)
     return view

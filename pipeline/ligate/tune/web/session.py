@@ -34,7 +34,7 @@ class Session:
     def __init__(self, tuner: Tuner, request: Request, given: Collection[str]) -> None:
         """It goes on where the last session ended, but for those of `request`'s settings, sample and seed `given`."""
         self.tuner, self._pipeline = tuner, request.pipeline
-        self._saving = threading.Lock()
+        self._saving, self._labels = threading.Lock(), dict[int, str]()
         tuner.may_repeat_everything = False
         asked = {"settings": self._pipeline.values(request.settings), "sample": request.sample, "seed": request.seed}
         saved = tuner.database.recall(f"page {tuner.database.pipeline}") or {"config": self._first_config(request)}
@@ -212,13 +212,14 @@ class Session:
     def _history(self) -> Json:
         versions, today = self.tuner.history(), ""
         provenances: dict[int | None, Any] = {version.number: version.provenance for version in versions}
+        for new in (version for version in versions if version.number not in self._labels):
+            self._labels[new.number] = ", ".join(describe(provenances.get(new.parent), new.provenance))
         with contextlib.suppress(LigateError, OSError):
             today = self.tuner.pipeline.text
         listed = [
             {name: getattr(version, name) for name in ("number", "parent", "name", "note", "pinned")}
             | {"runs": list(map(vars, version.runs)), "values": version.provenance["values"]}
-            | {"label": ", ".join(describe(provenances.get(version.parent), version.provenance))}
-            | {"same_file": version.text == today}
+            | {"label": self._labels[version.number], "same_file": version.text == today}
             for version in versions
         ]
         return {"versions": listed, "stored": store_size(self.tuner.store)}
