@@ -3,6 +3,7 @@ from .align.options import Fastq as Fastq
 from .bqsr.options import BqsrOptions as BqsrOptions
 from .caller.options import CallerOptions as CallerOptions
 from .duplicates.options import DuplicateOptions as DuplicateOptions
+from .explaining.command import explain as explain
 from .germline.aligning import align_reads as align_reads
 from .germline.aligning import build_index as build_index
 from .germline.commands import apply_bqsr as apply_bqsr

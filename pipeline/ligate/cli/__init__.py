@@ -25,6 +25,7 @@ _COMMANDS = {
     "qc": "germline",
     "genotype": "genotype",
     "cohort": "cohort",
+    "explain": "explain",
     "gatk": "gatk",
     "merge": "merge",
     "fs": "fs",

@@ -1,5 +1,6 @@
 """What made a file, as its header states it. With no date, secret or worker count, equal runs give equal files."""
 
+import contextlib
 import dataclasses
 import re
 import shlex
@@ -23,13 +24,16 @@ class Provenance:
     version: str = __version__
 
     @classmethod
-    def of_vcf(cls, header: VcfHeader) -> "Provenance | None":
-        """That of the last ligate command that the header names."""
-        if not (commands := list(_COMMAND_LINE.finditer(header.text))):
-            return None
-        version, line = commands[-1].groups()
-        sizes = {_unescape(url): int(size) for url, size in _INPUT.findall(header.text, commands[-1].end())}
-        return cls(tuple(shlex.split(_unescape(line))[1:]), sizes, version=version)
+    def of_vcf(cls, header: VcfHeader) -> list["Provenance"]:
+        """Of each ligate command that the header names, in the order in which they ran."""
+        sizes = {_unescape(url): int(size) for url, size in _INPUT.findall(header.text)}
+        found = []
+        for version, line in _COMMAND_LINE.findall(header.text):
+            with contextlib.suppress(ValueError):  # Somebody has edited it.
+                found += [
+                    cls(tuple(words), sizes, version=version) for words in [shlex.split(_unescape(line))[1:]] if words
+                ]
+        return found
 
     def in_vcf(self, header: VcfHeader) -> VcfHeader:
         """The commands that made its inputs stay. A command's inputs follow its own line."""

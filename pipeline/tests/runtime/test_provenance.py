@@ -22,7 +22,7 @@ def test_equal_runs_give_equal_files_and_the_stated_command_repeats_them(tmp_pat
         settings=ligate.Settings(workers=1),
     )
     text = (tmp_path / "a" / "out.vcf").read_text()
-    stated = Provenance.of_vcf(VcfHeader.of(text[: text.index("\nchr1\t")]))
+    (stated,) = Provenance.of_vcf(VcfHeader.of(text[: text.index("\nchr1\t")]))
     assert stated.sizes[str(sample.reads)] == sample.reads.stat().st_size
     assert f"##source=ligate {ligate.__version__}\n##reference=file://{sample.reference}\n" in text
     (tmp_path / "b").mkdir()
