@@ -124,7 +124,8 @@ def cut(lines, count, seed=0):
 
 
 def text_of(path):
-    return gzip.decompress(Path(path).read_bytes()).decode()
+    with gzip.open(path) as file:  # gzip.decompress takes quadratic time over many blocks.
+        return file.read().decode()
 
 
 def sam_of(path):
@@ -142,7 +143,7 @@ def write_shard(path, header, lines, index=True):
         if index:
             pysam.index(*(["-c"] if index == "csi" else []), path)
     else:
-        with pysam.BGZFile(path, "wb") as out:
+        with pysam.BGZFile(path, "wb1") as out:
             out.write((header + "".join(lines)).encode())
         if index:
             pysam.tabix_index(path, preset="vcf", force=True, csi=index == "csi")

@@ -106,7 +106,9 @@ def merge(
     from ligate_sink.merging.shard_lists import find_shards
 
     found = find_shards([*shards, *inputs], lists, output, options["storage_options"])
-    is_laborious = found.is_laborious or bool(options["reference"])
+    is_laborious = found.is_laborious or (
+        output.lower().endswith(".cram") and options["reference"] and len(found.shards) > 1
+    )
     with (
         LocalEngine(workers or (None if is_laborious else 1), preload=_preload) as engine,
         showing_progress(sys.stderr.isatty()) as progress,

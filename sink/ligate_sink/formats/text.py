@@ -47,14 +47,14 @@ def put_integer(out: Bytes, at: int, value: int) -> int:
     """Write a number in decimal, and return where it ends."""
     if value < 0:
         out[at] = _MINUS
-        at, value = at + 1, -value
-    end, rest = at + 1, value // 10
-    while rest:
-        end, rest = end + 1, rest // 10
-    for place in range(end - 1, at - 1, -1):
-        out[place] = _ZERO + value % 10
-        value //= 10
-    return end
+        at += 1
+    rest, ten = np.uint64(abs(value)), np.uint64(10)  # Unsigned division is the quicker.
+    last, limit = at, ten
+    while rest >= limit:
+        last, limit = last + 1, limit * ten
+    for place in range(last, at - 1, -1):
+        out[np.uint64(place)], rest = np.uint64(_ZERO) + rest % ten, rest // ten
+    return last + 1
 
 
 @leaf

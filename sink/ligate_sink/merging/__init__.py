@@ -1,1 +1,1 @@
-"""`ligate merge`: one file from the shards, each with its own header and end block, that other tools wrote."""
+"""`ligate merge`: one file from the shards, each with its own header and EOF marker, that other tools wrote."""

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
-from ligate_fs import open_source, paths
+from ligate_fs import paths
 from ligate_fs.errors import InputError
 from ligate_fs.stores.rules import Rules
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats.bam.format import BamFormat
-from ligate_sink.formats.bam.header import MAX_TEXT_BYTES, BamHeader
 from ligate_sink.formats.vcf.format import VcfFormat
 from ligate_sink.formats.vcf.header import contig_line
 from ligate_sink.merging import ordering
@@ -19,6 +18,7 @@ from ligate_sink.merging.direct import Direct
 from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.merging.shard_lists import Found, find_shards
 from ligate_sink.merging.shards import ShardReader, Stored, open_shard
+from ligate_sink.reading.dictionary import read_dictionary
 from ligate_sink.writing import urls
 from ligate_sink.writing.collisions import refuse_overwriting
 from ligate_sink.writing.executors import as_map, map_in_batches, thread_map
@@ -85,7 +85,8 @@ def merge_shards(
     if not isinstance(first, VcfFormat) and (interleave or dictionary):
         raise InputError(f"{sources[0].url} is a {first.kind}: only VCFs can be interleaved or take a dictionary")
     if isinstance(first, VcfFormat) and dictionary:
-        first = VcfFormat(first.header.with_contigs(_contig_lines(dictionary, storage_options)))
+        listed = read_dictionary(dictionary, storage_options)
+        first = VcfFormat(first.header.with_contigs(map(contig_line, listed.contigs, listed.lengths)))
     first = annotate(first)
     run = thread_map if executor is None else as_map(executor)
     with ending(start_job(url, False, storage_options)) as job:
@@ -94,12 +95,12 @@ def merge_shards(
             first = BamFormat.of(output.format.header)
         else:
             output = Output(url, first, job=job, join=join, index=index)
-        # Reads that do not say how they are sorted must be sorted only if they are to be indexed.
-        ordered = bool(output.plan.kinds) if first.claims_order is None else first.claims_order
+        # Reads that do not claim to be sorted must be so only if they are to be indexed.
+        ordered = bool(first.claims_order) or output.plan.ordered is not False
         headers, groups = HeaderUnion(first, sources[0].url), _groups(found.shards)
         draft, reader = (
             output.draft(),
-            ShardReader(output, ordered, packs=join == "copy" and not job.rules.whole_objects),
+            ShardReader(output, (first, sources[0].url), ordered, packs=join == "copy" and not job.rules.whole_objects),
         )
         if not interleave and _suit_direct(groups, reader, job.rules) and (upload := draft.open()):
             reader = replace(reader, packs=False, direct=Direct(upload, job.rules, draft.ends, len(groups)))
@@ -128,14 +129,6 @@ def merge_shards(
             draft.abort()  # a late reader may still send to it
             draft = output.draft()
         return output.publish(draft, parts, run)
-
-
-def _contig_lines(dictionary: paths.Url, storage_options: StorageOptions) -> list[str]:
-    source = open_source(dictionary, storage_options)
-    listed = BamHeader.from_text(source.read(0, MAX_TEXT_BYTES).decode("utf-8-sig", errors="replace"), source.url)
-    if not listed.contigs:
-        raise InputError(f"{source.url} is not a sequence dictionary: it has no @SQ lines")
-    return [contig_line(name, length) for name, length in zip(listed.contigs, listed.lengths)]
 
 
 def _suit_direct(groups: Sequence[Sequence[Stored]], reader: ShardReader, rules: Rules) -> bool:

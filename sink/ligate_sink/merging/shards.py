@@ -14,9 +14,11 @@ from ligate_fs.errors import InputError
 from ligate_fs.jobs.join import Receipt
 from ligate_sink.formats.bam.format import BamFormat
 from ligate_sink.formats.cram.containers import MAGIC as CRAM_MAGIC
+from ligate_sink.formats.vcf.format import VcfFormat
 from ligate_sink.merging.bodies import Body, Seam, Shard, by_index, by_scan
 from ligate_sink.merging.cram_shards import read_cram_shard
 from ligate_sink.merging.direct import Direct
+from ligate_sink.merging.headers import HeaderUnion
 from ligate_sink.reading.blocks import require_eof_marker
 from ligate_sink.reading.cram import CramFile
 from ligate_sink.reading.indexes import load_index
@@ -24,7 +26,7 @@ from ligate_sink.reading.inputs import CutRecordError, InputFile
 from ligate_sink.reading.sources import Prefetched, Source
 from ligate_sink.writing.output import Output
 from ligate_sink.writing.packing import Bgzf, Plain
-from ligate_sink.writing.parts import Part, stage_part
+from ligate_sink.writing.parts import stage_part
 
 _EDGE = 1 << 18  # how much of each end of a shard is fetched at once
 SMALL_SHARD = 2 * _EDGE
@@ -47,6 +49,7 @@ def open_shard(source: Source) -> InputFile | CramFile:
 @dataclass(frozen=True)
 class ShardReader:
     output: Output
+    first: tuple[VcfFormat | BamFormat, str]  # the first shard's header and URL
     ordered: bool  # whether the records must be sorted
     packs: bool  # whether to stage small shards end to end, so that the store can copy many at once
     direct: Direct | None = None
@@ -108,21 +111,11 @@ class ShardReader:
 
     def _rewrite(self, file: InputFile) -> Shard:
         """For a BAM that becomes CRAM, and VCF text that is plain, gzipped, or has CRLF or blank lines."""
-        output, is_vcf = self.output, file.format.kind == "VCF"
+        output, url, is_vcf = self.output, file.source.url, file.format.kind == "VCF"
+        HeaderUnion(*self.first).add(file.format, url)  # Only records that suit the output can be packed for it.
         seam = Seam(is_vcf)
-        if is_vcf != (output.format.kind == "VCF") or (file.format.lengths != output.format.lengths and not is_vcf):
-            return Shard(file.format, Part(0, file.source.url, (), 0, None, None, ()), seam)  # Its header is refused.
         chunks = file.body_lines() if is_vcf else (data[: records.size] for data, records, _ in file.scan(file.body))
-        part = stage_part(
-            output.job,
-            file.format if is_vcf else output.format,
-            0,
-            file.source.url,
-            chunks,
-            output.packing,
-            self.ordered,
-            seam.see,
-        )
+        part = stage_part(output.job, output.format, 0, url, chunks, output.packing, self.ordered, seam.see)
         return Shard(file.format, part, seam)
 
 

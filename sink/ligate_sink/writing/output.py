@@ -21,7 +21,7 @@ from ligate_sink.formats.cram.format import CramFormat
 from ligate_sink.formats.side_files import stale_urls
 from ligate_sink.formats.vcf.format import VcfFormat
 from ligate_sink.formats.vcf.header import VcfHeader
-from ligate_sink.reading.checksums import with_checksums
+from ligate_sink.reading.dictionary import with_checksums
 from ligate_sink.reading.reference import Reference, open_reference
 from ligate_sink.writing import folders, urls
 from ligate_sink.writing.drafts import Draft, fill

@@ -185,9 +185,9 @@ def test_no_compiled_code_calls_a_kernel():
     for file in [*root.glob("sink/ligate_sink/**/*.py"), *root.glob("pipeline/ligate/**/*.py")]:
         for node in ast.walk(ast.parse(file.read_text())):
             marks = {getattr(mark, "id", None) for mark in getattr(node, "decorator_list", ())}
-            if marks & {"kernel", "routine", "leaf"}:
+            if marks & {"kernel", "leaf_kernel", "routine", "leaf"}:
                 compiled.append((file, node))
-            if "kernel" in marks:
+            if marks & {"kernel", "leaf_kernel"}:
                 kernels.add((file if node.name.startswith("_") else None, node.name))
     assert kernels
     for file, function in compiled:

@@ -329,7 +329,7 @@ def test_interleaved_shards(tmp_path, output):
 
 
 def test_a_dictionary_orders_shards_that_list_no_contigs(tmp_path):
-    (tmp_path / "ref.dict").write_text(sam_header({"z": 9, "a": 9}, extra=""))
+    (tmp_path / "ref.dict").write_text(sam_header({"z": 9, "a": 9}, extra="").replace("\n", " \r\n"))
     lines = [vcf_line("z", 1), vcf_line("z", 2), vcf_line("a", 1)]
     shards = scatter(tmp_path, vcf_header({}), [lines[1:], lines[:1]])
     written = merge(shards, tmp_path / "out.vcf.gz", interleave=True, dictionary=tmp_path / "ref.dict")

@@ -162,6 +162,8 @@ def test_bam_shards_and_sharded_crams_become_one_cram(tmp_path, reference):
     write_bam(cut(lines, 3), tmp_path / "bams", HEADER, sharded=True)
     write_cram(cut(lines, 3), tmp_path / "crams", HEADER, reference, sharded=True)
     assert sam_of(merge(tmp_path / "bams", tmp_path / "out.bam").url) == lines
+    with pytest.raises(InputError, match="is a CRAM and"):
+        merge([tmp_path / "crams", tmp_path / "bams"], tmp_path / "out.cram")
     for folder in "bams", "crams":
         assert_as_htslib(merge(tmp_path / folder, tmp_path / "out.cram", reference=reference).url, lines, reference)
 

@@ -12,7 +12,7 @@ from ligate_sink.formats.arrays import Buffer, Bytes, Offsets, read_only
 from ligate_sink.formats.bam import layout
 from ligate_sink.formats.bam.layout import load_i32, load_u8, load_u16, load_u32, tag_end, value_size
 from ligate_sink.formats.text import long, put_integer
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import leaf, leaf_kernel
 
 BASES = np.frombuffer(b"=ACMGRSVTWYHKDBN", np.uint8)
 OPERATIONS = np.frombuffer(b"MIDNSHP=X", np.uint8)
@@ -70,7 +70,7 @@ def _put_tag(out: Bytes, at: int, data: Bytes, start: int, end: int) -> int:
     return put_integer(out, at + 5, (value ^ sign) - sign)
 
 
-@kernel
+@leaf_kernel
 def _decode(
     data: Bytes, offsets: Offsets, numbers: Offsets, text: Bytes, ends: NDArray[np.int32], first_tags: NDArray[np.int32]
 ) -> bool:

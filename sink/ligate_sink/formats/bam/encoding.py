@@ -13,7 +13,7 @@ from ligate_sink.formats.bam.decoding import BASES, CONSUMES_READ, OPERATIONS
 from ligate_sink.formats.bam.layout import load_u8
 from ligate_sink.formats.bam.spans import CONSUMES_REFERENCE, UNMAPPED
 from ligate_sink.formats.text import long
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import leaf, leaf_kernel
 
 _TAB, _NEWLINE, _STAR, _EQUALS, _COLON, _MINUS, _ZERO, _CHARACTER, _STRING, _INTEGER = b"\t\n*=:-0AZi"
 _INTEGER_TYPES = np.frombuffer(b" CS I cs i", np.uint8)  # by size, and 5 on for a negative value
@@ -213,7 +213,7 @@ def _line(data: Bytes, at: int, names: Bytes, rows: Offsets, out: Bytes, record:
     return to, at
 
 
-@kernel
+@leaf_kernel
 def _encode(data: Bytes, names: Bytes, rows: Offsets, out: Bytes) -> tuple[int, int]:
     at = size = long(0)
     while at < len(data) and data[-1] == _NEWLINE:

@@ -9,7 +9,7 @@ from ligate_sink.formats.bam import layout
 from ligate_sink.formats.bam.decoding import BASES
 from ligate_sink.formats.bam.layout import load_i32, load_u8, load_u16, load_u32, tag_end, value_size
 from ligate_sink.formats.text import long, put_integer
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import leaf, leaf_kernel
 
 DETACHED, SECOND_MATE = -1, -2
 MATCH, INSERTION, DELETION, SKIP, SOFT_CLIP, HARD_CLIP, PADDING, EQUAL, DIFFERENT = range(9)
@@ -100,7 +100,7 @@ def _face_each_other(reads: Reads, first: int, second: int) -> bool:
     )
 
 
-@kernel
+@leaf_kernel
 def _link_mates(reads: Reads, mate: Offsets, waiting: Offsets) -> None:
     """`waiting` holds forward reads by a hash of their names. One that is pushed out merely stays detached."""
     data = reads.data
@@ -154,7 +154,7 @@ def _describe_differences(reads: Reads, record: int, md: Bytes) -> tuple[int, in
     )
 
 
-@kernel
+@leaf_kernel
 def _find_tags(reads: Reads, groups: Bytes, borders: Offsets, md: Bytes, found: Omissions) -> None:
     data = reads.data
     for record in range(len(reads.end)):

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from ligate_sink.formats.arrays import Buffer, Bytes, Offsets, read_only
 from ligate_sink.formats.text import byte_at, long
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import kernel, leaf, leaf_kernel
 
-SCALE_BITS = 12
-LOWEST_STATE = 1 << 23
+_SCALE_BITS = 12
+_LOWEST_STATE = 1 << 23
 
-_TOTAL = (1 << SCALE_BITS) - 1
+_TOTAL = (1 << _SCALE_BITS) - 1
 _LARGEST_TABLE = 257 * 257 * 3
 
 Table = NDArray[np.int32]  # by the byte before and the byte itself
@@ -29,7 +29,7 @@ def compress(buffer: Buffer, order: int) -> bytes:
     frequencies, starts = np.zeros((2, 256 if order else 1, 256), np.int32)
     out = np.empty(_LARGEST_TABLE + 2 * len(data), np.uint8)
     table_end = _model(data, frequencies, starts, out)
-    first = _code(data, frequencies, starts, np.full(4, LOWEST_STATE), out)
+    first = _code(data, frequencies, starts, np.full(4, _LOWEST_STATE), out)
     head = struct.pack("<BII", order, table_end + len(out) - first, len(data))
     return b"".join([head, out[:table_end].data, out[first:].data])
 
@@ -113,15 +113,15 @@ def _model(data: Bytes, frequencies: Table, starts: Table, out: Bytes) -> int:
 @leaf
 def _step(state: int, frequency: int, start: int, out: Bytes, at: int) -> tuple[int, int]:
     """Code one byte. Up to two bytes of the state go out before `at`, without a branch that could be mispredicted."""
-    limit = long(frequency) << 31 - SCALE_BITS
+    limit = long(frequency) << 31 - _SCALE_BITS
     shed = long(state >= limit) + long(state >> 8 >= limit)
     out[np.uint64(at - 1)], out[np.uint64(at - 2)] = state & 255, state >> 8 & 255
     state >>= 8 * shed
     quotient = long(np.uint32(state) // np.uint32(frequency))
-    return state + quotient * ((1 << SCALE_BITS) - frequency) + start, at - shed
+    return state + quotient * ((1 << _SCALE_BITS) - frequency) + start, at - shed
 
 
-@kernel
+@leaf_kernel
 def _code(data: Bytes, frequencies: Table, starts: Table, states: Offsets, out: Bytes) -> int:
     """Fill the end of `out`, and return where that begins."""
     at, quarter, has_context = len(out), len(data) >> 2, len(frequencies) > 1

@@ -26,7 +26,7 @@ from ligate_sink.formats.cram.omissions import (
     tags_at,
 )
 from ligate_sink.formats.text import find_byte, long, put_bytes
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import leaf, leaf_kernel
 
 SERIES = "BF CF RI RL AP RG RN MF NS NP TS NF TL FN FC FP DL BA BS IN RS PD HC SC MQ QS BB".split()  # noqa: SIM905
 BF, CF, RI, RL, AP, RG, RN, MF, NS, NP, TS, NF, TL, FN, FC, FP, DL, BA, BS, IN, RS, PD, HC, SC, MQ, QS, BB = map(
@@ -244,7 +244,7 @@ def _put_tags(streams: _Streams, reads: Reads, record: int, omitted: Omissions, 
     return 0
 
 
-@kernel
+@leaf_kernel
 def _split(
     reads: Reads, omitted: Omissions, origin: int, dictionary: _Dictionary, streams: _Streams
 ) -> tuple[int, int]:

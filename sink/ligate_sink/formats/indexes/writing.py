@@ -44,7 +44,7 @@ def encode_csi(index: Index, longest: int, contigs: int | None) -> bytes:
 
 
 def encode_sbi(offsets: Offsets, records: int, end: int) -> bytes:
-    """`offsets` are those of some records, the first among them, and `end` is where the end block lies.
+    """`offsets` are those of some records, the first among them, and `end` is where the EOF marker lies.
 
     The format's MD5 and UUID are optional, and zero.
     """

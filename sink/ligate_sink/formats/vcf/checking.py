@@ -16,7 +16,7 @@ from ligate_sink.formats.text import byte_at, find_byte, long, parse_digits
 from ligate_sink.formats.vcf.header import Undeclared, VcfHeader
 from ligate_sink.jit.kernels import kernel, leaf
 
-MAX_UNDECLARED = 10_000
+MAX_UNDECLARED = 1000
 
 _KINDS = ("FILTER", "INFO", "FORMAT")
 _FILTER, _INFO, _FORMAT = map(long, range(3))

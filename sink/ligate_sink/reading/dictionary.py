@@ -1,4 +1,4 @@
-"""The MD5 of each contig of a reference, by which a CRAM's header names the bases that it was packed against."""
+"""A reference's sequence dictionary: its .dict file, and the MD5 by which a CRAM names each contig's bases."""
 
 import contextlib
 import hashlib
@@ -7,18 +7,29 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import ligate_fs
+from ligate_fs import paths
 from ligate_fs.errors import InputError
 from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.formats.contig_names import some
+from ligate_sink.formats.delimited import text_lines
 from ligate_sink.formats.side_files import dictionary_url
 from ligate_sink.reading.reference import Reference
 from ligate_sink.reading.sources import full_url
+from ligate_sink.reading.text import all_text
 
 log = logging.getLogger(__name__)
 
 _STEP = 8 << 20
 _CONTIGS_AT_ONCE = 8
+
+
+def read_dictionary(url: paths.Url, storage_options: StorageOptions) -> BamHeader:
+    file = ligate_fs.open_source(url, storage_options)
+    listed = BamHeader.from_text("\n".join(map(str.rstrip, text_lines(all_text(file), file.url))), file.url)
+    if not listed.contigs:
+        raise InputError(f"{file.url} is not a sequence dictionary: it has no @SQ lines")
+    return listed
 
 
 def with_checksums(header: BamHeader, reference: Reference, storage_options: StorageOptions) -> BamHeader:
@@ -39,7 +50,9 @@ def with_checksums(header: BamHeader, reference: Reference, storage_options: Sto
         sums |= zip(unsure, threads.map(lambda name: _checksum(reference, name), unsure))
     if changed := [name for name in shared if stated.get(name, sums[name]) != sums[name]]:
         log.warning(
-            "%s is not as the reads' header says in %s, so the CRAM's M5 is changed", reference.url, some(changed)
+            "The bases of %s differ from those that the reads' header names on %s; the CRAM names the former",
+            reference.url,
+            some(changed),
         )
 
     def completed(line: re.Match[str]) -> str:
@@ -54,8 +67,7 @@ def with_checksums(header: BamHeader, reference: Reference, storage_options: Sto
 def _from_dictionary(reference: Reference, storage_options: StorageOptions) -> dict[str, str]:
     """From the .dict beside the reference, if that lists the same contigs. It spares reading the whole genome."""
     with contextlib.suppress(FileNotFoundError, PermissionError, InputError):
-        file = ligate_fs.open_source(dictionary_url(full_url(reference.source)), storage_options)
-        listed = BamHeader.from_text(file.read(0, file.size).decode(errors="replace"))
+        listed = read_dictionary(dictionary_url(full_url(reference.source)), storage_options)
         if (list(listed.contigs), list(listed.lengths)) == (reference.names, reference.lengths):
             return {line["SN"]: line["M5"].lower() for line in listed.fields("@SQ") if "M5" in line}
     return {}
