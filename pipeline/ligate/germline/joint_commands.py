@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ligate.germline.command import Command, Urls
 from ligate.germline.settings import Regions, Settings
+from ligate.joint.lists import name_gvcfs
 from ligate.joint.options import CombineOptions, GenotypeOptions, HardFilters, ReblockOptions
 from ligate.report.summary import RunSummary
 from ligate_fs.errors import InputError
@@ -71,17 +72,17 @@ def reblock_gvcf(
     settings: Settings = Settings(),
 ) -> RunSummary:
     """Shrink one sample's gVCF, as ReblockGVCF does."""
-    from ligate.joint.inputs import name_gvcfs, open_gvcfs
-
     named = name_gvcfs(variants, None, settings.storage_options)
     if len(named) > 1:
         raise InputError("reblocking takes one gVCF: concatenate a sample's shards first, with `ligate merge`")
     inputs = {"-V": named[0].url, "-R": reference}
     with Command("gatk ReblockGVCF", inputs, {"-O": output}, [regions, reblocking], settings) as this:
         this.start_engine(())  # Its few kernels are not worth compiling those of genotyping for.
+        this.request_job()
+        from ligate.joint.inputs import open_gvcfs
         from ligate.joint.reblocking.reblocker import Reblocker, seek_loci
 
-        genome, targets = _start(this, regions)
+        genome, targets = _open_genome(this, regions)
         contigs = dict(zip(genome.names, genome.lengths))
         opened = open_gvcfs(named, this.inputs["-V"], contigs, seek_loci(len(contigs)), this.work)
         reblocker = Reblocker(opened, genome, targets, reblocking)
@@ -90,11 +91,11 @@ def reblock_gvcf(
         )
 
 
-def _start(this: Command, regions: Regions, *identity: object) -> tuple["Reference", "Targets"]:
+def _open_genome(this: Command, regions: Regions) -> tuple["Reference", "Targets"]:
     from ligate.joint.shards import Targets
     from ligate_sink.reading.reference import open_reference
 
-    genome = open_reference(this.inputs["-R"][0], this.storage_options, this.start_job(*identity).job)
+    genome = open_reference(this.inputs["-R"][0], this.storage_options, this.start_job().job)
     return genome, Targets.of(this.read_intervals(regions, genome.names, genome.lengths), genome.lengths)
 
 
@@ -110,19 +111,19 @@ def _merge(
     combine: bool,
     settings: Settings,
 ) -> RunSummary:
-    from ligate.joint.inputs import name_gvcfs, open_gvcfs
-
     named = name_gvcfs(variants, sample_map, settings.storage_options)
     if len(named) > 1 and not combine:
         raise InputError("GenotypeGVCFs takes one gVCF: combine them first, or use `ligate genotype`")
     inputs = {"-V": [each.url for each in named], "--sample-name-map": sample_map, "-R": reference}
     with Command(name, inputs, {"-O": output}, [regions, options, filters], settings) as this:
         this.start_engine(KERNELS)
+        this.request_job(named)
         from ligate.genotyping.variant_file import VariantFile
         from ligate.joint.genotyper import Genotyper
+        from ligate.joint.inputs import open_gvcfs
         from ligate.joint.shards import Epochs
 
-        genome, targets = _start(this, regions, named, combine)
+        genome, targets = _open_genome(this, regions)
         spanning = isinstance(options, GenotypeOptions) and options.merge_input_intervals
         traversed = targets.spanned() if spanning else targets
         epochs = Epochs(traversed, genome.lengths, len(named))
@@ -146,11 +147,10 @@ Produce = Callable[[Any, Counter[str]], Iterable["Buffer"]]
 
 def _write(this: Command, url: Url, header: str, produce: Produce, shards: Sequence[Any]) -> Counter[str]:
     output, counts = this.vcf_output(url, header, this.settings.compression_level), Counter[str]()
+    task = functools.partial(_write_part, output, produce)
 
     def parts() -> Iterable["Part"]:
-        for part, own in this.work.map(
-            "write records", functools.partial(_write_part, output, produce), [*enumerate(shards)]
-        ):
+        for part, own in this.work.map("write records", task, list(enumerate(shards))):
             counts.update(own)
             yield part
 

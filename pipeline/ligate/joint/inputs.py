@@ -1,10 +1,9 @@
-"""Names, opens and checks the gVCFs, and finds where in each of them given loci lie."""
+"""Opens and checks the gVCFs, and finds where in each of them given loci lie."""
 
 import contextlib
 import dataclasses
 import functools
 import itertools
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,12 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 import ligate_fs
-from ligate.runtime import tables
+from ligate.joint.lists import Named
 from ligate.runtime.work import Work
 from ligate_fs import paths
 from ligate_fs.errors import InputError
-from ligate_fs.paths import Url
-from ligate_fs.stores.settings import StorageOptions
 from ligate_sink.formats import bgzf
 from ligate_sink.formats.arrays import Offsets
 from ligate_sink.formats.indexes.building import EMPTY
@@ -37,21 +34,12 @@ from ligate_sink.reading.text import whole_lines
 from ligate_sink.writing.packing import Bgzf
 from ligate_sink.writing.parts import Ledger, Part, stage_part
 
-MOST_FILES = 20_000
-
 _OPENED_AT_ONCE = 32
-_LARGEST_GROUP = 256
+_LARGEST_GROUP = 128
+_END_BYTES = 2 * bgzf.MAX_BLOCK
 _DEFINITIONS = re.compile(r"\n(##(?:ALT|FILTER|FORMAT|INFO)=.*)")
 
 Definitions = dict[tuple[str, str], Definition]  # by kind and ID; the first file's counts
-
-
-class Named(NamedTuple):
-    """A gVCF as the user names it. A sample map gives it a sample's name, and may say where its index is."""
-
-    url: str
-    sample: str | None = None
-    index_url: str | None = None
 
 
 class Gvcf(NamedTuple):
@@ -79,36 +67,6 @@ class _Found:
     offsets: Offsets
     first: int
     last: int
-
-
-def name_gvcfs(
-    variants: Url | Sequence[Url] | Mapping[str, Url], sample_map: Url | None, storage_options: StorageOptions
-) -> list[Named]:
-    """Each of `variants` is a gVCF or a `.list` of them. Relative paths start at the working folder, as in GATK."""
-    named = []
-    if isinstance(variants, Mapping):
-        named, variants = [Named(os.fspath(url), sample) for sample, url in variants.items()], ()
-    for url in map(str, [variants] if isinstance(variants, str | os.PathLike) else variants):
-        if url.startswith("gendb"):
-            raise InputError(f"{url} is a GenomicsDB workspace: give the gVCFs that it was made from")
-        is_list = paths.shown(url).lower().endswith((".list", ".args"))
-        rows = tables.read_list(url, storage_options, ("gvcf", "path", "file")) if is_list else None
-        named += [Named(url)] if rows is None else [Named(row.cells[0]) for row in rows]
-    rows = iter(()) if sample_map is None else tables.read_table(sample_map, storage_options, _is_mapping)
-    for number, row in enumerate(rows):
-        cells = [cell for cell in row.cells if cell]
-        if number == 0 and not any("." in cell or "/" in cell for cell in cells[1:]) and len(cells) != 1:
-            continue  # titles
-        if not _is_mapping(row.cells) or not all(row.cells[:2]):
-            raise row.error("expected a sample's name, its gVCF and, if you like, that file's index")
-        named.append(Named(cells[1], cells[0], *cells[2:]))
-    if not 0 < len(named) <= MOST_FILES:
-        raise InputError(f"give from 1 to {MOST_FILES:,} gVCFs by -V or --sample-name-map, not {len(named):,}")
-    return named
-
-
-def _is_mapping(cells: list[str]) -> bool:
-    return 2 <= sum(map(bool, cells)) <= 3
 
 
 def open_gvcfs(
@@ -142,10 +100,13 @@ def _open_group(
 ) -> tuple[list[_Found], list[str]]:
     """Also returns the headers' lines that define a key, a filter or an ALT."""
     beside = [named.index_url or index_urls(named.url)[0] for named, _ in group]
-    indexes = ligate_fs.find_sources(beside, job.storage_options)
+    ends = [_with_ends(source) for _, source in group]  # All the requests go out at once.
+    indexes = [
+        index and Prefetched(index, [(0, index.size)]) for index in ligate_fs.find_sources(beside, job.storage_options)
+    ]
     numbers = {name: number for number, name in enumerate(contigs)}
 
-    def open_one(named: Named, source: ligate_fs.Source, index: ligate_fs.Source | None) -> tuple[_Found, list[str]]:
+    def open_one(named: Named, source: Source, index: Source | None) -> tuple[_Found, list[str]]:
         file = _open(source, contigs)
         header, url = file.format.header, source.url
         assert isinstance(header, VcfHeader)
@@ -161,22 +122,26 @@ def _open_group(
         found = _Found(samples, is_bgzf or bool(copy), copy, *_seek(seekable, size, numbers, loci, url))
         return found, _DEFINITIONS.findall(header.text)
 
-    # Threads hide a store's round trips. On a disk they would only get in each other's way.
+    # Threads hide any further round trips. On a disk they would only get in each other's way.
     with ThreadPoolExecutor(_OPENED_AT_ONCE) as threads:
         local = all(paths.is_local(source.url) for _, source in group)
-        found, lines = zip(*(map if local else threads.map)(open_one, *zip(*group), indexes))
+        found, lines = zip(*(map if local else threads.map)(open_one, [named for named, _ in group], ends, indexes))
     return list(found), list(dict.fromkeys(itertools.chain(*lines)))
 
 
-def _open(source: ligate_fs.Source, contigs: Mapping[str, int]) -> InputFile:
-    url, ends = source.url, [(0, 2 * bgzf.MAX_BLOCK), (max(source.size - 2 * bgzf.MAX_BLOCK, 0), source.size)]
-    near = Prefetched(source, ends[: 1 + (source.size > ends[0][1])])
-    file = InputFile.open(near)
+def _with_ends(source: Source) -> Source:
+    """The header, the EOF marker and the records by which an index is checked all lie near a file's ends."""
+    head, tail = (0, _END_BYTES), (source.size - _END_BYTES, source.size)
+    return Prefetched(source, [head, tail] if source.size > 2 * _END_BYTES else [(0, source.size)])
+
+
+def _open(source: Source, contigs: Mapping[str, int]) -> InputFile:
+    file, url = InputFile.open(source), source.url
     if not isinstance(file.format, VcfFormat):
         raise InputError(f"{url} holds reads, not a gVCF: call it with -ERC GVCF first")
     if file.compression == "bgzf":
-        require_eof_marker(near)
-    elif file.compression == "plain" and near.read(source.size - 1, source.size) != b"\n":
+        require_eof_marker(source)
+    elif file.compression == "plain" and source.read(source.size - 1, source.size) != b"\n":
         raise InputError(f"{url} is truncated: its last line has no end")
     _check_header(file.format.header, url, contigs)
     _check_first_record(file)
