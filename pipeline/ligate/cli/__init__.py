@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import signal
 import sys
 
@@ -65,8 +66,8 @@ def main() -> None:
     try:
         sys.exit(ligate(without_payer_value(sys.argv[1:]), standalone_mode=False))
     except click.ClickException as error:
-        error.message = redact(error.message)
-        error.show()
+        error.show(shown := io.StringIO())
+        click.echo(redact(shown.getvalue()), err=True, nl=False)
         sys.exit(error.exit_code)
     except click.Abort as error:
         stop = signal.SIGTERM if isinstance(error.__cause__, _Terminated) else signal.SIGINT

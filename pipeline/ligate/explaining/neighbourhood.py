@@ -44,7 +44,9 @@ class Neighbourhood:
     def _load(self, span: range) -> None:
         near = Intervals.of([(self.contig, span.start, span.stop)])
         source = self.source.selecting(near)
-        found: Duplicates[None] | None = self.duplicates and find_duplicates(source, self.duplicates, self.work)
+        found: Duplicates[None] | None = (
+            find_duplicates(source, self.duplicates, self.work) if self.duplicates else None
+        )
         (shard,) = source.shards(cuts=[])
         with source.open(shard, found.marks.for_shard(shard, tags=False) if found else None) as view:
             batch = view.overlapping(self.contig, span.start, span.stop)

@@ -50,7 +50,8 @@ class Origin:
         """Those that the run was given, less any that name an output or a file which is gone."""
         chosen: dict[str, Any] = {}
         for field in declared(kind):
-            spec, item_type = field.metadata["option"], next(iter(typing.get_args(field.type)), field.type)
+            spec = field.metadata["option"]
+            item_type: Any = next(iter(typing.get_args(field.type)), field.type)
             texts = self.values[spec.flags[0]] if spec.role != "output" else []
             if spec.role:
                 texts = [t for t in texts if (spec.role == "regions" and "/" not in t) or self._find(t, spec.flags[0])]
@@ -90,4 +91,4 @@ class Origin:
             self.notes.append(f"{flag} {name}, which the run named, is not there any more.")
         elif self._sizes.get(name, source.size) != source.size:
             self.notes.append(f"{flag} {name} has changed since the run: its size is another.")
-        return source and url
+        return url if source else None

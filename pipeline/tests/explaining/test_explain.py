@@ -31,7 +31,7 @@ PLANTED = {
     9000: ("intervals", 20),
     10_000: ("downsampling", 12),
     11_000: (None, 20),
-    11_020: ("genotyping", 6),
+    11_020: ("genotyping", 7),
 }
 
 
