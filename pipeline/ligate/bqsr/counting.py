@@ -1,7 +1,6 @@
 """BaseRecalibrator: compare the reads with the reference, away from known sites."""
 
 import itertools
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -40,7 +39,6 @@ _ERROR, _SKIPPED = 1, 2
 _WEIGHTS = np.array([1, 1 + (1 << 32), 0, 0], np.int64)
 _N = ord("N")
 _LETTER_PAIRS = np.array(list(itertools.product(BASE_LETTERS, repeat=2)), np.uint8)
-_WINDOW_SHIFT = 20
 _MAX_OVERHANG = 1 << 20
 
 
@@ -72,7 +70,7 @@ def count_batch(
     scratch = steps, letters, states, Cells.allocate(batch, options, by_cycle.shape[2])
     tables = by_context.ravel(), by_cycle.ravel()
 
-    for reads in _windows(batch):
+    for reads in batch.windows():
         contig, origin = int(reads.contig[0]), int(reads.start.min())
         end = min(max(origin, int(reads.end.max())), header.lengths[contig] + _MAX_OVERHANG) + 1
         bases = reference.fetch(header.contigs[contig], origin, end)
@@ -98,13 +96,6 @@ def _distinct(groups: NDArray[np.int32]) -> list[int]:
 
 def _halves(cells: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.stack([cells & 0xFFFFFFFF, cells >> 32])
-
-
-def _windows(batch: ReadBatch) -> Iterator[ReadBatch]:
-    """Runs of neighbouring reads, so that a sparse batch loads only the reference and the sites near its reads."""
-    edges = np.flatnonzero(np.diff(batch.contig) | np.diff(batch.start >> _WINDOW_SHIFT)) + 1
-    for first, last in itertools.pairwise([0, *edges.tolist(), batch.count]):
-        yield batch.take(slice(first, last))
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Reads in bulk: raw BAM records, and a column for each field that the stages look at."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from ligate_sink.jit.kernels import kernel
 
 NO_GROUP = -1
 UNKNOWN_GROUP = -2
+_WINDOW_BITS = 20
 
 
 class ReadBatch(NamedTuple):
@@ -79,6 +81,12 @@ class ReadBatch(NamedTuple):
             rows = np.flatnonzero(which) if which.dtype == np.bool_ else which
             columns = [column.take(rows) for column in self[1:]]
         return ReadBatch(self.data, *columns)
+
+    def windows(self) -> Iterator["ReadBatch"]:
+        """Runs of neighbouring reads, so that a sparse batch needs only the reference and the sites near its reads."""
+        edges = np.flatnonzero(np.diff(self.contig) | np.diff(self.start >> _WINDOW_BITS)) + 1
+        for first, last in itertools.pairwise([0, *edges.tolist(), self.count] if self.count else ()):
+            yield self.take(slice(first, last))
 
     def compact(self) -> "ReadBatch":
         """The same reads over data that holds nothing else. It is a view of `data` if they lie end to end there."""
