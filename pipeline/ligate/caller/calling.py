@@ -29,6 +29,7 @@ from ligate.genotyping.dbsnp import add_ids
 from ligate.genotyping.variant_file import VariantFile
 from ligate.intervals.spans import Intervals, Span
 from ligate_fs.stores.settings import StorageOptions
+from ligate_sink.formats.arrays import run_starts
 from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.reading.reference import Reference
 from ligate_sink.writing.executors import Map
@@ -248,7 +249,7 @@ class _Run:
         return self._caller.walker(self._overlapping)
 
     def _batches(self, contig: int, start: int, end: int) -> Iterator[Examined]:
-        """They go on to the end of the last interval that touches the range."""
+        """For a gVCF they go on to the end of the last interval that touches the range."""
         caller, start = self._caller, max(0, start)
         whole = [(0, caller.header.lengths[contig])]
         intervals = whole if caller.intervals is None else caller.intervals.touching(contig, start, end)
@@ -256,12 +257,14 @@ class _Run:
             for part in _parts(window):
                 given = caller.given.events(caller.header.contigs[contig], part) if caller.given else None
                 yield self._regions.examine(part, given)
+            if window.end >= end and not self._options.reference_confidence:
+                break
 
 
 def _parts(window: Window) -> Iterator[Window]:
     regions = window.regions
     reads = (regions["last_read"] - regions["first_read"]).cumsum()
-    cuts = [0, *(np.flatnonzero(np.diff(reads // _READS_AT_ONCE)) + 1).tolist(), len(regions)]
+    cuts = [*run_starts(reads // _READS_AT_ONCE).tolist(), len(regions)]
     for first, stop in itertools.pairwise(cuts):
         yield window._replace(
             regions=regions[first:stop], end=int(regions["start"][stop]) if stop < len(regions) else window.end

@@ -29,9 +29,9 @@ def genotype_count(ploidy: int, allele_count: int) -> int:
 @leaf
 def most_alleles(ploidy: int, genotype_limit: int) -> int:
     """How many alleles a site can have within a limit on its genotypes; never fewer than two."""
-    count = 2
-    while genotype_count(ploidy, count + 1) <= genotype_limit:
-        count += 1
+    count, genotypes = 2, ploidy + 1
+    while genotypes * (ploidy + count) <= genotype_limit * count:
+        count, genotypes = count + 1, genotypes * (ploidy + count) // count
     return count
 
 

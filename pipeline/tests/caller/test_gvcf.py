@@ -98,3 +98,16 @@ def test_calls_are_phased_by_their_haplotypes(tmp_path):
     ]
     assert {(call["PID"], call["PS"]) for call in calls} == {("501_{}_{}".format(*snv(500)[1:]), "501")}
     assert "|" not in case.text(do_not_run_physical_phasing=True, **GVCF)
+
+
+@pytest.mark.parametrize("mode", ["NONE", "GVCF"])
+def test_a_long_chain_of_overlapping_deletions_does_not_depend_on_the_cuts(tmp_path, mode):
+    """Each deletion starts inside one of the other haplotype, so each `*` hangs on all the records before it."""
+    reference = random_bases(2600)
+    edits = [(at, reference[at : at + 46], reference[at]) for at in range(300, 2200, 40)]
+    case = Case(
+        tmp_path, reference, tile(reference, edits[::2], step=4) + tile(reference, edits[1::2], name="s", step=4)
+    )
+    whole = case.records(emit_ref_confidence=mode)
+    assert sum("*" in record.alts for record in whole) > 20
+    assert case.records(range(330, 2600, 310), emit_ref_confidence=mode) == whole

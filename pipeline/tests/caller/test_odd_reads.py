@@ -82,3 +82,23 @@ def test_no_kernel_leaves_its_arrays():
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "LIGATE_FUZZ_CASES": "400"}
     command = [sys.executable, "-m", "pytest", "-q", "-x", "--timeout=2400", str(Path(__file__).parent)]
     assert subprocess.run(command, env=environment, check=False).returncode == 0
+
+
+def test_a_mate_on_no_contig_has_no_position_or_fragment(tmp_path):
+    reference = random_bases(1000)
+    edit = 500, reference[500], other_base(reference[500])
+    lines = [line.split(" ") for line in tile(reference, [edit]) + tile(reference, name="s", start=5)]
+
+    def text(flag, mate):
+        rows = [[name, str(int(own) | flag), *rest[:4], *mate(rest[1]), *rest[7:]] for name, own, *rest in lines]
+        return Case(tmp_path, reference, list(map(" ".join, rows))).text()
+
+    assert text(0x21, lambda position: ["*", position, "40"]) == text(0, lambda _: ["*", "0", "0"]) != ""
+
+
+def test_a_repeated_record_that_is_set_aside_counts_once(tmp_path):
+    reference = random_bases(1000)
+    lines = tile(reference, [(500, reference[500], other_base(reference[500]))])
+    twice = [f"twice 65 chr1 451 60 100M absent 300 0 {reference[450:550]} {'F' * 100} RG:Z:a"] * 2
+    (plain,), (repeated,) = (Case(tmp_path, reference, reads).records() for reads in (lines, lines + twice))
+    assert int(repeated.info["DP"]) == int(plain.info["DP"]) + 1

@@ -32,7 +32,7 @@ from ligate.reads.cigar import (
 from ligate.reads.clipping import NO_BOUNDARY, adaptor_boundary
 from ligate.reads.flags import REVERSE
 from ligate_sink.formats.arrays import Bytes
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import kernel, leaf, leaf_kernel
 
 _AGREES, _DISAGREES, _DELETED = range(3)  # what a read says at a position
 _DELETION_QUALITY = 30
@@ -174,7 +174,7 @@ def _weigh_cohort(pls: Ints, ploidy: Ints, shared: Indices, priors: Priors, chan
         chances[site] = 1 - 10**log10_absent if log10_absent < _COHORT_LOG10_THRESHOLD else 0.0
 
 
-@kernel
+@leaf_kernel
 def _find_piled_spans(
     flag: NDArray[np.uint16], start: Ints, end: Ints, mate_start: Ints, template: Ints, low: Indices, high: Indices
 ) -> None:
@@ -197,7 +197,7 @@ def _neighbours(data: Bytes, cigar_at: int, count: int, index: int) -> tuple[int
     return before, after
 
 
-@kernel
+@leaf_kernel
 def _screen(
     reads: _PiledReads,
     length: Ints,
@@ -255,7 +255,7 @@ def _screen(
         possible[position] |= lead[position, 1] + depth * plain > 0
 
 
-@kernel
+@leaf_kernel
 def _pile_up(
     reads: _PiledReads,
     sample: Ints,

@@ -16,7 +16,7 @@ from ligate.reads.flags import DUPLICATE, QC_FAILED, SECONDARY, UNMAPPED
 from ligate.reads.names import mix, name_hashes
 from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.loci import locus_of
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import leaf, leaf_kernel
 
 FATES = "used", "unmapped", "secondary", "failed QC", "duplicate", "mapping quality", "sample", "CIGAR", "downsampled"
 USED, _UNMAPPED, _SECONDARY, _QC_FAILED, _DUPLICATE, _MAPQ, _SAMPLE, _CIGAR, DOWNSAMPLED = range(len(FATES))
@@ -64,7 +64,7 @@ class ReadFilter:
         return counts
 
 
-@kernel
+@leaf_kernel
 def _filter(batch: ReadBatch, sample_of_group: Ints, lowest_mapq: int, fates: Bytes) -> None:
     for read in range(len(fates)):
         flag, fate = batch.flag[read], USED

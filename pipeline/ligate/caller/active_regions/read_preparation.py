@@ -22,13 +22,13 @@ from ligate.reads.batch import ReadBatch
 from ligate.reads.cigar import DELETION, HARD_CLIP, INSERTION, MATCH, PADDING, SOFT_CLIP, cigar_element
 from ligate.reads.clipping import adaptor_boundary, is_sound_fragment
 from ligate.reads.flags import MATE_UNMAPPED, PAIRED, REVERSE
-from ligate.reads.names import name_hashes
 from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.bam.layout import NAME_AT, NAME_LENGTH_AT, load_u8, load_u32
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import kernel, leaf, leaf_kernel
 
 # Two reads of one fragment share its PCR errors (Q40), so each may claim only half of that quality.
 _OVERLAP_QUALITY = 20
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _A, _C, _G, _T = b"ACGT"
 
 
@@ -49,8 +49,7 @@ def prepare_reads(window: Window, sample_of_group: Ints, options: CallerOptions)
     _sort(reads.table, reads.edges, batch.data, batch.record_at, order)
     reads = reads._replace(table=reads.table.take(order))
     if not options.do_not_correct_overlapping_quality:
-        first, last = regions["first_read"].min(initial=batch.count), regions["last_read"].max(initial=0)
-        _reconcile_mates(reads, name_hashes(batch.take(slice(first, last))).view(np.int64), first)
+        _reconcile_mates(reads, batch.data, batch.record_at)
     return reads
 
 
@@ -61,7 +60,7 @@ def cut_reads(batch: ReadBatch, reads: RegionReads, spans: Records) -> RegionRea
     return cut._replace(table=cut.table[: cut.edges[-1]])
 
 
-@kernel
+@leaf_kernel
 def _cut(data: Bytes, record_at: Indices, table: Records, edges: Indices, spans: Records, cut: RegionReads) -> None:
     out, cigar, quals, count = cut.table, cut.cigar, cut.quals, 0
     for region in range(len(spans)):
@@ -93,7 +92,7 @@ def _is_repeat(table: Records, first: int, index: int, quals: Bytes, data: Bytes
     return False
 
 
-@kernel
+@leaf_kernel
 def _room(batch: ReadBatch, regions: Records) -> tuple[int, int, int]:
     """How many reads, bases and CIGAR elements the regions may have."""
     count = bases = elements = 0
@@ -103,7 +102,7 @@ def _room(batch: ReadBatch, regions: Records) -> tuple[int, int, int]:
     return count, bases, elements
 
 
-@kernel
+@leaf_kernel
 def _load(
     batch: ReadBatch,
     regions: Records,
@@ -213,7 +212,7 @@ def _spell(packed: Bytes, letters: Bytes, at: int, length: int) -> None:
         store(letters, at + done, spelled)
 
 
-@kernel
+@leaf_kernel
 def _sort(table: Records, edges: Indices, data: Bytes, record_at: Indices, order: Indices) -> None:
     """Shell sort of each region by start, strand and name: the reads are nearly in order, and it needs no memory."""
     for region in range(len(edges) - 1):
@@ -243,8 +242,8 @@ def _precedes(read: Read, other: Read, data: Bytes, record_at: Indices) -> bool:
 
 
 @kernel
-def _reconcile_mates(reads: RegionReads, names: Indices, first_source: int) -> None:
-    """`names` are hashes. `waiting` is a hash table of a name, then 1 + the read that waits for its mate, or -1."""
+def _reconcile_mates(reads: RegionReads, data: Bytes, record_at: Indices) -> None:
+    """`waiting` is a hash table of a name's hash, then 1 + the read that waits for its mate, or -1."""
     table, edges, bases, quals, cigar = reads
     waiting = np.empty(8 * len(table) + 2, np.int64)
     for region in range(len(edges) - 1):
@@ -256,7 +255,7 @@ def _reconcile_mates(reads: RegionReads, names: Indices, first_source: int) -> N
             read = table[index]
             if not 0 <= read.mate_start < read.end:
                 continue
-            key = names[read.source - first_source] ^ read.sample
+            key = _name_hash(data, record_at[read.source]) ^ read.sample
             slot = key >> 20 & size - 2
             while waiting[slot + 1] != 0 and waiting[slot] != key:
                 slot = slot + 2 & size - 2
@@ -264,6 +263,16 @@ def _reconcile_mates(reads: RegionReads, names: Indices, first_source: int) -> N
             waiting[slot], waiting[slot + 1] = key, index + 1 if mate < 0 else -1
             if mate >= 0:
                 _reconcile(table[mate], read, bases, quals, cigar)
+
+
+@leaf
+def _name_hash(data: Bytes, record: int) -> int:
+    """Four letters at a time."""
+    value, stop = np.uint64(0), record + NAME_AT + load_u8(data, record + NAME_LENGTH_AT)
+    for at in range(record + NAME_AT, stop, 4):
+        word = load_u32(data, at) & (1 << 8 * min(stop - at, 4)) - 1
+        value = (value ^ value >> np.uint64(32) ^ np.uint64(word)) * _MIXER
+    return int(np.int64(value >> np.uint64(1)))
 
 
 @leaf

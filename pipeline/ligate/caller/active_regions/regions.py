@@ -12,7 +12,7 @@ from ligate.caller.active_regions.activity import Activity
 from ligate.caller.options import CallerOptions
 from ligate.caller.sequences.arrays import Records, fields
 from ligate.genotyping.genotypes import Doubles, Indices
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import leaf, leaf_kernel
 
 # A window's reads from `first_read` to `last_read` include all that reach the padded span. A region `is_listed` if
 # --ploidy-regions or --sex gives its ploidy.
@@ -55,7 +55,7 @@ def smooth(activity: Activity, low: int, high: int) -> Doubles:
     return profile
 
 
-@kernel
+@leaf_kernel
 def _smooth(positions: Indices, values: Doubles, low: int, profile: Doubles) -> None:
     for index in range(len(positions)):
         first = positions[index] - SMOOTHING_REACH - low
@@ -63,7 +63,7 @@ def _smooth(positions: Indices, values: Doubles, low: int, profile: Doubles) -> 
             profile[np.uint64(at)] += values[index] * _SMOOTHING[np.uint64(at - first)]
 
 
-@kernel
+@leaf_kernel
 def _cut(
     profile: Doubles,
     low: int,

@@ -10,7 +10,7 @@ from ligate.caller.sequences.simd import copy
 from ligate.genotyping.genotypes import Indices
 from ligate.reads.cigar import DELETION, INSERTION, MATCH
 from ligate_sink.formats.arrays import Bytes
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import leaf, leaf_kernel
 
 # Sites are called from `start` to `end`, which are equal if no event touches the region. Haplotypes and reads are cut
 # to the padded span.
@@ -36,7 +36,7 @@ def trim_haplotypes(haplotypes: Haplotypes, spans: Records) -> Haplotypes:
     return trimmed._replace(table=trimmed.table[: trimmed.edges[-1]])
 
 
-@kernel
+@leaf_kernel
 def _widen(
     regions: Records, reference: Bytes, origin: int, events: Records, edges: Indices, letters: Bytes, spans: Records
 ) -> None:
@@ -88,7 +88,7 @@ def _leading_copies(unit: Bytes, bases: Bytes, more: Bytes) -> int:
     return at // len(unit)
 
 
-@kernel
+@leaf_kernel
 def _trim_all(table: Records, edges: Indices, spans: Records, trimmed: Haplotypes) -> None:
     out, count, spare = trimmed.table, 0, len(trimmed.table) - 1
     for region in range(len(spans)):

@@ -16,7 +16,7 @@ from ligate.genotyping.genotypes import Doubles, Ints, genotype_count, read_pls
 from ligate.reads.cigar import INSERTION
 from ligate.reads.flags import REVERSE
 from ligate_sink.formats.arrays import Bytes
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import kernel, leaf, leaf_kernel
 
 # A site's reads are the rows of `features` from `first_read` on: `evidence` of them, and then those that were set
 # aside, which make up `depth`. Its likelihoods are [read, allele], and its PLs are [sample, genotype].
@@ -53,7 +53,7 @@ def weigh_sites(
     return evidence
 
 
-@kernel
+@leaf_kernel
 def _gather(
     sites: Sites,
     reads: RegionReads,
@@ -82,17 +82,20 @@ def _gather(
             features[row, IS_REVERSE] = read.flag & REVERSE != 0
             features[row, CLIPPED] = read.clipped_left + read.clipped_right
             features[row, BASE_QUALITY], features[row, END_DISTANCE] = _describe(read, reads.quals, reads.cigar, site)
-            row += 1
-            if read.role == EVIDENCE:
-                for allele in range(alleles):
-                    likelihoods[at + allele] = -math.inf
-                column = group.at + number - group.first_read
-                for carrier in range(site.first_carrier, site.last_carrier):
-                    allele = sites.carriers[carrier].allele
-                    if allele != ABSENT:
-                        likelihoods[at + allele] = max(likelihoods[at + allele], scored.values[column])
-                    column += group.last_read - group.first_read
-                at, pile.evidence = at + alleles, pile.evidence + 1
+            row, pile.evidence = row + 1, pile.evidence + (read.role == EVIDENCE)
+        own = likelihoods[at : at + pile.evidence * alleles]
+        for unset in range(len(own)):
+            own[unset] = -math.inf
+        for haplotype in range(site.last_carrier - site.first_carrier):
+            allele = sites.carriers[site.first_carrier + haplotype].allele
+            shift = group.at + haplotype * (group.last_read - group.first_read) - group.first_read
+            for rank in range(0 if allele == ABSENT else pile.evidence):
+                cell, value = (
+                    np.uint64(rank * alleles + allele),
+                    np.uint64(shift + features[pile.first_read + rank, ROW]),
+                )
+                own[cell] = max(own[cell], scored.values[value])
+        at += len(own)
         pile.depth, pls_at = row - pile.first_read, pls_at + sample_count * pile.genotypes
     return row, at, pls_at
 

@@ -15,7 +15,7 @@ from ligate.genotyping.genotypes import Doubles, Indices
 from ligate.reads.batch import ReadBatch
 from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.bam.layout import load_u8, load_u32, tag_end
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import leaf, leaf_kernel
 
 # A read tells two alleles or haplotypes apart if its log10 likelihoods differ by more than this.
 INFORMATIVE = 0.2
@@ -84,7 +84,7 @@ def pcr_caps(model: str) -> Bytes:
     return np.array(np.maximum(10, caps), np.uint8)
 
 
-@kernel
+@leaf_kernel
 def _model_qualities(batch: ReadBatch, reads: RegionReads, threshold: int, caps: Bytes, out: Qualities) -> None:
     data, record_at, qual_at, length = batch.data, batch.record_at, batch.qual_at, batch.length
     table, _, bases, quals, _ = reads
@@ -100,7 +100,7 @@ def _model_qualities(batch: ReadBatch, reads: RegionReads, threshold: int, caps:
         insertion[read.stop - 1] = deletion[read.stop - 1] = _GAP_OPEN_QUALITY
         record = record_at[read.source]
         tags_at, record_end = qual_at[read.source] + length[read.source], record + 4 + load_u32(data, record)
-        if record_end - tags_at > read.stop - read.begin:
+        if record_end - tags_at > length[read.source]:
             _load_gap_tags(
                 read, data, tags_at, record_end, usual if len(caps) else np.uint8(_HIGHEST_QUALITY), insertion, deletion
             )
@@ -169,7 +169,7 @@ def _copies(bases: Bytes, begin: int, stop: int, at: int) -> int:
     return min(1 + right + left if unit == 1 else 1 + right // unit + left // unit, _MOST_COPIES)
 
 
-@kernel
+@leaf_kernel
 def _judge(reads: Records, haplotypes: Records, largest_gap: float, scored: ReadLikelihoods) -> None:
     """Limit how far a read's likelihoods fall below its best, and choose its haplotype.
 

@@ -93,8 +93,7 @@ def _list(
             own, carried = alleles[allele_count:], carriers[carrier_count : carrier_count + last - first]
             ref = reference[position - origin : end - origin]
             size, used = _merge(events, cursors, first, position, ref, spanning, own, letters, used, carried)
-            most = min(most_alleles(regions[region].ploidy, most_genotypes), _MOST_ALLELES - 1)
-            while size > most:
+            while size > min(most_alleles(regions[region].ploidy, most_genotypes), _MOST_ALLELES - 1):
                 size = _drop_worst(haplotypes.table[first:last], own[:size], letters, carried)
             if size > 1:
                 if non_ref:

@@ -21,7 +21,7 @@ from ligate.genotyping.annotations import (
 from ligate.genotyping.genotypes import Doubles, Indices, Ints, fill_genotype, genotype_count
 from ligate.genotyping.hardy_weinberg import FEWEST_FOR_INBREEDING, count_genotypes, excess_het, inbreeding_coefficient
 from ligate_sink.formats.text import long
-from ligate_sink.jit.kernels import kernel
+from ligate_sink.jit.kernels import kernel, leaf_kernel
 
 _AC, _AF, _AN, _MLEAC, _MLEAF = (COLUMN_OF[key] for key in ("AC", "AF", "AN", "MLEAC", "MLEAF"))
 _DP, _MQ, _MQ0, _RAW_MQ, _AS_MQ = (COLUMN_OF[key] for key in ("DP", "MQ", "MQ0", "RAW_MQandDP", "AS_RAW_MQ"))
@@ -90,7 +90,7 @@ def _count_alleles(sites: Records, evidence: SiteEvidence, calls: Calls, values:
                 own[0, _INBREEDING] = inbreeding_coefficient(refs, hets, alts, samples)
 
 
-@kernel
+@leaf_kernel
 def _weigh_mapping(sites: Records, evidence: SiteEvidence, calls: Records, supported: Indices, values: Doubles) -> None:
     """Depth and mapping quality count every read at the site, also those that are set aside."""
     for index in range(len(sites)):

@@ -17,7 +17,7 @@ from ligate.genotyping.genotypes import HIGHEST_GQ, Indices, Ints
 from ligate.genotyping.text import put_int, put_qual, put_text
 from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.text import long, put_bytes
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import leaf, leaf_kernel
 
 # The block that is being gathered, which is empty if `start` equals `end`. A band is named by its lowest GQ. Positions
 # before `resume` are written already, or are covered by the latest record.
@@ -101,7 +101,7 @@ class GvcfWriter:
         )
 
 
-@kernel
+@leaf_kernel
 def _write_positions(
     rows: Ints, reference: Bytes, origin: int, records: Lines, style: _Style, state: Records, out: Bytes
 ) -> int:
@@ -128,7 +128,7 @@ def _write_positions(
     return at
 
 
-@kernel
+@leaf_kernel
 def _write_blocks(
     rows: Ints,
     reference: Bytes,

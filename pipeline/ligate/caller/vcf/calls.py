@@ -24,7 +24,7 @@ from ligate.genotyping.options import Priors
 from ligate.genotyping.text import put_text
 from ligate_sink.formats.arrays import Bytes
 from ligate_sink.formats.text import put_bytes
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import kernel, leaf, leaf_kernel
 
 CALL = fields(
     "written",
@@ -149,7 +149,7 @@ def _choose_alleles(
     return deleted_until
 
 
-@kernel
+@leaf_kernel
 def _assign_genotypes(sites: Sites, evidence: SiteEvidence, calls: Calls) -> None:
     """A genotype with NON_REF becomes hom-ref with no likelihoods, and hom-ref with GQ 0 becomes a no-call."""
     for index in range(len(sites.table)):

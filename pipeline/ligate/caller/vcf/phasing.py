@@ -7,7 +7,7 @@ from ligate.caller.likelihoods.sites import ABSENT, Sites
 from ligate.caller.sequences.arrays import Records, common_length
 from ligate.caller.vcf.calls import UNPHASED, Calls
 from ligate_sink.formats.arrays import Bytes
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import leaf, leaf_kernel
 
 
 def called_haplotypes(sites: Sites, calls: Calls, haplotype_edges: Records) -> Bytes:
@@ -24,7 +24,7 @@ def phase_calls(sites: Sites, events: Events, haplotype_edges: Records, calls: C
     _phase(sites.table, calls.table, carries, np.zeros((2, int(np.diff(haplotype_edges).max(initial=0))), np.uint8))
 
 
-@kernel
+@leaf_kernel
 def _mark_called(sites: Sites, calls: Calls, haplotype_edges: Records, called: Bytes) -> None:
     for index in range(len(sites.table)):
         site, call = sites.table[index], calls.table[index]
@@ -34,7 +34,7 @@ def _mark_called(sites: Sites, calls: Calls, haplotype_edges: Records, called: B
                     called[haplotype_edges[site.region] + carrier - site.first_carrier] = 1
 
 
-@kernel
+@leaf_kernel
 def _mark_carriers(
     sites: Sites, calls: Calls, events: Events, haplotype_edges: Records, called: Bytes, carries: Bytes
 ) -> None:
@@ -56,7 +56,7 @@ def _mark_carriers(
                 )
 
 
-@kernel
+@leaf_kernel
 def _phase(sites: Records, calls: Records, carries: Bytes, sets: Bytes) -> None:
     first = 0
     for stop in range(1, len(sites) + 1):

@@ -12,7 +12,7 @@ from ligate.caller.sequences.simd import copy
 from ligate.caller.vcf.calls import Calls
 from ligate.genotyping.alleles import NON_REF
 from ligate.genotyping.genotypes import Doubles, Indices, Ints
-from ligate_sink.jit.kernels import kernel
+from ligate_sink.jit.kernels import leaf_kernel
 
 
 class ReadCounts(NamedTuple):
@@ -31,7 +31,7 @@ def count_reads(sites: Sites, evidence: SiteEvidence, calls: Calls) -> ReadCount
     return counts
 
 
-@kernel
+@leaf_kernel
 def _count(sites: Sites, evidence: SiteEvidence, calls: Calls, scratch: Doubles, counts: ReadCounts) -> None:
     values, considered = scratch[0], scratch[1]
     for index in range(len(sites.table)):

@@ -31,7 +31,7 @@ from ligate.reads.cigar import DELETION, INSERTION
 from ligate.reads.clipping import NO_BOUNDARY, adaptor_boundary
 from ligate.reads.flags import REVERSE
 from ligate_sink.formats.arrays import Bytes
-from ligate_sink.jit.kernels import kernel, leaf
+from ligate_sink.jit.kernels import leaf, leaf_kernel
 
 # The columns of the result. From PLS on come the PLs of 1, 2, ... non-reference copies; that of none is 0. QUAL is in
 # hundredths, and is NO_QUAL unless a call has taken the row over.
@@ -65,6 +65,7 @@ class _Workspace(NamedTuple):
     reference: Bytes  # The padded span, and then Ns.
     bases: Bytes  # One read, with one base for each position of the reference,
     quals: Bytes
+    agreeing: Bytes  # its qualities where it agrees with the reference, and 0 elsewhere,
     counted: Bytes  # and 0 here if the read cannot rule out an indel there.
     read: Records
     cigar: Cigar
@@ -101,7 +102,7 @@ class ConfidenceModel:
             flank["padded_start"] = np.maximum(flank["start"] - self._padding, regions["padded_start"])
             flank["padded_end"] = np.minimum(flank["end"] + self._padding, regions["padded_end"])
         room = self._longest_region + 2 * self._padding + self._longest_indel + 4 * BYTE_LANES
-        (reference, bases, quals, counted), cigar = np.zeros((4, room), np.uint8), np.empty_like(realigned.cigar)
+        letters, cigar = tuple(np.zeros((5, room), np.uint8)), np.empty_like(realigned.cigar)
         for reads, spans in (prepared, left), (realigned, called), (prepared, right):
             first_rows, piled = (
                 row_at[:-1] + spans["start"] - regions["start"],
@@ -113,9 +114,7 @@ class ConfidenceModel:
             for ploidy in {self._ploidy.usual, *ploidies[piled].tolist()}:
                 model, chosen = _model(ploidy), np.flatnonzero(piled & (ploidies == ploidy))
                 sums = self._sums.at_least(self._longest_region * len(model.scores) // _CODES)
-                space = _Workspace(
-                    sums, np.empty(room, np.int32), reference, bases, quals, counted, np.empty(1, READ), cigar
-                )
+                space = _Workspace._make([sums, np.empty(room, np.int32), *letters, np.empty(1, READ), cigar])
                 _pile(
                     reads,
                     spans,
@@ -150,7 +149,7 @@ def _mixtures(own: float, other: float, ploidy: int) -> list[float]:
     return [own, *[rounded_log10_sum(own + many, other + few) for few, many in zip(shares, shares[::-1])], other]
 
 
-@kernel
+@leaf_kernel
 def _pile(
     reads: RegionReads,
     spans: Records,
@@ -200,7 +199,7 @@ def _add_read(
     first, stop = _piled_offsets(read, span.start, span.end)
     if first >= stop or read.stop - read.begin < SHORTEST_EVIDENCE:
         return
-    sums, informative, _, bases, quals, counted, _, _ = space
+    sums, informative, _, bases, quals, agreeing, counted, _, _ = space
     reference, length, width = (
         space.reference[read.start - span.padded_start :],
         read.end - read.start,
@@ -210,19 +209,21 @@ def _add_read(
     shift, total = read.start - span.start, 0
     for chunk in range(first, length, BYTE_LANES):
         letters, within = load_bytes(bases, chunk), (1 << min(BYTE_LANES, length - chunk)) - 1
-        unlike = unequal_bits(letters, load_bytes(reference, chunk)) & within
-        for lane in range(0, width, _LANES):
-            for at in range(chunk, min(chunk + BYTE_LANES, stop)):
-                code, cell = (
-                    quals[np.uint64(at)] + (unlike >> at - chunk & 1) * _UNLIKE_REFERENCE,
-                    (shift + at) * width + lane,
-                )
+        expected = load_bytes(reference, chunk)
+        store(agreeing, chunk, where_equal(letters, expected, load_bytes(quals, chunk), splat(letters, 0)))
+        unusual = (unequal_bits(letters, expected) | equal_bits(letters, splat(letters, N))) & within
+        while unusual:
+            at, unusual = chunk + lowest_bit(unusual), unusual & unusual - 1
+            for lane in range(0, width if at < stop and bases[at] != reference[at] else 0, _LANES):
+                cell, code = (shift + at) * width + lane, _UNLIKE_REFERENCE + quals[at]
                 store(sums, cell, add(_load_sums(sums, cell), _load_sums(scores, code * width + lane)))
-        unlike |= equal_bits(letters, splat(letters, N)) & within
-        while unlike:
-            at, unlike = chunk + lowest_bit(unlike), unlike & unlike - 1
             quals[at] *= bases[at] != N and bases[at] != _DELETED  # From here on, these are no mismatch.
             total += quals[at] * (reference[at] != N)
+    for lane in range(0, width, _LANES):
+        cell = (shift + first) * width + lane
+        for offset in range(np.uint64(first), np.uint64(stop)):
+            store(sums, cell, add(_load_sums(sums, cell), _load_sums(scores, agreeing[offset] * width + lane)))
+            cell += width
     # Too near its end, a read would not show an indel.
     stop = min(stop, min(length, read.stop - read.begin + 1) - longest_indel)
     if first < stop:
