@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ligate_sink.formats.arrays import Bytes
+from ligate_sink.formats.text import put_integer
 from ligate_sink.jit.kernels import leaf
 
 NUMBER_ROOM = 24
+put_int = put_integer
 
 _ZERO, _MINUS, _PLUS, _POINT, _COMMA, _EXPONENT = b"0-+.,e"
 _HALF_UP = 1 + 1e-14  # Java rounds the decimal digits, so 2.675 goes up although its double lies just below.
@@ -26,27 +28,13 @@ def put_text(out: Bytes, at: int, text: bytes | Bytes) -> int:
 
 
 @leaf
-def put_int(out: Bytes, at: int, value: int) -> int:
-    if value < 0:
-        out[at] = _MINUS
-        at += 1
-    rest, ten = np.uint64(abs(value)), np.uint64(10)
-    last, limit = at, ten
-    while rest >= limit:
-        last, limit = last + 1, limit * ten
-    for place in range(last, at - 1, -1):
-        out[np.uint64(place)], rest = np.uint64(_ZERO) + rest % ten, rest // ten
-    return last + 1
-
-
-@leaf
 def put_ints(out: Bytes, at: int, values: NDArray[Any]) -> int:
     """With commas between them."""
     for index in range(len(values)):
         if index:
             out[at] = _COMMA
             at += 1
-        at = put_int(out, at, values[index])
+        at = put_integer(out, at, values[index])
     return at
 
 
@@ -64,8 +52,8 @@ def put_fixed(out: Bytes, at: int, value: float, decimals: int) -> int:
     for _ in range(decimals):
         unit *= 10
     units = int(abs(value) * unit * _HALF_UP + 0.5)
-    point = put_int(out, at, units // unit)
-    at = put_int(out, point, unit + units % unit)  # The leading 1 keeps the zeros after it.
+    point = put_integer(out, at, units // unit)
+    at = put_integer(out, point, unit + units % unit)  # The leading 1 keeps the zeros after it.
     out[point] = _POINT
     return at
 
@@ -86,6 +74,6 @@ def put_double(out: Bytes, at: int, value: float) -> int:
     exponent += abs(value) / 10.0**exponent * _HALF_UP >= 9.9995
     at = put_fixed(out, at, value / 10.0**exponent, 3)
     out[at] = _EXPONENT
-    end = put_int(out, at + 1, 100 + abs(exponent))
+    end = put_integer(out, at + 1, 100 + abs(exponent))
     out[at + 1] = _MINUS if exponent < 0 else _PLUS
     return end

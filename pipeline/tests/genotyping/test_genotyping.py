@@ -128,7 +128,6 @@ def test_hardy_weinberg():
 @pytest.mark.parametrize(
     ("put", "arguments", "expected"),
     [
-        (text.put_int, [-1200], "-1200"),
         (text.put_ints, [[0, 10, 2**31]], "0,10,2147483648"),
         (text.put_fixed, [2.675, 2], "2.68"),
         (text.put_fixed, [-0.0001, 3], "-0.000"),

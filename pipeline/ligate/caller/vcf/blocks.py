@@ -14,9 +14,9 @@ from ligate.caller.vcf.read_counts import count_reads
 from ligate.caller.vcf.records import Lines
 from ligate.caller.vcf.reference_confidence import ALT_DEPTH, DEPTH, END, NO_QUAL, PLOIDY, PLS, QUAL, START
 from ligate.genotyping.genotypes import HIGHEST_GQ, Indices, Ints
-from ligate.genotyping.text import put_int, put_qual, put_text
+from ligate.genotyping.text import put_qual, put_text
 from ligate_sink.formats.arrays import Bytes
-from ligate_sink.formats.text import long, put_bytes
+from ligate_sink.formats.text import long, put_bytes, put_integer
 from ligate_sink.jit.kernels import leaf, leaf_kernel
 
 # The block that is being gathered, which is empty if `start` equals `end`. A band is named by its lowest GQ. Positions
@@ -119,10 +119,10 @@ def _write_positions(
                 _put_site(out, at, style.contig, position, long(reference[position - origin]), NO_QUAL),
                 b".\tGT:AD:DP:GQ:PL",
             )
-            at = put_int(out, _put_hom_ref(out, at, long(row[PLOIDY])), row[DEPTH] - row[ALT_DEPTH])
-            at = put_int(out, put_text(out, at, b","), long(row[ALT_DEPTH]))
-            at = put_int(out, put_text(out, at, b":"), long(row[DEPTH]))
-            at = put_int(out, put_text(out, at, b":"), _quality(row[PLS : PLS + row[PLOIDY]]))
+            at = put_integer(out, _put_hom_ref(out, at, long(row[PLOIDY])), row[DEPTH] - row[ALT_DEPTH])
+            at = put_integer(out, put_text(out, at, b","), long(row[ALT_DEPTH]))
+            at = put_integer(out, put_text(out, at, b":"), long(row[DEPTH]))
+            at = put_integer(out, put_text(out, at, b":"), _quality(row[PLS : PLS + row[PLOIDY]]))
             at = _put_pls(out, at, row[PLS : PLS + row[PLOIDY]])
         state[0].resume = row[END]
     return at
@@ -175,13 +175,13 @@ def _close(block: Record, pls: Ints, depths: Indices, style: _Style, out: Bytes,
         middles += depth * ((before <= (size - 1) // 2 < seen) + (before <= size // 2 < seen))
     if size and style.start <= block.start < style.end:
         at = put_text(out, _put_site(out, at, style.contig, block.start, block.base, block.qual), b"END=")
-        at = put_text(out, put_int(out, at, block.end), b"\tGT:DP:GQ" if style.floor else b"\tGT:DP:GQ:MIN_DP:PL")
-        at = put_text(out, put_int(out, _put_hom_ref(out, at, block.ploidy), (middles + 1) // 2), b":")
+        at = put_text(out, put_integer(out, at, block.end), b"\tGT:DP:GQ" if style.floor else b"\tGT:DP:GQ:MIN_DP:PL")
+        at = put_text(out, put_integer(out, _put_hom_ref(out, at, block.ploidy), (middles + 1) // 2), b":")
         if style.floor:
-            at = put_text(out, put_int(out, at, block.band), b"\n")
+            at = put_text(out, put_integer(out, at, block.band), b"\n")
         else:
-            at = put_text(out, put_int(out, at, _quality(pls[: block.ploidy])), b":")
-            at = _put_pls(out, put_int(out, at, block.lowest_depth), pls[: block.ploidy])
+            at = put_text(out, put_integer(out, at, _quality(pls[: block.ploidy])), b":")
+            at = _put_pls(out, put_integer(out, at, block.lowest_depth), pls[: block.ploidy])
     block.start = block.end
     return at
 
@@ -198,7 +198,7 @@ def _quality(pls: Ints) -> int:
 def _put_site(out: Bytes, at: int, contig: Bytes, position: int, base: int, qual: int) -> int:
     """The columns before INFO."""
     at = put_text(out, put_bytes(out, at, contig, 0, len(contig)), b"\t")
-    at = put_text(out, put_int(out, at, position + 1), b"\t.\t")
+    at = put_text(out, put_integer(out, at, position + 1), b"\t.\t")
     out[at] = base
     at = put_text(out, at + 1, b"\t<NON_REF>\t")
     return put_text(out, put_text(out, at, b".") if qual == NO_QUAL else put_qual(out, at, qual / 100), b"\t.\t")
@@ -217,5 +217,5 @@ def _put_pls(out: Bytes, at: int, pls: Ints) -> int:
     """The end of a line."""
     at = put_text(out, at, b":0")
     for index in range(len(pls)):
-        at = put_int(out, put_text(out, at, b","), long(pls[index]))
+        at = put_integer(out, put_text(out, at, b","), long(pls[index]))
     return put_text(out, at, b"\n")

@@ -26,9 +26,9 @@ from ligate.caller.vcf.info_fields import (
 )
 from ligate.caller.vcf.read_counts import ReadCounts, count_reads
 from ligate.genotyping.genotypes import Doubles, Indices, fill_genotype, genotype_count
-from ligate.genotyping.text import NUMBER_ROOM, put_double, put_fixed, put_int, put_qual, put_text
+from ligate.genotyping.text import NUMBER_ROOM, put_double, put_fixed, put_qual, put_text
 from ligate_sink.formats.arrays import Bytes
-from ligate_sink.formats.text import long, put_bytes
+from ligate_sink.formats.text import long, put_bytes, put_integer
 from ligate_sink.jit.kernels import kernel, leaf
 
 # In the order in which they are written, with the annotations that some of them need.
@@ -121,7 +121,7 @@ def _write(
         )
         out = grown(out, at + len(contig) + letters + len(layout.keys) + NUMBER_ROOM * numbers)
         at = put_text(out, put_bytes(out, at, contig, 0, len(contig)), b"\t")
-        at = put_text(out, put_int(out, at, site.start + 1), b"\t.\t")
+        at = put_text(out, put_integer(out, at, site.start + 1), b"\t.\t")
         at = put_text(out, put_alleles(out, at, sites, calls, index), b"\t")
         at = put_text(out, put_qual(out, at, call.qual), b"\tLowQual\t" if call.is_low_quality else b"\t.\t")
         at = _put_info(out, at, values[site.first_allele : site.first_allele + call.kept], layout)
@@ -166,7 +166,7 @@ def _put_info(out: Bytes, at: int, values: Doubles, layout: _Layout) -> int:
                 if not math.isinf(value):
                     at = put_text(out, at, b"," if column > field.column else b"")
                     if decimals == INTEGER:
-                        at = put_int(out, at, int(value))
+                        at = put_integer(out, at, int(value))
                     else:
                         at = put_double(out, at, value) if decimals == DOUBLE else put_fixed(out, at, value, decimals)
     return at if at > start else put_text(out, at, b".")
@@ -181,7 +181,7 @@ def _put_genotype(out: Bytes, at: int, sites: Sites, calls: Calls, index: int, s
     for place in range(len(genotype)):
         at = put_text(out, at, b"" if place == 0 else b"/" if call.phase_set == UNPHASED else b"|")
         allele = genotype[place if call.phase_set == UNPHASED or is_alt else len(genotype) - 1 - place]
-        at = put_text(out, at, b".") if called == NO_CALL else put_int(out, at, allele)
+        at = put_text(out, at, b".") if called == NO_CALL else put_integer(out, at, allele)
     return at
 
 
@@ -204,7 +204,7 @@ def _put_values(
         if key == _PGT:
             at = put_text(out, at, b"1|0" if call.alt_first else b"0|1")
         elif key in (_PID, _PS):
-            at = put_int(out, at, sites.table[call.phase_set].start + 1)
+            at = put_integer(out, at, sites.table[call.phase_set].start + 1)
             for rank in range(2 if key == _PID else 0):
                 at = put_allele(out, put_text(out, at, b"_"), sites, calls, call.phase_set, rank)
         elif key == _AF:
@@ -222,7 +222,7 @@ def _put_values(
                 elif key == _SB:
                     for rank in range(item // 2, call.kept if item // 2 else 1):
                         value += counts.strands[first + rank, sample, item % 2]
-                at = put_int(out, put_text(out, at, b"," if item else b""), value)
+                at = put_integer(out, put_text(out, at, b"," if item else b""), value)
         end = at
     return end
 
