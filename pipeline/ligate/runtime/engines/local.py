@@ -54,6 +54,7 @@ class LocalEngine:
     def __exit__(self, *exception: object) -> None:
         if self._pool is not None:
             self._pool.shutdown(kill_workers=True)
+            remove_abandoned()  # The workers had no time to.
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         if self._pool is None:
