@@ -81,6 +81,9 @@ def test_samples_are_nested_regions_at_full_depth(tmp_path, sample):
         assert tuner.view(large).figures["recall"] > 0.9
         name = tuner.follow(small, "")["similar"][0]
         assert [stage["count"] for stage in tuner.follow(small, name)["stages"]][:2] in ([1, 1], [2, 2])
+        contig, position, _, ref, alt = min(found[0]).split()[:5]
+        for result in (small, whole):
+            assert tuner.follow(result, f"{contig}:{position}:{ref}:{alt}")["site"]["called"]
     with Tuner(pipeline(tmp_path, *STAGES)) as tuner:
         assert [computed(tuner.run(sample=size))[:2] for size in (2, 3, 2)] == [[0, 1], [1, 1], [0, 0]]
 
@@ -202,5 +205,8 @@ def test_with_the_store_in_a_bucket(tmp_path, sample, moto_store):
         Tuner(pipeline(tmp_path, *STAGES)) as here,
         Tuner(here.file, moto_store.url("c"), storage_options=moto_store.options) as there,
     ):
-        assert there.read(there.run(sample=3)) == here.read(here.run(sample=3))
-    assert not [key for key in moto_store.keys() if "scratch" in key]
+        result = there.run(sample=3)
+        assert there.read(result) == here.read(here.run(sample=3))
+        assert not [key for key in moto_store.keys() if "scratch" in key]
+        site = ":".join(records(there.read(result))[0].split()[:2])
+        assert there.follow(result, site)["site"]["called"]

@@ -241,8 +241,9 @@ def test_figures_equal_those_of_the_outside_tools(browser, tmp_path):
 def test_missed_variants_can_be_followed(browser, tmp_path):
     simulate(tmp_path, length=30_000, depth=20, seed=5)
     strict = {"name": "strict", "run": "awk -v q={qual} '/^#/ || $6 >= q'", "params": {"qual": 0}, "split": "records"}
+    call = {"name": "call", "builtin": "call", "params": {"stand_call_conf": 30}}
     top = {"reference": "ref.fa", "region_size": 5000, "result": {"truth": "truth.vcf.gz"}}
-    file = write_pipeline(tmp_path, "reads.bam", {"name": "call", "builtin": "call"}, strict, **top)
+    file = write_pipeline(tmp_path, "reads.bam", call, strict, **top)
     with opened(browser, file, "--sample", 3, "--workers", 1) as page:
         stats = tool("bcftools", "stats", downloaded(page).path())
         for figure, title in (("variants", "records"), ("SNVs", "SNPs"), ("indels", "indels")):
@@ -256,6 +257,12 @@ def test_missed_variants_can_be_followed(browser, tmp_path):
         page.get_by_label("beside").select_option("1")
         shows(page, "#records [data-version='1']", "It is in the result")
         shows(page, "#records [data-version='2']", "Stage strict removed it")
+        enter(page, "call.stand_call_conf", 100000)
+        shows(page, "#history .current", "v3")
+        page.get_by_label("beside").select_option("1")
+        for version, kind in ((1, "verdict called"), (3, "verdict")):
+            expect(page.frame_locator(f"[data-version='{version}'] iframe").locator(".verdict")).to_have_class(kind)
+        shows(page, "#records [data-version='3'] .verdict", "QUAL")
 
 
 def test_with_the_input_the_store_and_the_output_in_a_bucket(browser, tmp_path, moto_store):

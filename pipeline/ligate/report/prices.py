@@ -4,11 +4,11 @@ import dataclasses
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import ligate_fs
 from ligate.runtime import streams
 from ligate_fs.errors import InputError
+from ligate_fs.stores.settings import StorageOptions
 
 VERSION = 1
 DEFAULT_TABLE = Path(__file__).with_name("prices.toml")
@@ -64,7 +64,7 @@ class Prices:
         return self.read_requests_per_1000 if operation.startswith(_READS) else self.write_requests_per_1000
 
 
-def load_prices(url: str | None = None, storage_options: dict[str, Any] | None = None) -> Prices:
+def load_prices(url: str | None = None, storage_options: StorageOptions = None) -> Prices:
     """The default table, with whatever the file at `url` changes."""
     table = tomllib.loads(DEFAULT_TABLE.read_text(encoding="utf-8"))
     if url is not None:

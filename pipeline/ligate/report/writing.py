@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any
 import ligate_fs
 from ligate.report.prices import load_prices
 from ligate_fs.errors import InputError
+from ligate_fs.stores.settings import StorageOptions
 
 if TYPE_CHECKING:
     from ligate.report.summary import RunSummary
 
 
-def check_report(url: str, prices: str | None = None, storage_options: dict[str, Any] | None = None) -> None:
+def check_report(url: str, prices: str | None = None, storage_options: StorageOptions = None) -> None:
     """Refuse, before the work, a name or a price table that `write_report` would refuse after it."""
     _is_page(url)
     load_prices(prices, storage_options)
 
 
 def write_report(
-    summary: "RunSummary", url: str, prices: str | None = None, storage_options: dict[str, Any] | None = None
+    summary: "RunSummary", url: str, prices: str | None = None, storage_options: StorageOptions = None
 ) -> None:
     from ligate.report.contents import describe_run
 

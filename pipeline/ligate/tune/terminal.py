@@ -123,7 +123,7 @@ def followed(found: dict[str, Any]) -> str:
     for stage in found["stages"]:
         lines.append(f"{stage['stage']}: {stage['count'] or ('gone here' if stage['dropped'] else 'none')}")
         lines.append(table(["", line] for text in stage["records"] for line in text.splitlines()))
-    return "\n".join(filter(None, lines))
+    return "\n".join(filter(None, [*lines, found["site"] and found["site"].get("text")]))
 
 
 @contextlib.contextmanager

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ligate.tune.analysis.records import SHOWN_NAMES, Reader
+from ligate.tune.config import builtins
 from ligate.tune.project import Project
-from ligate.tune.run.results import Result
+from ligate.tune.run.plan import with_located_files
+from ligate.tune.run.results import Result, region_texts
 from ligate_sink.formats.vcf.records import VcfRecord
 
 _SHOWN_RECORDS = 20
@@ -61,17 +63,30 @@ def _at_site(project: Project, result: Result, reader: Reader, site: re.Match[st
 
 
 def _fate(project: Project, result: Result, site: re.Match[str], stages: list[dict[str, Any]]) -> dict[str, Any]:
-    contig, position = site[1], int(site[2])
+    """A `verdict`; with the built-in caller, also its explanation as `text` and as a `page` of HTML."""
     sampled = project.sampled_regions(result.key)
-    lost = next((stage for stage in stages if not stage["count"]), None)
+    if sampled and not any(contig == site[1] and start < int(site[2]) <= end for contig, start, end in sampled):
+        return {"verdict": "It lies outside the sampled regions."}
+    found = _explain(project, result, site[0], region_texts(sampled))
     filters = [text.split("\t")[6] for text in stages[-1]["records"] if text.count("\t") > 6]
-    if sampled and not any(name == contig and start < position <= end for name, start, end in sampled):
-        verdict = "It lies outside the sampled regions."
-    elif filters and not {".", "PASS"} & set(filters):
-        verdict = f"It was called, and then filtered as {filters[0]}."
-    elif stages[-1]["count"]:
-        verdict = "It is in the result."
-    else:
-        assert lost is not None
-        verdict = f"Stage {lost['stage']} removed it." if lost["dropped"] else f"Stage {lost['stage']} did not have it."
-    return {"locus": f"{contig}:{position}", "verdict": verdict}
+    if filters and not {".", "PASS"} & set(filters):
+        return found | {"verdict": f"It was called, and then filtered as {filters[0]}."}
+    if stages[-1]["count"]:
+        return found | {"verdict": "It is in the result."}
+    if removing := next((stage for stage in stages if stage["dropped"]), None):
+        return found | {"verdict": f"Stage {removing['stage']} removed it."}
+    if found.get("called"):
+        return found | {"verdict": "It is not in the result, though today's caller calls it from the same reads."}
+    return {"verdict": "No stage has it."} | found
+
+
+def _explain(project: Project, result: Result, name: str, sampled: list[str]) -> dict[str, Any]:
+    pipeline, options = result.pipeline, project.storage_options
+    for before, stage in zip(("input", *(stage.name for stage in pipeline.stages)), pipeline.stages):
+        if stage.builtin == "call":
+            from ligate.tune.germline.sites import explain_site, reads_file
+
+            reads = reads_file(project.store, project.home, project.data(result, before), options)
+            caller = builtins.options(stage.name, "call", stage.own_values(pipeline.values(result.values)))
+            return explain_site(reads, pipeline, with_located_files(pipeline, caller), sampled, name, options)
+    return {}

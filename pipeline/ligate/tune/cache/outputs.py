@@ -1,5 +1,6 @@
 """Files outside the store: opening one, and writing a dataset to a tool, a local file or an object."""
 
+import contextlib
 import fcntl
 import glob
 import os
@@ -42,6 +43,14 @@ def open_url(url: str, storage_options: StorageOptions) -> Stream:
         return stream_of(_download(url))
     source = ligate_fs.open_source(url, storage_options)
     return stream_of(source.read(at, min(at + _READ_SIZE, source.size)) for at in range(0, source.size, _READ_SIZE))
+
+
+def exists(url: str, storage_options: StorageOptions) -> bool:
+    if "://" not in url:
+        return os.path.lexists(url)
+    with contextlib.suppress(FileNotFoundError), open_url(url, storage_options):
+        return True
+    return False
 
 
 def _download(url: str) -> Iterator[bytes]:

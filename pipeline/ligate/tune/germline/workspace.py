@@ -16,6 +16,7 @@ from ligate.runtime.engines.local import LocalEngine
 from ligate.runtime.scratch import scratch_folder
 from ligate.tune.cache import outputs
 from ligate.tune.cache.store import Store
+from ligate.tune.config.pipeline_file import Pipeline
 from ligate.tune.data.batching import Rules, cut
 from ligate.tune.data.datasets import Batch, Dataset
 from ligate.tune.data.formats import FORMATS
@@ -77,15 +78,19 @@ def open_workspace(runner: Runner, data: Dataset, key: str = "", *, small: bool 
                 provenance=False,
             )
             reference = pipeline.locate(pipeline.reference) if pipeline.reference else None
-            intervals = [pipeline.locate(pipeline.intervals)] if pipeline.intervals else []
-            regions = Regions(intervals, padding=pipeline.interval_padding)
-            yield Workspace(runner, reads, f"{folder}/output.bam", reference, regions, settings)
+            yield Workspace(runner, reads, f"{folder}/output.bam", reference, intervals_of(pipeline), settings)
         except BaseException as error:
             resumable = own and not isinstance(error, InputError | DependencyChanged)
             raise
         finally:
             if not resumable:
                 store.remove_workspace(stop.owner, name)
+
+
+def intervals_of(pipeline: Pipeline) -> Regions:
+    return Regions(
+        [pipeline.locate(pipeline.intervals)] if pipeline.intervals else [], padding=pipeline.interval_padding
+    )
 
 
 def sam_text(url: str, reference: str | None, storage_options: StorageOptions) -> Iterator[bytes]:

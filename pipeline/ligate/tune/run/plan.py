@@ -192,7 +192,7 @@ class Binder:
         text = redact(shlex.join(command_line(pipeline, stage, options)))
         key = key_of(base_key, repr(options))
         return BoundStage(
-            stage, key, text, digests, options=_located(pipeline, options), files=files, base_key=base_key
+            stage, key, text, digests, options=with_located_files(pipeline, options), files=files, base_key=base_key
         )
 
 
@@ -206,7 +206,7 @@ def command_line(pipeline: Pipeline, stage: Stage, options: Any) -> list[str]:
     return ["ligate", stage.builtin, *words]
 
 
-def _located(pipeline: Pipeline, options: Any) -> Any:
+def with_located_files(pipeline: Pipeline, options: Any) -> Any:
     files: dict[str, Any] = {}
     for field in declared(options):
         spec = field.metadata["option"]

@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import os
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -100,14 +99,14 @@ class Session:
         request, output = Request(pipeline, about["config"]["settings"], None, about["config"]["seed"]), about["output"]
         if output:
             self.tuner.check_outputs(pipeline, request.settings, [output])
-            if not (about["replace"] or body.get("resume")) and self._exists(output):
+            if not (about["replace"] or body.get("resume")) and outputs.exists(output, self.tuner.storage_options):
                 return {"exists": output}
 
         def work(job: Job) -> None:
             with self._reporting(job, pipeline) as listen:
                 result = self.tuner.submit(replace(request, need_data=True, listen=listen, cancel=job.cancel))
             job.publish({"outcome": self._outcome(result)})
-            if output and not about["replace"] and self._exists(output):
+            if output and not about["replace"] and outputs.exists(output, self.tuner.storage_options):
                 raise InputError(f"{output} has appeared in the meantime, and was left as it is")
             if output:
                 self.tuner.write(result, output)
@@ -259,13 +258,6 @@ class Session:
         with contextlib.suppress(LigateError, OSError):
             return key_of(self.tuner.identify(replace(request, settings=settings))[0], vars(request.pipeline.display))
         return None
-
-    def _exists(self, url: str) -> bool:
-        if "://" not in url:
-            return os.path.lexists(url)
-        with contextlib.suppress(FileNotFoundError), outputs.open_url(url, self.tuner.storage_options):
-            return True
-        return False
 
 
 def _load_caller() -> None:

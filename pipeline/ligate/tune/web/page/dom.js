@@ -1,5 +1,5 @@
 // The page is described anew from the state, with `el`, and `render` makes the document equal to the description.
-// Elements that stay keep their focus and their scroll position. No string is ever parsed as HTML.
+// Elements that stay keep their focus and their scroll position. No string is parsed as HTML in this document.
 
 const PROPERTIES = new Set(["value", "checked"]);
 

@@ -9,10 +9,12 @@ function step({ stage, count: found, records, dropped }) {
   return el("div", { "data-stage": stage }, el("h3.row", stage, badge), records.map((text) => el("pre", text)));
 }
 
+const explanation = (srcdoc) => [el("h3", "What the caller saw"), el("iframe", { sandbox: "", srcdoc, title: "What the caller saw" })];
+
 function story(slot, version, name, scope) {
   const { answer, error } = query(slot, "follow", { version, sample: scope.sample, seed: scope.seed, name });
   if (!answer) return error ? failure(error) : empty("Looking…");
-  if (answer.site || answer.stages.some((stage) => stage.count)) return [answer.site && el("p.verdict", answer.site.verdict), answer.stages.map(step)];
+  if (answer.site || answer.stages.some((stage) => stage.count)) return [answer.site && el("p.verdict", answer.site.verdict), answer.stages.map(step), answer.site?.page && explanation(answer.site.page)];
   const lead = !name ? "Pick a record, or type a name." : answer.similar.length ? "Names that contain it" : "No record of this run has such a name.";
   return [el("p.soft", lead), chips(answer.similar, 0, scope)];
 }
