@@ -42,7 +42,7 @@ class StageCommand(click.Command):
         """The command's own options come first, then those of each options class under its name."""
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for parameter in self.get_params(ctx):
-            if row := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
                 sections.setdefault(getattr(parameter, "section", "Options"), []).append(row)
         for title, rows in sections.items():
             with formatter.section(title):
@@ -83,6 +83,11 @@ def _parameter(owner: type, field: "dataclasses.Field[Any]") -> str:
     return f"{owner.__name__.lower()}_{field.name}"
 
 
+def _title(owner: type) -> str:
+    words = re.sub(r"(?<=[a-z])[A-Z]", lambda capital: f" {capital[0].lower()}", owner.__name__)
+    return re.sub("^(Bqsr|Fastq)", lambda acronym: acronym[0].upper(), words)
+
+
 def _flag(owner: type, field: "dataclasses.Field[Any]") -> Decorator:
     spec, kind = field.metadata["option"], field.type
     repeatable = typing.get_origin(kind) in (tuple, Sequence)
@@ -90,7 +95,7 @@ def _flag(owner: type, field: "dataclasses.Field[Any]") -> Decorator:
         kind = typing.get_args(kind)[0]
     kind = kind if kind in (bool, int, float) else str
     details: dict[str, Any] = {"type": click.Choice(spec.choices, case_sensitive=False) if spec.choices else kind}
-    details["metavar"] = spec.metavar
+    details["metavar"] = f"[{'|'.join(spec.choices)}]" if spec.choices else spec.metavar
     if kind is bool:  # as in GATK, a switch may be followed by true or false
         details |= {"is_flag": False, "flag_value": True, "metavar": "[true|false]"}
     shown = field.default not in (None, (), False) and len(str(field.default)) < 40
@@ -98,7 +103,7 @@ def _flag(owner: type, field: "dataclasses.Field[Any]") -> Decorator:
         *spec.flags,
         _parameter(owner, field),
         cls=_StageOption,
-        section=re.sub(r"(?<=[a-z])[A-Z]", lambda capital: f" {capital[0].lower()}", owner.__name__),
+        section=_title(owner),
         default=field.default,
         multiple=repeatable,
         show_default=shown,

@@ -91,10 +91,13 @@ def _trace(
     from ligate_sink.formats.vcf.records import VcfRecord
 
     contig, position = _position(this, site)
+    caller = this.caller(options)
+    # Of a cohort's samples, only those count whose reads are at hand.
+    columns = [column for column, name in enumerate(origin.samples) if name in caller.samples.names]
     covering = _records_at(calls, contig, position, this.storage_options) if calls else []
     record = next((each for each in reversed(covering) if each.position == position), None)
     if record is None and not wanted:  # Inside a deletion that was called, that deletion is meant.
-        record = next(filter(_called_alleles, covering), None)
+        record = next((each for each in covering if _called_alleles(each, columns)), None)
         position = record.position if record else position
     story = Explanation(contig, position, notes=origin.notes)
     story.vcf_record = str(record).rstrip("\n") if record else None
@@ -117,12 +120,11 @@ def _trace(
         this.open_reads(analysed=True, padding=padding, random_access=True),
         this.header.contigs.index(contig),
     )
-    caller = this.caller(options)
     Tracer(Neighbourhood(source, this.work, duplicates, recalibrator, caller, number), position - 1, story).trace()
 
     if calls is None:
         story.vcf_record, record = story.record, VcfRecord.parse(story.record, "the call") if story.record else None
-    in_vcf = _called_alleles(record) if record else []
+    in_vcf = _called_alleles(record, columns) if record else []
     story.allele = str(wanted) if wanted else in_vcf[0] if in_vcf else None
     seen = (
         next((each for each in story.alleles if each.allele == story.allele), None)
@@ -179,9 +181,10 @@ def _records_at(calls: "InputFile", contig: str, position: int, storage_options:
     return [each for each in records if each.contig == contig and 0 <= position - each.position < len(each.ref)]
 
 
-def _called_alleles(record: "VcfRecord") -> list[str]:
-    """The ALT alleles that some sample's genotype has, or all of them if there are no genotypes."""
+def _called_alleles(record: "VcfRecord", columns: list[int]) -> list[str]:
+    """The ALT alleles in the genotypes of these samples, or else of any. With no genotypes, all of them."""
     genotypes = [column.partition(":")[0] for column in record.genotypes.split("\t") if record.format.startswith("GT")]
+    genotypes = [genotype for column, genotype in enumerate(genotypes) if column in columns] or genotypes
     carried = set(re.split(r"[/|]", "/".join(genotypes)))
     alts = [alt for number, alt in enumerate(record.alts, 1) if str(number) in carried or not genotypes]
     return [] if record.is_filtered else [str(Change.of(record.ref, alt)) for alt in alts if alt.isalpha()]

@@ -1,6 +1,7 @@
 """What a VCF's provenance says of the run that made it. The header is only text: it names files and sets options."""
 
 import dataclasses
+import itertools
 import shlex
 import typing
 from collections import defaultdict
@@ -40,7 +41,14 @@ class Origin:
         words = [word for word in self._words[1:] if word not in _SWITCHES]
         for flag, value in zip(words[::2], words[1::2]):
             self.values[flag].append(value)
-        if vcf and stated is None:
+        self.samples = header.samples
+        if gvcfs := [
+            after for each in commands[-1:] for flag, after in itertools.pairwise(each.arguments) if flag == "-V"
+        ]:
+            self.notes.append(
+                f"{self._url} was made from gVCFs. For an exact answer, ask about one, such as {gvcfs[0]}."
+            )
+        elif vcf and stated is None:
             self.notes.append(f"{self._url} names no run of ligate's caller, so the default options are used.")
         elif stated and stated is not commands[-1]:
             self.notes.append("The VCF was put together from others, so the intervals of their runs are not known.")

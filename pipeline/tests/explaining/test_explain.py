@@ -13,7 +13,7 @@ import ligate
 from harness.commands import ligate as command_line
 from harness.commands import vcf_records
 from ligate.explaining.page import render_page
-from ligate.simulation import simulate
+from ligate.simulation import simulate, simulate_family
 from ligate_fs.errors import InputError
 
 INLINE = ligate.Settings(workers=1)
@@ -133,6 +133,20 @@ def test_it_says_why_it_cannot_repeat_a_line(sample, tmp_path):
     with pytest.raises(InputError, match=r"is not there any more.*Give -I"):
         explained(vcf, 1)
     assert explained(vcf, 1, reads=sample.reads)[1][0].called
+
+
+def test_in_a_cohort_the_verdict_is_about_the_sample_whose_reads_are_given(tmp_path):
+    mother, father, _ = simulate_family(tmp_path, length=10_000)
+    gvcfs, gvcf = [tmp_path / "m.g.vcf.gz", tmp_path / "f.g.vcf.gz"], ligate.CallerOptions(emit_ref_confidence="GVCF")
+    for parent, output in zip((mother, father), gvcfs):
+        ligate.call(parent.reads, parent.reference, output, caller=gvcf, settings=INLINE)
+    ligate.genotype(gvcfs, mother.reference, cohort := tmp_path / "cohort.vcf.gz", settings=INLINE)
+    fields = next(line for line in vcf_records(cohort.read_bytes()) if "\t0/0:" in line).split("\t")
+    site = ":".join(fields[:2])
+    verdicts = [ligate.explain(cohort, site, reads=each.reads, reference=each.reference) for each in (father, mother)]
+    assert [story.called for story in verdicts] == [not column.startswith("0/0") for column in fields[9:]]
+    with pytest.raises(InputError, match=r"ask about one, such as .*m\.g\.vcf\.gz"):
+        ligate.explain(cohort, site)
 
 
 def test_a_header_supplies_no_endpoint_command_or_output(planted, tmp_path):
