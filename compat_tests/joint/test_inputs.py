@@ -139,6 +139,7 @@ def _first_variant(change):
         (lambda text: text.replace(b"RAW_MQandDP", b"RAW_MQ"), "RAW_MQ, as GATK wrote before 4.1"),
         (_first_variant(lambda line: line.replace(b",<NON_REF>", b",AAAAAAAT,<NON_REF>")), "too few PLs"),
         (_first_variant(lambda line: re.sub(rb"SB\t.", b"SB\t9", line)), "names an allele"),
+        (_first_variant(lambda line: line + b"x"), "SB that is not made of whole numbers"),
         (lambda text: text[:-20], "truncated"),
         (lambda text: bgzf.compress(text)[:-28], "truncated"),
         (lambda text: gzip.compress(text)[:-100], "truncated"),
@@ -147,7 +148,7 @@ def _first_variant(change):
 def test_refusals_name_the_file(run, gvcfs, tmp_path, spoil, message):
     (tmp_path / "bad.g.vcf").write_bytes(spoil(text_of(gvcfs[1])))
     with pytest.raises(InputError, match=message) as raised:
-        run([gvcfs[0], tmp_path / "bad.g.vcf"])
+        run([tmp_path / "bad.g.vcf", gvcfs[0]])
     assert "bad.g.vcf" in str(raised.value)
     assert not (tmp_path / "out.vcf.gz").exists()
 

@@ -13,6 +13,7 @@ from ligate_sink.jit.kernels import leaf
 
 ABSENT = -1
 
+# Those after GT, up to MIN_DP, hold one number.
 FORMAT_KEYS = ("GT", "DP", "GQ", "MIN_DP", "PL", "AD", "SB", "PGT", "RGQ")
 GT, DP, GQ, MIN_DP, PL, AD, SB, PGT, RGQ = range(len(FORMAT_KEYS))
 

@@ -11,13 +11,13 @@ import numpy as np
 from ligate.genotyping import hardy_weinberg
 from ligate.genotyping.annotations import fisher_strand, quality_by_depth, strand_odds_ratio, variant_depth
 from ligate.genotyping.genotypes import Doubles, Indices, Ints
-from ligate.genotyping.text import put_double, put_fixed, put_int, put_text
+from ligate.genotyping.text import put_double, put_fixed, put_text
 from ligate.joint import fields
 from ligate.joint.calls import Call, carries_alt, is_called
 from ligate.joint.fields import ABSENT, AD, BAR, COMMA, DP, GQ, GT, PL, SB, SEMICOLON, read_float
 from ligate.joint.merging import Samples
 from ligate_sink.formats.arrays import Bytes
-from ligate_sink.formats.text import byte_at, long, parse_digits
+from ligate_sink.formats.text import byte_at, long, parse_digits, put_integer
 from ligate_sink.jit.kernels import leaf, routine
 
 _BIN = 0.1  # of an allele-specific rank sum's histogram
@@ -52,12 +52,12 @@ class Cohort(NamedTuple):
 def put_merged(out: Bytes, at: int, key: int, median: int, stated: Stated, kept: Indices) -> int:
     """The value as a combined gVCF has it: a sum for each allele, or the samples' median."""
     if key == fields.INFO_DP:
-        return put_int(out, at, stated.depth) if stated.depth else ABSENT
+        return put_integer(out, at, stated.depth) if stated.depth else ABSENT
     if not _is_stated(stated, key):
         return ABSENT
     if key == fields.RAW_MQ:
         squares, reads = _sum_pairs(stated, key, ABSENT)
-        return put_int(out, put_text(out, put_int(out, at, squares), b","), reads)
+        return put_integer(out, put_text(out, put_integer(out, at, squares), b","), reads)
     if fields.AS_RAW_MQ <= key < fields.MQ:
         for index in range(len(kept)):
             at = put_text(out, at, b"|") if index else at
@@ -65,8 +65,12 @@ def put_merged(out: Bytes, at: int, key: int, median: int, stated: Stated, kept:
                 at = _put_histogram(out, at, stated.scratch[: _sort_bins(stated, key, kept[index])])
                 continue
             first, second = _sum_pairs(stated, key, kept[index])
-            at = put_text(out, put_int(out, at, first), b".00") if key == fields.AS_RAW_MQ else put_int(out, at, first)
-            at = put_int(out, put_text(out, at, b","), second) if key == fields.AS_SB_TABLE else at
+            at = (
+                put_text(out, put_integer(out, at, first), b".00")
+                if key == fields.AS_RAW_MQ
+                else put_integer(out, at, first)
+            )
+            at = put_integer(out, put_text(out, at, b","), second) if key == fields.AS_SB_TABLE else at
         return at
     count = 0
     for file in stated.starting:
@@ -79,7 +83,7 @@ def put_merged(out: Bytes, at: int, key: int, median: int, stated: Stated, kept:
         return ABSENT
     _sort(stated.scratch[:count])
     middle = stated.scratch[count // 2]
-    return put_int(out, at, int(middle)) if median == fields.INTEGER_MEDIAN else put_double(out, at, middle)
+    return put_integer(out, at, int(middle)) if median == fields.INTEGER_MEDIAN else put_double(out, at, middle)
 
 
 @leaf
@@ -92,7 +96,7 @@ def put_called(
         squares, reads = _sum_pairs(stated, fields.RAW_MQ, ABSENT)
         return put_fixed(out, at, math.sqrt(np.float64(squares) / reads), 2)
     if key == fields.AN and polymorphic:
-        return put_int(out, at, total)
+        return put_integer(out, at, total)
     if fields.QD <= key <= fields.INBREEDING and polymorphic and cohort.numbers[key] != -math.inf:
         value = quality_by_depth(call.qual, int(cohort.numbers[key]), draw) if key == fields.QD else cohort.numbers[key]
         return put_fixed(out, at, value, 2 if key == fields.QD else 3 if key <= fields.SOR else 4)
@@ -104,7 +108,7 @@ def put_called(
         at = put_text(out, at, b",") if index > 1 else at
         copies = cohort.copies[index] if key == fields.AC or key == fields.AF else int(call.counts[index] + 0.5)
         if key == fields.AC or key == fields.MLEAC:
-            at = put_int(out, at, copies)
+            at = put_integer(out, at, copies)
         elif key == fields.AF or key == fields.MLEAF:
             at = put_double(out, at, 1.0 if copies > total else np.float64(copies) / total)
         else:
@@ -303,7 +307,7 @@ def _put_histogram(out: Bytes, at: int, bins: Doubles) -> int:
     for index in range(1, len(bins) + 1):
         if index == len(bins) or bins[index] != bins[first]:
             at = put_fixed(out, put_text(out, at, b",") if first else at, bins[first] * _BIN, 1)
-            at, first = put_int(out, put_text(out, at, b","), index - first), index
+            at, first = put_integer(out, put_text(out, at, b","), index - first), index
     return at
 
 

@@ -10,14 +10,14 @@ from ligate.genotyping.alleles import deleted_length, shared_suffix
 from ligate.genotyping.annotations import site_draw
 from ligate.genotyping.genotypes import HIGHEST_GQ, Indices, Ints, genotype_count
 from ligate.genotyping.options import Priors
-from ligate.genotyping.text import NUMBER_ROOM, put_int, put_ints, put_qual, put_text
+from ligate.genotyping.text import NUMBER_ROOM, put_ints, put_qual, put_text
 from ligate.joint import calls, fields
 from ligate.joint.fields import ABSENT, AD, BAR, COLON, COMMA, DOT, GQ, GT, NEWLINE, PL, SLASH, TAB, Keys, skip_to
 from ligate.joint.info import Stated, put_called, put_merged, sum_samples
 from ligate.joint.merging import ID_AT, NO_CALL, ROW, Alleles, Records, Samples, Site, merge_site
 from ligate.joint.order import Window
 from ligate_sink.formats.arrays import Bytes
-from ligate_sink.formats.text import byte_at, long
+from ligate_sink.formats.text import byte_at, long, put_integer
 from ligate_sink.jit.kernels import kernel, leaf, routine
 
 # The entries of a kernel's `progress`. NEEDED is the room for a line that did not fit.
@@ -152,7 +152,7 @@ def combine_positions(
             )
             at = at if end == ABSENT else end
         if len(kept) == 2 and positions.ends[index] > locus + 1:
-            at = put_int(out, put_text(out, at, b"END="), positions.ends[index] - positions.origin)
+            at = put_integer(out, put_text(out, at, b"END="), positions.ends[index] - positions.origin)
         at = put_text(out, at, b".") if at == info_at else at
         at = _put_samples(out, at, window.text, samples, len(kept), layout)
         progress[VARIANTS] += len(site.starting) > 0
@@ -190,7 +190,7 @@ def _stated(window: Window, records: Records, site: Site) -> Stated:
 @leaf
 def _put_place(out: Bytes, at: int, positions: Positions, locus: int) -> int:
     at = put_text(out, put_text(out, at, positions.contig), b"\t")
-    return put_text(out, put_int(out, at, locus - positions.origin + 1), b"\t")
+    return put_text(out, put_integer(out, at, locus - positions.origin + 1), b"\t")
 
 
 @leaf
@@ -253,7 +253,7 @@ def _put_columns(
         for copy in range(ploidy):
             allele = samples.genotypes[sample, copy]
             out[at], out[at + 1] = TAB if copy == 0 else BAR if samples.phased[sample] else SLASH, DOT
-            at = at + 2 if allele == NO_CALL else put_int(out, at + 1, long(allele))
+            at = at + 2 if allele == NO_CALL else put_integer(out, at + 1, long(allele))
         end = at  # Missing values at the end are left out.
         for key in keys:
             value = samples.values[sample, key]
@@ -266,7 +266,7 @@ def _put_columns(
             elif key == AD:
                 at = put_ints(out, at + 1, samples.depths[sample, :allele_count])
             elif key <= fields.MIN_DP or key == fields.RGQ:
-                at = put_int(out, at + 1, min(value, HIGHEST_GQ) if key == GQ else value)
+                at = put_integer(out, at + 1, min(value, HIGHEST_GQ) if key == GQ else value)
             elif value == calls.BOTH_PHASES:
                 at = put_text(out, at + 1, b"1|1")
             else:

@@ -42,8 +42,10 @@ def name_gvcfs(
         if not _is_mapping(row.cells) or not all(row.cells[:2]):
             raise row.error("expected a sample's name, its gVCF and, if you like, that file's index")
         named.append(Named(cells[1], cells[0], *cells[2:]))
-    if not 0 < len(named) <= MOST_FILES:
-        raise InputError(f"give from 1 to {MOST_FILES:,} gVCFs by -V or --sample-name-map, not {len(named):,}")
+    if not named:
+        raise InputError("no gVCF is named: give -V or --sample-name-map, and see that a list is not empty")
+    if len(named) > MOST_FILES:
+        raise InputError(f"{len(named):,} gVCFs are more than the limit of {MOST_FILES:,}")
     return named
 
 

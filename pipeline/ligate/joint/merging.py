@@ -21,7 +21,6 @@ from ligate.joint.fields import (
     DOT,
     DP,
     EQUALS,
-    GQ,
     GT,
     INFO_DP,
     LESS,
@@ -30,6 +29,7 @@ from ligate.joint.fields import (
     OLD_RAW_MQ,
     PL,
     RAW_MQ,
+    SB,
     SEMICOLON,
     SLASH,
     STAR,
@@ -260,10 +260,9 @@ def parse_sample(text: Bytes, at: int, slots: Indices, keys: int, values: Indice
             byte_at(text, first) == DOT and (at == first + 1 or byte_at(text, first + 1) == COMMA)
         )
         if key > GT and not missing:
-            values[sample, key] = first
-            if key == DP or key == GQ or key == MIN_DP:
+            if key <= MIN_DP or key == SB:  # SB is read now only so that a fault in it is laid to the right file.
                 read_counts(text, first, number)
-                values[sample, key] = number[0]
+            values[sample, key] = number[0] if key <= MIN_DP else first
     return next_column(text, at)
 
 

@@ -5,6 +5,7 @@ import pysam
 import pytest
 
 import ligate
+from harness import cohorts
 from ligate.simulation import simulate_family
 from ligate.study import samples
 from ligate.study.command import cohort
@@ -97,3 +98,18 @@ def test_an_input_is_never_overwritten(run, family, tmp_path):
     (tmp_path / "out" / "a" / "a.g.vcf.gz").write_text("precious")
     with pytest.raises(InputError, match="is also an input"):
         run([f"a,,,{family[0].reads}", "b,,,,out/a/a.g.vcf.gz"])
+
+
+def test_sex_sets_the_ploidy(tmp_path):
+    people = cohorts.population(tmp_path, 15_000, spacing=100)
+    (tmp_path / "haploid.bed").write_text("chrX\t0\t3000\t1\n")
+    rows = [
+        f"{name},{sex},{people.reads(at, tmp_path / f'{at}.bam')}"
+        for at, (name, sex) in enumerate([("f", "XX"), ("m", "XY")])
+    ]
+    (tmp_path / "samples.csv").write_text("\n".join(["sample,sex,bam", *rows]))
+    caller = ligate.CallerOptions(ploidy_regions=str(tmp_path / "haploid.bed"))
+    cohort(tmp_path / "samples.csv", people.reference, None, tmp_path, no_bqsr=True, caller=caller, settings=ONE_WORKER)
+    with pysam.VariantFile(tmp_path / "cohort.vcf.gz") as calls:
+        ploidies = {(each.contig, *(len(call["GT"]) for call in each.samples.values())) for each in calls}
+    assert ploidies == {("chr1", 2, 2), ("chr2", 2, 2), ("chrX", 2, 1)}
