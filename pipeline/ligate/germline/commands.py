@@ -105,7 +105,7 @@ def markdup(
         return this.write_marked(output, metrics, duplicates)
 
 
-def bqsr(
+def recalibrate(
     reads: Urls,
     reference: Url,
     known_sites: Urls,
@@ -140,7 +140,7 @@ def bqsr(
         return this.summarise(counts, table=model)
 
 
-recalibrate = bqsr  # Its name at the top of the package, where `ligate.bqsr` is the subpackage.
+bqsr = recalibrate  # As the command is called. At the top of the package that name is the subpackage's.
 
 
 def apply_bqsr(
