@@ -104,8 +104,9 @@ def test_realigned_reads_equal_gatks(sample, tmp_path, flags):
     def described(read):
         """GATK numbers its haplotypes through the run, and adds to the aligner's XA tag."""
         is_haplotype = read.get_tag("RG") == "ArtificialHaplotypeRG"
-        tags = frozenset(tag for tag in read.get_tags() if tag[0] != "XA" or ";" not in tag[1])
-        return *read.to_string().split("\t")[is_haplotype:11], tags
+        tags = dict(read.get_tags())
+        tags["XA"] = tags.get("XA", "").rpartition(";")[2].removeprefix(", ")
+        return *read.to_string().split("\t")[is_haplotype:11], frozenset(tags.items())
 
     call_with_both(sample, tmp_path, f"-bamout OUT.bam {flags}")
     ours, theirs = (

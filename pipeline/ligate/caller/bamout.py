@@ -25,7 +25,7 @@ from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.formats.bam.layout import tag_end
 
 _GROUP = "ArtificialHaplotypeRG"
-_HAPLOTYPE_MAPQ = 60
+_HAPLOTYPE_MAPQ, _HAPLOTYPE_QUALITY = 60, "B"
 _REPLACED_TAGS = b"HC", b"AR", b"CR", b"XA", b"BI", b"BD"
 
 # Where a record starts, its line of SAM, and tags to add as they are stored in BAM.
@@ -95,10 +95,11 @@ class BamoutWriter:
                     f"HC_{self._contig}_{start + 1}_{number}",
                     f"HC:i:{_java_hash(each.bases)}\tRG:Z:{_GROUP}\tCR:Z:{self._region(start, end)}",
                 )
+                qualities = _HAPLOTYPE_QUALITY * len(each.bases)
                 place = f"{REVERSE}\t{self._contig}\t{each.start + 1}\t{_HAPLOTYPE_MAPQ}\t{_cigar_text(each.cigar)}"
                 yield (
                     each.start,
-                    f"{name}\t{place}\t*\t0\t0\t{each.bases.decode()}\t{'!' * len(each.bases)}\t{tags}\n",
+                    f"{name}\t{place}\t*\t0\t0\t{each.bases.decode()}\t{qualities}\t{tags}\n",
                     b"",
                 )
 

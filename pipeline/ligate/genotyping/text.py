@@ -14,7 +14,6 @@ from ligate_sink.formats.text import put_integer
 from ligate_sink.jit.kernels import leaf
 
 NUMBER_ROOM = 24
-put_int = put_integer
 
 _ZERO, _MINUS, _PLUS, _POINT, _COMMA, _EXPONENT = b"0-+.,e"
 _HALF_UP = 1 + 1e-14  # Java rounds the decimal digits, so 2.675 goes up although its double lies just below.

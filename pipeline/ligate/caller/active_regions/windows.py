@@ -88,12 +88,13 @@ class Walker:
         first = 0
         while first < len(intervals):
             start, stop = max(start, intervals[first][0]), first + 1
-            end = min(
-                start + self._size, wanted_end if start < wanted_end else 2 * start - wanted_end + _SMALLEST_WINDOW
-            )
+            limit = wanted_end if start < wanted_end else 2 * start - wanted_end + _SMALLEST_WINDOW
+            end = min(start + self._size, limit)
             while stop < len(intervals) and intervals[stop][0] < min(end, intervals[stop - 1][1] + _CLUSTER_GAP):
                 stop += 1
-            window = self._window(contig, intervals[first:stop], start, min(end, intervals[stop - 1][1]))
+            window = self._window(
+                contig, intervals[first:stop], start, *(min(each, intervals[stop - 1][1]) for each in (end, limit))
+            )
             if window.reads.count > _READS_PER_WINDOW:
                 self._size = max(self._size // 2, _SMALLEST_WINDOW)
             elif window.reads.count < _READS_PER_WINDOW // 2 and end - start == self._size:
@@ -135,21 +136,31 @@ class Walker:
         positions, firsts = np.unique(positions, return_index=True)
         return Activity(positions, values[firsts])
 
-    def _window(self, contig: int, intervals: list[Interval], start: int, end: int) -> Window:
+    def _is_blank(self, contig: int, start: int, end: int, reads: ReadBatch) -> bool:
+        return not (
+            reads.count or (self._options.reference_confidence and self._ploidy.changes_within(contig, start - 1, end))
+        )
+
+    def _window(self, contig: int, intervals: list[Interval], start: int, end: int, limit: int) -> Window:
+        """A window without reads goes on past `end`, up to `limit`, for as long as it finds none."""
         options, length = self._options, self._header.lengths[contig]
         low, high = max(0, start - self._margin), min(length, end + self._margin)
         self._loaded = loaded = self._load(contig, low, high)
-        parts = [(max(start, left), min(end, right), False) for left, right in intervals]
-        if loaded.batch.count or (options.reference_confidence and self._ploidy.changes_within(contig, low, high)):
+        if not self._is_blank(contig, low, high, loaded.batch):
             measure = functools.partial(self.activity, contig)
             measure(max(low, intervals[0][0]), min(high, intervals[-1][1]))
-            found = np.concatenate(
-                [find_regions(measure, each, *part[:2], options) for each, part in zip(intervals, parts)]
-            )
-        else:  # Without reads it does not matter where regions end, and a gVCF's blocks need only their first bases.
-            found = np.array(parts if options.reference_confidence else [], np.int64).reshape(-1, 3)
-            if options.emit_ref_confidence != "BP_RESOLUTION":
-                high = int(found[:, 0].max(initial=low)) + len(found[:1])
+            parts = [(each, max(start, each[0]), min(end, each[1])) for each in intervals]
+            found = np.concatenate([find_regions(measure, *part, options) for part in parts])
+        else:  # It does not matter where regions end, and a gVCF's blocks need only their first bases.
+            by_position = options.emit_ref_confidence == "BP_RESOLUTION"
+            while end < limit and not by_position:
+                ahead = high, min(length, high + _LARGEST_WINDOW)
+                if not self._is_blank(contig, *ahead, self._overlapping(contig, *ahead)):
+                    break
+                end, high = min(limit, end + _LARGEST_WINDOW), ahead[1]
+            blank = [(max(start, left), min(end, right), False) for left, right in intervals]
+            found = np.array(blank if options.reference_confidence else [], np.int64).reshape(-1, 3)
+            high = high if by_position else int(found[:, 0].max(initial=low)) + len(found[:1])
         regions = np.empty(len(found), REGION)
         regions["start"], regions["end"], regions["active"] = starts, ends, _ = found.T
         regions["padded_start"] = np.maximum(starts - options.assembly_region_padding, 0)
