@@ -1,5 +1,6 @@
 site_name: ligate
 strict: true
+exclude_docs: "*.py*"
 theme:
   name: material
   font: false
@@ -21,9 +22,45 @@ plugins:
             separate_signature: true
             show_signature_annotations: true
             heading_level: 3
+            merge_init_into_class: true
+            filters: ["!^_"]
+            extensions: [docs/reference/extension.py]
 markdown_extensions:
   - attr_list
   - mkdocs-click
   - pymdownx.superfences
   - toc:
       permalink: true
+      toc_depth: 4
+nav:
+  - Home: index.md
+  - walkthrough.md
+  - recipes.md
+  - Guide:
+      - pipeline.md
+      - cohorts.md
+      - gatk.md
+      - stores.md
+      - workflows.md
+      - explain.md
+      - tuning.md
+      - report.md
+  - The stages:
+      - inputs.md
+      - alignment.md
+      - duplicates.md
+      - bqsr.md
+      - calling.md
+      - qc.md
+  - Libraries:
+      - connector.md
+      - spark.md
+      - sink.md
+  - troubleshooting.md
+  - Reference:
+      - reference/cli.md
+      - reference/python.md
+      - glossary.md
+      - figures.md
+      - formats.md
+      - architecture.md

@@ -1,14 +1,17 @@
-"""The main job from FASTQ in a store to calls in it, on a simulated sample whose variants are known."""
+"""The main job on a simulated sample whose variants are known, and the data that the manual's examples use."""
 
 import contextlib
 import functools
+import shutil
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import loky
 
 import ligate_fs
+from ligate_fs.errors import InputError
 from ligate_fs.stores.embedded import embedded_store
 
 if TYPE_CHECKING:
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 _BUCKET = "demo"
 _LARGEST_SHARD = 4 << 20  # Small, so that even this sample is shared out and joined.
 _OUTPUT = f"s3://{_BUCKET}/calls.vcf.gz"
+_TARGET_LENGTH, _TARGET_SPACING = 500, 2000
 
 
 def run_demo(length: int, seed: int, workers: int | None, report: str | None, say: Callable[[str], None]) -> str:
@@ -76,3 +80,37 @@ def _outcome(summary: "RunSummary", concordance: "Concordance") -> str:
         f"Bytes through the workers: {workers.bytes_read:>12,} read {workers.bytes_written:>12,} written",
     ]
     return "\n".join(lines)
+
+
+def save_family(folder: str, length: int, seed: int) -> list[Path]:
+    """Two parents and two children as FASTQ, a sheet of the first three, and the mother's BAM. Returns the files."""
+    from ligate.simulation import simulate_family
+
+    target = Path(folder)
+    if "://" in folder or (target.exists() and any(target.iterdir())):
+        raise InputError(f"{folder}: the demo's data is saved only in a new or empty folder on this machine")
+    with tempfile.TemporaryDirectory(prefix="ligate-demo-") as draft:
+        family = simulate_family(draft, samples=4, length=length, seed=seed)
+        fastq = {member.name: member.write_fastq() for member in family}
+        mother = family[0]
+        files = {file.name: file for pair in fastq.values() for file in pair} | {
+            "ref.fa": mother.reference,
+            "ref.fa.fai": Path(f"{mother.reference}.fai"),
+            "known.vcf.gz": mother.known,
+            "reads.bam": mother.reads,
+            "reads.bam.bai": Path(f"{mother.reads}.bai"),
+            "truth.vcf.gz": mother.truth,
+        }
+        target.mkdir(parents=True, exist_ok=True)
+        for name, file in files.items():
+            shutil.move(file, target / name)
+    trio = (f"{name},{first.name},{second.name}\n" for name, (first, second) in list(fastq.items())[:3])
+    (target / "samples.csv").write_text("sample,fastq_1,fastq_2\n" + "".join(trio))
+    (target / "targets.bed").write_text(
+        "".join(
+            f"{contig}\t{end - _TARGET_LENGTH}\t{end}\n"
+            for contig, size in mother.contigs.items()
+            for end in range(_TARGET_SPACING, size, _TARGET_SPACING)
+        )
+    )
+    return sorted(target.iterdir())
