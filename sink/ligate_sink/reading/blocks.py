@@ -54,6 +54,7 @@ def read_blocks(
     read_size: int = READ_SIZE,
     expected_end: int | None = None,
     run_size: int = RUN_SIZE,
+    requests_ahead: int = _REQUESTS_AHEAD,
 ) -> Iterator[tuple[memoryview, Blocks]]:
     """The blocks that begin in start:stop, still compressed, for `inflate_into`. A run inflates to about `run_size`.
 
@@ -63,7 +64,7 @@ def read_blocks(
     end = source.size if stop is None else min(stop, source.size)
     if expected_end is None:
         expected_end = end - 1 + MAX_BLOCK if start < end else 0
-    requests = _Requests(source, start, expected_end, min(max(read_size, MAX_BLOCK), _LARGEST_REQUEST))
+    requests = _Requests(source, start, expected_end, min(max(read_size, MAX_BLOCK), _LARGEST_REQUEST), requests_ahead)
 
     def runs(position: int) -> Iterator[tuple[memoryview, Blocks]]:
         rest = b""
@@ -85,12 +86,14 @@ def read_inflated(
     read_size: int = READ_SIZE,
     expected_end: int | None = None,
     run_size: int = RUN_SIZE,
+    requests_ahead: int = _REQUESTS_AHEAD,
 ) -> Iterator[Bytes]:
     """The inflated bytes between two virtual offsets, in pieces that may end anywhere. `end=None` is the file's end."""
     if begin >> 16 > source.size or (end or 0) >> 16 > source.size:
         raise _stale(source.url)
     stop = None if end is None else (end >> 16) + bool(end & 0xFFFF)
-    return _inflated(read_blocks(source, begin >> 16, stop, read_size, expected_end, run_size), begin, end, source)
+    runs = read_blocks(source, begin >> 16, stop, read_size, expected_end, run_size, requests_ahead)
+    return _inflated(runs, begin, end, source)
 
 
 def _inflated(
@@ -113,8 +116,8 @@ def _stale(name: str) -> InputError:
 class _Requests:
     """Consecutive ranges of a source. They start small, so that work begins soon, and again past the expected end."""
 
-    def __init__(self, source: Source, start: int, expected_end: int, largest: int) -> None:
-        self._source, self._position = source, start
+    def __init__(self, source: Source, start: int, expected_end: int, largest: int, ahead: int) -> None:
+        self._source, self._position, self._ahead = source, start, ahead
         self._expected_end = min(expected_end, source.size)
         self._largest, self._extra_size = largest, MAX_BLOCK
         self._size = largest if self._expected_end - start <= largest else min(_FIRST_REQUEST, largest)
@@ -133,7 +136,7 @@ class _Requests:
         return first.result()
 
     def _top_up(self) -> None:
-        while len(self._pending) < _REQUESTS_AHEAD and self._position < self._expected_end:
+        while len(self._pending) < self._ahead and self._position < self._expected_end:
             self._request(min(self._position + self._size, self._expected_end))
             self._size = min(2 * self._size, self._largest)
 
