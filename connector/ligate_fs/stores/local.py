@@ -194,14 +194,18 @@ class LocalStore(Store):
         self, path: str, body: Sequence[Buffer], *, expect: str | None = None, attributes: Attributes | None = None
     ) -> str:
         if expect == ABSENT:
-            _create(Path(path)).close()
-        elif expect is not None and describe(path).etag != expect:
+            # Written in place: an empty file that held the name meanwhile would, after a kill, pass for a damaged one.
+            file = _create(Path(path))
+            try:
+                with naming(path), file:
+                    file.writelines(body)
+            except OSError:
+                await self.delete([path])
+                raise
+            return describe(path).etag
+        if expect is not None and describe(path).etag != expect:
             raise changed(path)
-        try:
-            return await asyncio.to_thread(write_file, path, body)
-        except OSError:
-            await self.delete([path] if expect == ABSENT else [])
-            raise
+        return await asyncio.to_thread(write_file, path, body)
 
     async def delete(self, doomed: Sequence[str]) -> None:
         """Also removes the hidden folders that this leaves empty, as a store's would vanish."""

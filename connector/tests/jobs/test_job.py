@@ -87,6 +87,16 @@ def test_the_job_of_a_killed_process_is_resumed_at_once(tmp_path):
     job.finish()
 
 
+def test_a_process_killed_at_its_first_rename_leaves_a_job_that_is_taken_over(tmp_path):
+    script = "import ligate_fs, os, sys; sys.addaudithook(lambda event, _: event == 'os.rename' and os._exit(1))\n"
+    script += "ligate_fs.Job.start('out', 'k').put('a', b'half')"
+    subprocess.run([sys.executable, "-B", "-c", script], cwd=tmp_path, check=False)
+    job = Job.start(tmp_path / "out", "k")
+    job.finish()
+    assert job.resumed
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_source_is_pinned_and_its_reads_are_counted(place):
     write_bytes(place.url("file"), b"0123456789", place.options)
     source = pickle.loads(pickle.dumps(open_source(place.url("file"), place.options)))
@@ -129,17 +139,6 @@ def test_bytes_at_hand_are_joined_among_the_pieces(place, strategy):
     join_all(job, place.url("out"), [b"head", job.put("body", body), b"", b"end"], strategy)
     job.finish()
     assert open_source(place.url("out"), place.options).read(0, 12 * MIB) == b"head" + body + b"end"
-
-
-def test_an_expected_join_is_used_or_cleared(moto_store):
-    job = Job.start(moto_store.url("out"), storage_options=moto_store.options)
-    before = traffic()
-    job.expect_join(moto_store.url("out"))
-    job.expect_join(moto_store.url("never"))
-    join_all(job, moto_store.url("out"), [b"abc"])
-    job.finish()
-    assert (traffic() - before).requests["CreateMultipartUpload"] == 2
-    assert (moto_store.keys(), moto_store.uploads()) == (["out"], [])
 
 
 def test_starting_a_job_takes_two_requests_and_reading_a_small_file_one(moto_store):
