@@ -38,7 +38,9 @@ class Settings(StageOptions):
     join: str = option(
         "copy", "--join", help="A manifest copies nothing, but only ligate reads it.", choices=("copy", "manifest")
     )
-    shard_size: int | None = option(None, "--shard-size", help="Input for one task.", minimum=1, metavar="BYTES")
+    shard_size: int | None = option(
+        None, "--shard-size", help="Input for one task.", minimum=1, maximum=1 << 50, metavar="BYTES"
+    )
     compression_level: int = option(
         2, "--compression-level", help="Of BAM, and of a cohort's VCF.", minimum=0, maximum=12
     )

@@ -8,6 +8,7 @@ from ligate_fs.errors import InputError
 
 T = TypeVar("T")
 Role = Literal["input", "output", "regions"]
+_LARGEST = (1 << 31) - 1  # As in GATK. Kernels can then add and multiply options without overflow.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,5 +68,7 @@ def _check(spec: OptionSpec, value: Any) -> None:
         raise InputError(f"{spec.flags[-1]} must be one of {', '.join(spec.choices)}, not {value}")
     if spec.minimum is not None and not value >= spec.minimum:
         raise InputError(f"{spec.flags[-1]} must be at least {spec.minimum}, not {value}")
+    if spec.maximum is None and isinstance(value, int | float) and not abs(value) <= _LARGEST:
+        raise InputError(f"{spec.flags[-1]} must be a number from -{_LARGEST:,} to {_LARGEST:,}, not {value}")
     if spec.maximum is not None and not value <= spec.maximum:
         raise InputError(f"{spec.flags[-1]} must be at most {spec.maximum}, not {value}")

@@ -20,9 +20,14 @@ def scratch_folder(purpose: str) -> Iterator[Path]:
                 folder.stat()
             except (BlockingIOError, FileNotFoundError):  # Another run took it for abandoned before it was locked.
                 continue
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            stack.callback(_remove, folder, os.getpid())
             yield folder
             return
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked copy leaves the folder to its parent.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def remove_abandoned() -> None:

@@ -62,3 +62,16 @@ def test_a_local_spark_master_becomes_workers(spark, ours):
 )
 def test_what_would_change_a_result_is_refused_by_name(line, named):
     assert named in ligate("gatk", "--java-options", "-Xmx4g", *line.split(), check=False).stderr
+
+
+@pytest.mark.parametrize("line", ["-I in.LIST -O o.bam -M ./in.LIST", "--arguments_file in.LIST -O o.bam -M in.LIST"])
+def test_a_file_of_arguments_or_inputs_is_not_overwritten(line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.LIST").write_text("-I a.bam")
+    assert "is also an input" in ligate("gatk", "MarkDuplicates", *line.split(), check=False).stderr
+
+
+@pytest.mark.parametrize("words", ["--min-pruning 99999999999999999999", "-stand-call-conf inf"])
+def test_a_number_that_gatk_could_not_hold_is_refused(words):
+    line = f"HaplotypeCaller -I a.bam -R r.fa -O o.vcf {words}"
+    assert "must be" in ligate("gatk", *line.split(), check=False).stderr

@@ -9,7 +9,7 @@ import click
 
 _FLAG = re.compile(r"--?([A-Za-z][\w-]*)(?::[^=]*)?(?:=(.*))?", re.DOTALL)  # GATK lets a tag follow a colon.
 _PICARD = re.compile(r"([A-Z][A-Z0-9_]*)=(.*)", re.DOTALL)
-_ARGUMENT_FILES = ("arguments_file", "OPTIONS_FILE")
+ARGUMENT_FILES = ("arguments_file", "OPTIONS_FILE")
 
 
 class Argument(NamedTuple):
@@ -22,9 +22,13 @@ class Argument(NamedTuple):
     def is_true(self) -> bool:
         return self.value is None or self.value.lower() in ("true", "t")
 
+    @property
+    def names_a_list(self) -> bool:
+        return (self.value or "").lower().endswith((".list", ".args"))
+
 
 def parse_arguments(words: Sequence[str], within: Sequence[str] = ()) -> list[Argument]:
-    """Reads `--name value`, `-name value` and `NAME=value`, and puts the arguments of a file in its place."""
+    """Reads `--name value`, `-name value` and `NAME=value`, and puts the arguments of a file before its name."""
     waiting, arguments = deque(word for word in words if word != "--"), []
     while waiting:
         word = waiting.popleft()
@@ -34,12 +38,11 @@ def parse_arguments(words: Sequence[str], within: Sequence[str] = ()) -> list[Ar
         takes_next = name == "java-options" or (waiting and not _FLAG.fullmatch(waiting[0]))
         if not value and waiting and takes_next and not (value == "" and _PICARD.fullmatch(waiting[0])):
             value = waiting.popleft()
-        if name in _ARGUMENT_FILES and value:
+        if name in ARGUMENT_FILES and value:
             if value in within:
                 raise click.UsageError(f"{value} names itself as an arguments file")
             arguments += parse_arguments(_words_of(value), [*within, value])
-        else:
-            arguments.append(Argument(name, value))
+        arguments.append(Argument(name, value))
     return arguments
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import ligate_fs
 from ligate.cli.gatk import tools
-from ligate.cli.gatk.arguments import Argument
+from ligate.cli.gatk.arguments import ARGUMENT_FILES, Argument
 from ligate_fs.stores.settings import StorageOptions
 
 _OUTPUTS = ("O", "output", "OUTPUT", "output-bam", "bamout", "bam-output")
+_METRICS = ("M", "METRICS_FILE", "metrics-file")
 _READ_SIZE = 8 << 20
 
 
@@ -37,6 +38,11 @@ class SideFiles:
             wanted.append(cls(url, indexed, short, switch(tools.MD5_SWITCHES[kind], False)))
         checksums = [argument.value for argument in given if argument.value and argument.value.endswith(".md5")]
         refuse_overwriting(checksums, [f"{each.url}.md5" for each in wanted if each.md5])
+        # The command itself never hears of these files, only of what they hold.
+        written = [each for each in given if each.name in (*_OUTPUTS, *_METRICS)]
+        lists = [each for each in given if each not in written and (each.names_a_list or each.name in ARGUMENT_FILES)]
+        for output in written:
+            refuse_overwriting([each.value for each in lists if each.value], [output.value] if output.value else [])
         return wanted
 
     def write(self, storage_options: StorageOptions) -> None:

@@ -9,7 +9,7 @@ import click
 
 from ligate.cli.flags import with_verbose
 from ligate.cli.gatk import tools
-from ligate.cli.gatk.arguments import Argument
+from ligate.cli.gatk.arguments import ARGUMENT_FILES, Argument
 
 _SIDE_FILE_SWITCHES = frozenset().union(*tools.INDEX_SWITCHES.values(), *tools.MD5_SWITCHES.values())
 _LOCAL_SPARK = re.compile(r"local(?:\[(\d+|\*)(?:,\d+)?\])?")
@@ -63,7 +63,7 @@ def _values(argument: Argument, option: click.Option) -> Iterator[str | None]:
         yield argument.value or "true"
     elif argument.value is None:
         raise click.UsageError(f"{argument.name} needs a value")
-    elif option.multiple and argument.value.endswith((".list", ".args")) and option.opts[0] not in _LISTS_OF_REGIONS:
+    elif option.multiple and argument.names_a_list and option.opts[0] not in _LISTS_OF_REGIONS:
         from ligate.runtime.tables import read_list
 
         yield from (row.cells[0] for row in read_list(argument.value, None))
@@ -74,7 +74,7 @@ def _values(argument: Argument, option: click.Option) -> Iterator[str | None]:
 def _accept(tool: str, argument: Argument, known: Sequence[str]) -> None:
     """Refuses an option that the command lacks, unless leaving it out changes no result."""
     name, value = argument.name, argument.value or "true"
-    if name in tools.HARMLESS or name in _SIDE_FILE_SWITCHES:
+    if name in tools.HARMLESS or name in _SIDE_FILE_SWITCHES or name in ARGUMENT_FILES:
         return
     if name in tools.ONLY_DEFAULT:
         if value.lower() not in (tools.ONLY_DEFAULT[name].lower(), "null"):
