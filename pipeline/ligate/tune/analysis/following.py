@@ -86,7 +86,7 @@ def _explain(project: Project, result: Result, name: str, sampled: list[str]) ->
         if stage.builtin == "call":
             from ligate.tune.germline.sites import explain_site, reads_file
 
-            reads = reads_file(project.store, project.home, project.data(result, before), options)
+            reads = reads_file(project, project.data(result, before))
             caller = builtins.options(stage.name, "call", stage.own_values(pipeline.values(result.values)))
             return explain_site(reads, pipeline, with_located_files(pipeline, caller), sampled, name, options)
     return {}

@@ -14,10 +14,11 @@ from ligate.explaining.text import render_text
 from ligate.germline.settings import Regions
 from ligate.tune.cache import outputs
 from ligate.tune.cache.stopping import owner_of
-from ligate.tune.cache.store import Store
+from ligate.tune.cache.store import discard
 from ligate.tune.config.pipeline_file import Pipeline
 from ligate.tune.data.datasets import Dataset
 from ligate.tune.germline.workspace import intervals_of
+from ligate.tune.project import Project
 from ligate_fs.stores.settings import StorageOptions
 
 _copying = threading.Lock()
@@ -41,15 +42,24 @@ def explain_site(
     return {"called": story.called, "verdict": story.verdict, "text": render_text(story), "page": render_page(story)}
 
 
-def reads_file(store: Store, home: str, data: Dataset, storage_options: StorageOptions) -> str:
+def reads_file(project: Project, data: Dataset) -> str:
     """The reads as one file, which stays until `gc`. On a disk it is indexed, so that the next site is quick."""
     if data.origin:
         return data.origin[0]
-    url = f"{store.open_workspace(owner_of(f'{home}/running'), data.digest)}/reads.{data.kind.extension}"
+    folder = project.store.open_workspace(owner_of(f"{project.home}/running"), data.digest)
+    url = f"{folder}/reads.{data.kind.extension}"
+    index = f"{url}.csi"
+
+    def digests() -> list[str]:
+        present = (file for file in (url, index) if outputs.exists(file, project.storage_options))
+        return list(map(project.fingerprints.of, present))
+
     with _copying:
-        if not outputs.exists(url, storage_options):
-            outputs.write(store, data, url, storage_options)
+        if digests() != project.database.recall(f"copy {url}"):
+            outputs.write(project.store, data, url, project.storage_options)
             if os.path.isfile(url):
+                discard(index)
                 with contextlib.suppress(SamtoolsError):  # A tool's output may be SAM, or unsorted.
                     pysam.index("-c", url, catch_stdout=False)
+            project.database.remember(f"copy {url}", digests())
     return url
