@@ -257,9 +257,10 @@ def example(context: click.Context, name: str, folder: str | None, serving: bool
 
 
 def _pairs(what: str, given: Sequence[str]) -> list[tuple[str, str]]:
-    for text in given:
+    for number, text in enumerate(given, 1):
         if "=" not in text:
-            raise click.UsageError(f"{what} needs NAME=VALUE, not {text}")
+            shown = f"number {number}" if what == "--conf" else text  # A Spark setting may hold a secret.
+            raise click.UsageError(f"{what} needs NAME=VALUE, but {shown} has no =")
     return [(key.strip(), value) for key, _, value in (text.partition("=") for text in given)]
 
 
