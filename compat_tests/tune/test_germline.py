@@ -88,12 +88,32 @@ def test_samples_are_nested_regions_at_full_depth(tmp_path, sample):
         assert [computed(tuner.run(sample=size))[:2] for size in (2, 3, 2)] == [[0, 1], [1, 1], [0, 0]]
 
 
+def test_a_damaged_copy_of_the_callers_reads_is_made_again(tmp_path, sample):
+    with Tuner(pipeline(tmp_path, STAGES[0], STAGES[2])) as tuner:
+        result = tuner.run(sample=2)
+        site = ":".join(records(tuner.read(result))[0].split()[:2])
+        told = tuner.follow(result, site)["site"]
+        (copy,) = tmp_path.glob(".ligate-tune/scratch/*/reads.bam")
+        written = copy.stat().st_ino, copy.stat().st_mtime_ns
+        assert tuner.follow(result, site)["site"] == told
+        assert (copy.stat().st_ino, copy.stat().st_mtime_ns) == written
+        no_reads = tmp_path / "no_reads.bam"
+        tool("samtools", "view", "-b", "-H", "-o", no_reads, copy)
+        tool("samtools", "index", "-c", no_reads)
+        for ending in ("", ".csi"):
+            Path(f"{copy}{ending}").write_bytes(Path(f"{no_reads}{ending}").read_bytes())
+            assert tuner.follow(result, site)["site"] == told
+
+
 def test_a_read_is_found_in_the_input_of_a_full_run_and_a_sample_can_be_exported(tmp_path, sample):
     tool("samtools", "view", "-T", sample.reference, "-o", tmp_path / "reads.cram", sample.reads)
-    name = tool("samtools", "view", sample.reads).split("\t")[0]
+    name, flag, contig, position, mapq, cigar, *_, qualities = tool("samtools", "view", sample.reads).split("\t")[:11]
     for reads in ("reads.cram", "reads.bam"):
         with Tuner(write_pipeline(tmp_path, reads, STAGES[0], reference="ref.fa")) as tuner:
-            assert [stage["count"] for stage in tuner.follow(tuner.run(), name)["stages"]] == [2, 2]
+            followed = tuner.follow(tuner.run(), name)["stages"]
+            assert [stage["count"] for stage in followed] == [2, 2]
+            shown = [name, f"{contig}:{position}", f"flag {flag}", f"MAPQ {mapq}", cigar, qualities]
+            assert followed[1]["records"][0].split("\t") == shown
     with Tuner(pipeline(tmp_path, STAGES[0], STAGES[2])) as tuner:
         result = tuner.run(sample=2, seed=3)
         script = tuner.export(result.version, sample=2, seed=3)

@@ -1,10 +1,10 @@
 """The report as plain data: what the JSON file holds, and what the page draws. Times count from the run's start."""
 
 import dataclasses
-import importlib.metadata
 from datetime import UTC, datetime
 from typing import Any
 
+from ligate import __version__
 from ligate.report.prices import Prices
 from ligate.report.projection import project_genome
 from ligate.report.summary import RunSummary
@@ -22,7 +22,7 @@ def describe_run(summary: RunSummary, prices: Prices) -> dict[str, Any]:
     return {
         "format": "ligate-report",
         "version": VERSION,
-        "ligate": importlib.metadata.version("ligate"),
+        "ligate": __version__,
         "command": summary.command,
         "engine": summary.engine,
         "workers": summary.workers,

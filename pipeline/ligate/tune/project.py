@@ -122,7 +122,7 @@ class Project:
     def submit(self, request: Request, output: Url | None = None, stage: str | None = None) -> Result:
         """Run a request. `output` gets the last stage's bytes, or those of `stage`, which may be "input"."""
         began, stages = time.perf_counter(), ["input", *(each.name for each in request.pipeline.stages)]
-        written = stages[_place(request.pipeline, stage)]
+        written = stages[_position(request.pipeline, stage)]
         needed = stages if request.need_data else [written] * (output is not None)
         if output is not None:
             self.check_outputs(request.pipeline, request.settings, [output])
@@ -195,7 +195,7 @@ class Project:
         """A stage's output in a run: by default the last one's; with "input", what went in."""
         if not (datasets := self.datasets(result.key)):
             raise Evicted("that run is not in the store: run the version again")
-        data = datasets[_place(result.pipeline, stage)]
+        data = datasets[_position(result.pipeline, stage)]
         if not self.store.has(data.content):
             self._borrow_input(result.pipeline)
             if not self.store.has(data.content):
@@ -337,5 +337,5 @@ def absolute(path: Url) -> str:
     return url if "://" in url or url == "-" else os.path.abspath(os.path.expanduser(url))
 
 
-def _place(pipeline: Pipeline, stage: str | None) -> int:
+def _position(pipeline: Pipeline, stage: str | None) -> int:
     return -1 if stage is None else 0 if stage == "input" else 1 + pipeline.position(stage)

@@ -1,7 +1,6 @@
 """Any dataset as records, and the records in which two datasets differ."""
 
 import itertools
-import struct
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -110,15 +109,13 @@ def differences(before: Reader, after: Reader) -> dict[str, Any]:
 
 
 def _bam_line(record: bytes, header: bytes) -> str:
+    from ligate_sink.conversion.sam import to_sam
     from ligate_sink.formats.bam.header import BamHeader
 
-    contig, start, name_size, mapq, _, cigar_count, flag, length = struct.unpack_from("<iiBBHHHi", record, 4)
     decoded = BamHeader.decode(header, "the stage's output")
-    locus = f"{decoded[0].contigs[contig]}:{start + 1}" if decoded and contig >= 0 else "*"
-    at = 36 + name_size
-    cigar = "".join(f"{op >> 4}{'MIDNSHP=X'[op & 15]}" for op in struct.unpack_from(f"<{cigar_count}I", record, at))
-    at += 4 * cigar_count + (length + 1) // 2
-    qualities = "".join(chr(min(quality, 93) + 33) for quality in record[at : at + min(length, _SHOWN_BYTES)])
-    name = record[36 : 35 + name_size].decode(errors="replace")
-    marks = f"flag {flag}{' (duplicate)' * bool(flag & 0x400)}\tMAPQ {mapq}"
-    return f"{name}\t{locus}\t{marks}\t{cigar or '*'}\t{qualities}"
+    assert decoded, "a record was found after it"
+    line = to_sam(record, decoded[0], "the stage's output").decode(errors="replace")
+    name, flag, contig, position, mapq, cigar, _, _, _, _, qualities, *_ = line.rstrip("\n").split("\t")
+    marks = f"flag {flag}{' (duplicate)' * bool(int(flag) & 0x400)}\tMAPQ {mapq}"
+    locus = contig if contig == "*" else f"{contig}:{position}"
+    return f"{name}\t{locus}\t{marks}\t{cigar}\t{qualities[:_SHOWN_BYTES]}"

@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     """Whole records, or a run of bytes that is not in the expected format (then `records` is None)."""
 
     body: Blob
-    header: Blob | None = None  # a tool gets it before each batch; the joined output has it once
+    header: Blob | None = None  # a tool gets it before each batch; the concatenated output has it once
     records: int | None = None
     closed: bool = True  # False if the last line lacks its end, which is right only in the last batch
     inflated: bool = False  # BAM, held inflated so that it can be cut; it is compressed again on the way out

@@ -60,7 +60,7 @@ class GermlineRunner(Runner):
                 visit = functools.partial(_window_starts, size)
                 found = visit_reads(this.open_reads(analysed=False), this.work, "find regions", visit)
                 names, lengths = this.header.contigs, this.header.lengths
-                genome = this.intervals or Intervals.of((contig, 0, length) for contig, length in enumerate(lengths))
+                genome = this.intervals or Intervals.of_genome(lengths)
             loci = sorted(set(found.visited or ()))
             spans = (genome.within(contig_of(locus), start_of(locus), start_of(locus) + size) for locus in loci)
             windows = [[(names[contig], start, end) for contig, start, end in own] for own in spans if own]

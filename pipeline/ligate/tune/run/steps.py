@@ -142,7 +142,7 @@ class Worker:
                 if not batch:
                     rules = Rules(kind, command.batch_size, True, 0 if stage.merge else stage.header, strict=tool.pairs)
                 else:
-                    if stage.format in ("bam", "sam") and streams.is_gzip(stream):  # else batches could not be joined
+                    if stage.format in ("bam", "sam") and streams.is_gzip(stream):  # so that batches concatenate
                         stream, kind = streams.inflated(stream), FORMATS["bam"]
                     repeated = None if stage.merge else functools.partial(self._from_header_alone, command, data)
                     size = max(2 * command.batch_size, 1 << 20)
