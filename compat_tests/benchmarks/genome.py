@@ -25,10 +25,10 @@ INPUTS = ["reads.bam", "reads.bam.bai", "ref.fa", "ref.fa.fai", "known.vcf.gz", 
 
 
 def print_figures(summary, length):
-    print("| Stage | Tasks | Seconds | CPU s | Slowest task / median | Requests | GB read | GB written |")
+    print("| Stage | Tasks | Seconds | CPU s | Slowest task / median, CPU | Requests | GB read | GB written |")
     print("|---" * 8 + "|")
     for stage in summary.stages:
-        times, moved = [task.end - task.start for task in stage.tasks], stage.traffic
+        times, moved = [task.cpu_seconds for task in stage.tasks], stage.traffic
         print(
             f"| {stage.name} | {len(times)} | {stage.seconds:.1f} | {stage.cpu_seconds:.1f} "
             f"| {max(times):.2f} / {statistics.median(times):.2f} s | {moved.requests.total():,} "
