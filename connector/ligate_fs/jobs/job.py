@@ -151,6 +151,11 @@ class Job:
         """Free staged files before the job ends."""
         run(self._store.delete([self._path(name) for name in names]))
 
+    def expect_join(self, output_url: paths.Url) -> None:
+        """Returns at once, and starts the upload that a large output will need, so that `begin_join` need not wait."""
+        if (os.getpid(), self.staging) in _held:
+            self._uploads.expect(paths.from_url(output_url))
+
     def begin_join(self, output_url: paths.Url, pieces: Sequence[Piece | bytes], strategy: str = "copy") -> Join:
         """Plan the output from these pieces and bytes. A local output is always a plain file."""
         return begin_join(self._uploads, paths.from_url(output_url), pieces, strategy)
@@ -166,6 +171,7 @@ class Job:
     async def _let_go(self) -> tuple[records.Lease, JobUploads] | None:
         if held := _held.pop((os.getpid(), self.staging), None):
             await held[0].stop()
+            await held[1].wait()
         return held
 
     def finish(self) -> None:

@@ -1,10 +1,12 @@
 """A concatenation that a driver plans and completes, and that workers anywhere carry out."""
 
+import asyncio
 import logging
 import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine, Iterable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -12,7 +14,7 @@ from typing import Any, NamedTuple
 from ligate_fs import paths
 from ligate_fs.counters import count
 from ligate_fs.errors import InputError, NoSuchUploadError
-from ligate_fs.loop import run, together
+from ligate_fs.loop import run, submit, together
 from ligate_fs.objects import manifests, records, uploads
 from ligate_fs.objects.entries import check_writable, in_bucket, probe
 from ligate_fs.objects.pieces import READ_CHUNK, Loose, read_pieces
@@ -72,15 +74,30 @@ class JobUploads:
 
     def __init__(self, store: Store, staging: str) -> None:
         self.store, self.staging = store, staging
+        self.expected: dict[str, Future[tuple[uploads.Upload, str]]] = {}
         self.completed: set[str] = set()
         """Records that the job's end removes with the rest, and need not read."""
 
-    async def begin(self, path: str) -> tuple[uploads.Upload, str]:
-        """An upload to this path, and the key of its record, which the job's lease covers and its end removes."""
+    async def _begin(self, path: str) -> tuple[uploads.Upload, str]:
+        # The job's lease covers this record, and the job's end removes it.
         beside = f"{self.staging}/join"
         upload, lease = await uploads.begin(self.store, path, beside=beside, seconds=records.UNRENEWED_SECONDS)
         await lease.stop()
         return upload, lease.path
+
+    def expect(self, path: str) -> None:
+        if not paths.is_local(path) and path not in self.expected:
+            check_writable(path)
+            self.expected[path] = submit(self._begin(path))
+
+    def take(self, path: str) -> tuple[uploads.Upload, str]:
+        """An upload to this path, and the key that records it."""
+        early = self.expected.pop(path, None)
+        return early.result() if early and not early.exception() else run(self._begin(path))
+
+    async def wait(self) -> None:
+        """Wait until those that were never taken are recorded, so that the job's end finds them."""
+        await asyncio.gather(*map(asyncio.wrap_future, self.expected.values()), return_exceptions=True)
 
 
 class _SmallJoin(Join):
@@ -111,7 +128,7 @@ class OpenJoin(Join):
     def __init__(self, known: JobUploads, path: str, pieces: Sequence[Piece | bytes]) -> None:
         self.path, self._store, self._completed = path, known.store, known.completed
         self.plan(pieces)
-        self._upload, self._record = run(known.begin(path))
+        self._upload, self._record = known.take(path)
 
     def plan(self, pieces: Sequence[Piece | bytes], sent: int = 0) -> None:
         """Plan again. The receipt of a task that is the same as before stays valid.
@@ -246,6 +263,6 @@ def begin_join(known: JobUploads, path: str, given: Sequence[Piece | bytes], str
     if strategy == "manifest":
         return _ManifestJoin(store, staging, path, pieces)
     tasks = parts.plan_tasks(store, path, pieces)
-    if parts.fit_one_request(tasks) and paths.bucket(staging) == paths.bucket(path):
+    if parts.fit_one_request(tasks) and path not in known.expected and paths.bucket(staging) == paths.bucket(path):
         return _SmallJoin(store, staging, path, tasks)
     return OpenJoin(known, path, given)

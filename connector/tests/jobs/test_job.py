@@ -141,6 +141,17 @@ def test_bytes_at_hand_are_joined_among_the_pieces(place, strategy):
     assert open_source(place.url("out"), place.options).read(0, 12 * MIB) == b"head" + body + b"end"
 
 
+def test_an_expected_join_is_used_or_cleared(moto_store):
+    job = Job.start(moto_store.url("out"), storage_options=moto_store.options)
+    before = traffic()
+    job.expect_join(moto_store.url("out"))
+    job.expect_join(moto_store.url("never"))
+    join_all(job, moto_store.url("out"), [b"abc"])
+    job.finish()
+    assert (traffic() - before).requests["CreateMultipartUpload"] == 2
+    assert (moto_store.keys(), moto_store.uploads()) == (["out"], [])
+
+
 def test_starting_a_job_takes_two_requests_and_reading_a_small_file_one(moto_store):
     moto_store.put("small", b"abc")
     before = traffic()
