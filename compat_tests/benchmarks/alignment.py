@@ -34,6 +34,7 @@ SAMPLES = {
     "real": lambda folder: real_slice(SHARED_DATA / "na12878-chr20", folder),
     "repeats": lambda folder: (make_sample(folder, repetitive_genome(3_000_000), chimeric=0.005), None),
     "hard": lambda folder: (make_sample(folder, repetitive_genome(1_000_000, 2), 30, 100, hard=True, seed=2), None),
+    "held-out": lambda folder: (make_sample(folder, repetitive_genome(1_500_000, 3), hard=True, seed=3), None),
 }
 BWA = "bwa mem -v1 -K 100000000 -Y {index} -p -"
 

@@ -128,7 +128,7 @@ class Index:
 
     def _require_memory_to_build(self) -> None:
         bases = sum(self.contigs.values())
-        needed = bases * (11 if 2 * bases < 2**31 - 2**20 else 19)  # The suffix array has 32 or 64 bits an entry.
+        needed = bases * (11.5 if 2 * bases < 2**31 - 2**20 else 19.5)  # The suffix array has 32 or 64 bits an entry.
         if needed > (free := min(allowed_memory(), psutil.virtual_memory().available)):
             raise InputError(
                 f"building the index of {self.reference.url} takes {needed / 1e9:.1f} GB of memory, but only "

@@ -25,6 +25,9 @@ HIT_FIELDS = ("ref_start", "ref_end", "query_start", "query_end", "reverse", "ma
 
 _READS_AT_ONCE = 512  # A read in a repeat has up to 50 secondary hits, which are dropped.
 _IDLE_SECONDS = 30
+# At minibwa's default of 8, a pair that one base places in a segmental duplication often gets a MAPQ just under the
+# caller's threshold of 20, where BWA gives it just over. The variants there would be lost.
+_MISMATCH_PENALTY = 10
 
 InsertSize = tuple[int, int, int, int]  # The mean, the standard deviation, and the bounds of a proper pair.
 
@@ -49,6 +52,7 @@ class LoadedIndex:
     def map(self, text: bytes, insert_size: InsertSize | None) -> RawHits:
         """`text` has a line of name and a line of bases for each read. With an `insert_size`, they come in pairs."""
         options = minibwa.Opts()
+        options.set_mismatch_penalty(_MISMATCH_PENALTY)
         if insert_size:
             options.set_pe_insert_size(*insert_size)
         lines = text.decode("latin-1").split("\n")

@@ -1,8 +1,6 @@
 """The alignment summary, as Picard's CollectAlignmentSummaryMetrics gives it."""
 
-import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,7 +9,7 @@ from ligate.qc.insert_sizes import orientations
 from ligate.reads import cigar, flags
 from ligate.reads.batch import ReadBatch
 from ligate.reads.cigar import base_code, cigar_element, consumes_read, consumes_reference, is_aligned
-from ligate_sink.formats.arrays import Bytes, Offsets, run_starts
+from ligate_sink.formats.arrays import Bytes, Offsets
 from ligate_sink.formats.bam.encoding import BASE_CODES
 from ligate_sink.formats.bam.header import BamHeader
 from ligate_sink.formats.bam.layout import load_u8, load_u16, load_u32, tag_end
@@ -24,7 +22,6 @@ AlignmentCounts = Counter[tuple[str, str, int]]
 
 _HIGH_QUALITY = 20  # Of a mapping, and of a base.
 _LONGEST_INSERT = 100_000
-_WINDOW_BITS = 18  # The reference is fetched for the reads that start in one window.
 _SA, _MQ = (int.from_bytes(tag, "little") for tag in (b"SA", b"MQ"))
 _FIRST, _SECOND, _PAIR, _UNPAIRED = "FIRST_OF_PAIR", "SECOND_OF_PAIR", "PAIR", "UNPAIRED"
 _CATEGORIES = _FIRST, _SECOND, _UNPAIRED
@@ -39,7 +36,8 @@ _BASES, _MISMATCHES, _HQ_BASES, _HQ_Q20_BASES, _UNCLIPPED, _SOFT_CLIPPED, _HARD_
 def count_alignments(batch: ReadBatch, header: BamHeader, reference: Reference) -> AlignmentCounts:
     sums = np.zeros((len(_CATEGORIES), _SUMS), np.int64)
     lengths, errors = np.zeros((2, len(_CATEGORIES), batch.length.max(initial=0) + 1), np.int64)
-    for reads, contig, start, end in _windows(batch):
+    for reads in batch.windows():
+        contig, start, end = int(reads.contig[0]), int(reads.start[0]), int(reads.end.max())
         bases = np.empty(0, np.uint8)
         if contig >= 0:
             bases = BASE_CODES[reference.fetch(header.contigs[contig], start, min(end, header.lengths[contig]))]
@@ -100,13 +98,6 @@ def _row(counts: AlignmentCounts, category: str) -> dict[str, Cell]:
         "PCT_HARDCLIP": ratio(sums[_HARD_CLIPPED], lengths.sum),
         "AVG_POS_3PRIME_SOFTCLIP_LENGTH": ratio(sums[_END_CLIPPED], sums[_END_CLIPS]),
     }
-
-
-def _windows(batch: ReadBatch) -> Iterator[tuple[ReadBatch, int, int, int]]:
-    """Runs of neighbouring reads, with their contig, start and end: a sparse batch needs little of the reference."""
-    for first, last in itertools.pairwise([*run_starts(batch.loci() >> _WINDOW_BITS).tolist(), batch.count]):
-        reads = batch.take(slice(first, last))
-        yield reads, int(reads.contig[0]), int(reads.start[0]), int(reads.end.max())
 
 
 @leaf

@@ -51,13 +51,14 @@ class DepthCounter:
         batch = batch.take(slice(np.count_nonzero(batch.contig >= 0)))
         if not batch.count:
             return
-        for contig in batch.contig[run_starts(batch.contig)].tolist():
+        loci = batch.loci()
+        for contig in batch.contig[run_starts(contig_of(loci))].tolist():
             self._counts.update({(scope, contig, 0): 0 for scope in self._scopes})
         # Only mates that start close together can overlap, and only their names are worth hashing.
         self._longest_span = max(self._longest_span, int((batch.end - batch.start).max()))
         is_close = np.abs(batch.mate_start - batch.start) < self._longest_span
         close = np.flatnonzero(is_close & (batch.flag & (flags.PROPER_PAIR | flags.SUPPLEMENTARY) == flags.PROPER_PAIR))
-        loci, pairs = batch.loci(), np.zeros(batch.count, np.int64)
+        pairs = np.zeros(batch.count, np.int64)
         pairs[close] = name_hashes(batch.take(close)).view(np.int64)
         held = len(self._unfinished)
         blocks = np.empty((held + batch.cigar_count.sum(), 4), np.int64)

@@ -16,6 +16,7 @@ from ligate_sink.formats.indexes.building import build_index, merge_indexes
 from ligate_sink.formats.indexes.writing import encode_bai
 
 _REFERENCE, _KNOWN = "ref.fa", "known.vcf.gz"
+_CONTIGS, _READ_LENGTH, _DUPLICATE_RATE = 2, 150, 0.08
 _KNOWN_SHARE = 0.92
 _LINE = 60
 _LEVEL = 1
@@ -50,9 +51,9 @@ def simulate(
     length: int = 100_000,
     depth: float = 30,
     seed: int = 1,
-    contigs: int = 2,
-    read_length: int = 150,
-    duplicate_rate: float = 0.08,
+    contigs: int = _CONTIGS,
+    read_length: int = _READ_LENGTH,
+    duplicate_rate: float = _DUPLICATE_RATE,
 ) -> Sample:
     """Write a diploid sample with `length` bases of reference into a local folder. Duplicates are not flagged."""
     study = _Study(Path(folder), length, depth, seed, contigs, read_length, duplicate_rate)
@@ -60,18 +61,10 @@ def simulate(
 
 
 def simulate_family(
-    folder: str | Path,
-    *,
-    samples: int = 3,
-    length: int = 100_000,
-    depth: float = 30,
-    seed: int = 1,
-    contigs: int = 2,
-    read_length: int = 150,
-    duplicate_rate: float = 0.08,
+    folder: str | Path, *, samples: int = 3, length: int = 100_000, depth: float = 30, seed: int = 1
 ) -> list[Sample]:
     """As `simulate`, for a mother, a father and their children, who share the reference and the known sites."""
-    study = _Study(Path(folder), length, depth, seed, contigs, read_length, duplicate_rate)
+    study = _Study(Path(folder), length, depth, seed, _CONTIGS, _READ_LENGTH, _DUPLICATE_RATE)
     names = ["mother", "father", *(f"child{number}" for number in range(1, samples - 1))][:samples]
     family = {contig: draw_family(found, samples, study.rng) for contig, found in study.variants.items()}
     return [
