@@ -95,6 +95,14 @@ def test_a_sample_without_data_is_not_called(run, gvcfs, tmp_path):
     assert {line[column] for line in lines[1:] if line[0] != "chr1"} == {"./."}
 
 
+def test_files_without_records(run, gvcfs, tmp_path):
+    text = text_of(gvcfs[1])
+    (tmp_path / "empty.g.vcf").write_bytes(text[: text.index(b"\nchr1\t") + 1])
+    assert len(run(tmp_path / "empty.g.vcf", settings=ligate.Settings(workers=1, shard_size=1))) == 1
+    assert len(run(tmp_path / "empty.g.vcf", ligate.reblock_gvcf)) == 1
+    assert len(run([gvcfs[0], tmp_path / "empty.g.vcf"])) == len(run(gvcfs[0]))
+
+
 def test_intervals(run, gvcfs):
     deletion = next(line.split("\t") for line in run(gvcfs[:3])[20:] if len(line.split("\t")[3]) > 5)
     regions = ligate.Regions([f"chr1:{int(deletion[1]) + 4}-4000", "chr1:5000-5500"])

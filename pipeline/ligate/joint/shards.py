@@ -84,7 +84,7 @@ class Epochs:
         before, until = (begins >> 16).sum(axis=0), (ends >> 16).sum(axis=0)
         enough = max(_SHARD_BYTES, 2 * MAX_BLOCK * len(opened.gvcfs))
         shards: list[Shard] = []
-        low = 0
+        low, firsts = 0, _earlier(self._begins)
         while low < len(before):
             high = max(low, int(np.searchsorted(until, before[low] + enough)) - 1)
             begin, end = int(self._begins[low]), int(self._ends[high])
@@ -92,13 +92,8 @@ class Epochs:
             filled = self._genome_offsets(np.clip([opened.first, opened.last], begin, end))
             cuts = self._loci(np.linspace(filled.min(), filled.max(), pieces + 1, dtype=np.int64)[1:-1])
             edges = np.unique(np.clip([begin, *cuts, end], begin, end)).tolist()
-            restarts = self._restarts[(begin <= self._restarts) & (self._restarts < end)]
-            reading = (
-                int(_earlier(self._begins)[low]),
-                restarts,
-                begins[:, low].copy(),
-                (beyond[:, high] >> 16) + MAX_BLOCK,
-            )
+            restarts = self._restarts[slice(*self._restarts.searchsorted([begin, end]))]
+            reading = int(firsts[low]), restarts, begins[:, low].copy(), (beyond[:, high] >> 16) + MAX_BLOCK
             shards += [Shard(begin, end, *reading) for begin, end in itertools.pairwise(edges)]
             low = high + 1
         return shards

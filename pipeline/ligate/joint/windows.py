@@ -22,7 +22,8 @@ from ligate_sink.reading.text import MAX_LINE
 
 _TEXT_BYTES = 32 << 20  # A window's aim. No file gives less than a block.
 _MOST_TEXT_BYTES = 256 << 10  # of one file
-_STORED_BYTES = 64 << 20  # one request for each file
+_STORED_BYTES = 320 << 20  # One request for each file. Twice that is held: the one in use and the next.
+_LARGEST_REQUEST = 1 << 19
 _LONGEST_WINDOW = 1 << 20
 _BASES_AT_ONCE = 1 << 21
 _NONE = np.empty(0, np.int64)
@@ -71,7 +72,7 @@ class Cursor:
     def __init__(self, gvcf: Gvcf, offset: int, expected_end: int, contigs: Contigs, files: int = 1) -> None:
         self._gvcf, self._contigs = gvcf, contigs
         self._step = min(max(_TEXT_BYTES // files, bgzf.MAX_BLOCK // 2), _MOST_TEXT_BYTES)
-        self._pieces = _read(gvcf, offset, expected_end, _STORED_BYTES // files, self._step)
+        self._pieces = _read(gvcf, offset, expected_end, min(_STORED_BYTES // files, _LARGEST_REQUEST), self._step)
         self.text: Bytes = np.empty(0, np.uint8)  # It may end with part of a line.
         self.line_at, self.start, self.end = np.zeros(1, np.int64), _NONE, _NONE
         self.ended = False
@@ -133,7 +134,7 @@ def _read(gvcf: Gvcf, offset: int, expected_end: int, request_size: int, step: i
     source = gvcf.source
     if not gvcf.is_bgzf:
         return (as_array(source.read(at, at + 4 * step)) for at in range(offset >> 16, source.size, 4 * step))
-    return read_inflated(source, offset, None, request_size, expected_end, run_size=step)
+    return read_inflated(source, offset, None, request_size, expected_end, run_size=step, requests_ahead=1)
 
 
 def read_windows(gvcfs: Sequence[Gvcf], shard: Shard, contigs: Contigs) -> Iterator[Interleaved]:

@@ -73,12 +73,9 @@ class Reblocker:
         ]
         added += [key_line("FORMAT", "FT", 1, "String", "The site's FILTER")] * options.add_site_filters_to_genotype
         lines = {line.partition(",")[0]: line for line in added}
+        kept, removed = {*KEPT_INFO, *options.annotations_to_keep}, options.format_annotations_to_remove
         for (kind, key), each in given.items():
-            if (
-                key in {*KEPT_INFO, *options.annotations_to_keep}
-                if kind == "INFO"
-                else key not in options.format_annotations_to_remove
-            ):
+            if (key in kept) if kind == "INFO" else (key not in removed):
                 lines.setdefault(f"##{kind}=<ID={key}", each.line)
         bands = itertools.pairwise(self._bounds.tolist())
         band_lines = [f"##GVCFBlock{low}-{high}=minGQ={low}(inclusive),maxGQ={high}(exclusive)" for low, high in bands]
