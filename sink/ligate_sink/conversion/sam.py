@@ -55,11 +55,14 @@ def cram_placements(data: bytes, file_format: CramFormat, name: str) -> tuple[by
     with tempfile.TemporaryFile() as scratch:
         scratch.writelines([encode_opening(bare, file_format.version), data, EOF_CONTAINERS[file_format.version[0]]])
         scratch.seek(0)
+        verbosity = pysam.set_verbosity(0)  # Or htslib prints an error about the scratch file having no index.
         try:
             with pysam.AlignmentFile(scratch, "rc", check_sq=False, format_options=[_PLACEMENT_FIELDS]) as file:
                 reads = list(file.fetch(until_eof=True))
         except (OSError, ValueError) as error:
             raise InputError(f"{name} has a damaged CRAM container: {error}") from error
+        finally:
+            pysam.set_verbosity(verbosity)
     labels = [f"{read.query_name} {read.flag}".encode() for read in reads]
     rows = [(read.reference_id, read.reference_start, read.reference_end or 0, read.is_mapped) for read in reads]
     contig, start, end, mapped = np.array(rows, np.int64).reshape(-1, 4).T.copy()

@@ -29,6 +29,7 @@ class Row(NamedTuple):
     file: str
     number: int
     cells: list[str]
+    separator: str = "\t"
 
     def error(self, problem: object) -> InputError:
         return InputError(f"{self.file}, line {self.number}: {problem}")
@@ -75,11 +76,12 @@ def parse_table(lines: Iterable[str], file: str, fits: Callable[[list[str]], boo
     untabbed = [line for _, line in first if _has_content(line) and "\t" not in line.strip()]
     separator = max(_SEPARATORS, key=lambda one: sum(fits(_cells(line, one, (), False)) for line in untabbed))
     numbered = itertools.chain(first, numbered)
-    following = (line for _, line in numbered)
+    following = (f"\n{line}" for _, line in numbered)
     for number, line in numbered:
         if _has_content(line):
+            own = "\t" if "\t" in line.strip() else separator
             try:
-                yield Row(file, number, _cells(line, "\t" if "\t" in line.strip() else separator, following, True))
+                yield Row(file, number, _cells(line, own, following, True), own)
             except csv.Error:
                 raise Row(file, number, []).error("a quoted cell is not closed where it should be") from None
 

@@ -36,6 +36,11 @@ def test_a_number_is_read_whole_or_refused(cell):
         row.integer(1)
 
 
+def test_a_line_break_in_a_quoted_cell_joins_no_words_or_digits():
+    _, row = parse_table(lines('chr1,1,2\nchr1,"1\r\n2",30'), "t.txt", is_span)
+    assert (row.cells, row.separator) == (["chr1", "1\n2", "30"], ",")
+
+
 def test_an_open_quote_swallows_no_rows():
     with pytest.raises(InputError, match="line 1: a quoted cell is not closed"):
         list(parse_table(lines('chr1,1,2,"gene\nchr1,5,6,other\n'), "t.txt", is_span))

@@ -6,6 +6,7 @@ import pytest
 
 from harness.sink import vcf_lines
 from ligate_fs.errors import InputError
+from ligate_sink.formats.vcf.header import contig_line
 from ligate_sink.formats.vcf.lines import scan_lines
 
 
@@ -59,3 +60,9 @@ def test_fuzzing_agrees_with_a_plain_split():
             row[0].decode(errors="surrogateescape") for row in rows
         ]
     assert accepted > 300
+
+
+@pytest.mark.parametrize("name", ["scaffold1,size=900", "#1"])
+def test_a_contig_that_no_header_can_hold_is_refused(name):
+    with pytest.raises(InputError, match="a VCF cannot name the contig"):
+        contig_line(name, 900)

@@ -88,6 +88,8 @@ def id_line(kind: str, key: str, description: str) -> str:
 
 
 def contig_line(name: str, length: int | None = None) -> str:
+    if "," in name or name.startswith("#"):
+        raise InputError(f"a VCF cannot name the contig {name[:100]!r}, which has a comma or starts with #: rename it")
     return f"##contig=<ID={name}>" if length is None else f"##contig=<ID={name},length={length}>"
 
 
