@@ -60,6 +60,12 @@ def test_grouped_digits_are_one_number(tmp_path, name, text):
     assert read(tmp_path / name).spans == [(0, 1250, 1580)]
 
 
+@pytest.mark.parametrize("text", ["chr1\t1\t100\t1\t800", "chr1;1;100;1;800", "chr1 1 100 gene 800", "chr1,1,100,2"])
+def test_small_numbers_after_the_end_are_other_columns(tmp_path, text):
+    (tmp_path / "a.bed").write_text(text)
+    assert read(tmp_path / "a.bed").spans == [(0, 1, 100)]
+
+
 def test_padding_exclusion_and_intersection():
     assert read() is None
     assert read("chr2:5-295", padding=10, exclude=["chr2:101-200"]).spans == [(1, 0, 100), (1, 200, 300)]
@@ -79,6 +85,9 @@ def test_padding_exclusion_and_intersection():
         ("a.bed", "", "No part of the genome"),
         ("a.bed", "chr1\t1\t2\nchr1\t1.5\t9", r"a.bed, line 2: expected a whole number in column 2.*'1.5'"),
         ("a.bed", "chr1\t1 2\t15 800\nchr2\t1\t2", "line 1: expected a whole number"),
+        ("a.bed", "chr1 1 100 1 800", "line 1: its positions may have thousands separators"),
+        ("a.bed", "chr1 5 9 2\nchr1 1 100 1 800 exon", "line 2: its positions may have thousands separators"),
+        ("a.bed", "chr1, 1,100, 1,800", "line 1: its positions may have thousands separators"),
         ("a.bed", "chr1\t1.000\t2.000", "line 1: expected a whole number"),
         ("a.bed", "chr1:1-20\nchr2\t1\t2", "line 1: expected a contig, a start and an end"),
         ("a.bed", "chr1\t1\t2\nsee above\n", "line 2: expected a contig, a start and an end"),
