@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import itertools
 import re
 import types
 import typing
@@ -22,8 +23,8 @@ class StageCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = {flag: p for p in self.get_params(ctx) if isinstance(p, click.Option) for flag in p.opts}
         given: set[str | None] = set()
-        is_value = False
-        for word in args:
+        is_value, words = False, []
+        for word, following in itertools.zip_longest(args, args[1:], fillvalue=""):
             flag, equals, _ = word.partition("=")
             if is_value or not word.startswith("-"):
                 is_value = False
@@ -36,7 +37,15 @@ class StageCommand(click.Command):
             else:
                 given.add(option.name)
                 is_value = not (equals or option.is_flag or option.type is click.BOOL)
-        return super().parse_args(ctx, args)
+                if option.type is click.BOOL and not (equals or option.is_flag) and self._is_argument(following):
+                    word += "=true"
+            words.append(word)
+        return super().parse_args(ctx, words)
+
+    def _is_argument(self, word: str) -> bool:
+        """Whether the word after a switch is the command's own, as in `cohort --hard-filter samples.csv`."""
+        takes_any = any(isinstance(parameter, click.Argument) for parameter in self.params)
+        return takes_any and word.lower() not in ("true", "false")
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """The command's own options come first, then those of each options class under its name."""

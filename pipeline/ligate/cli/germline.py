@@ -104,7 +104,9 @@ def apply_bqsr(**flags: Any) -> None:
 
 
 @click.command(cls=StageCommand)
-@combined(_reads, _reference, _vcf, _ready_table, _qc, settings_flags, stage_flags(Regions, CallerOptions, BqsrOptions))
+@combined(_reads, _reference, _vcf, _ready_table, _qc)
+@click.option("--only-reads-on-intervals", is_flag=True, help="Use no read that lies beside -L, as `ligate run` does.")
+@combined(settings_flags, stage_flags(Regions, CallerOptions, BqsrOptions))
 def call(**flags: Any) -> None:
     """Call variants by local assembly of haplotypes."""
     _execute("call", flags, bqsr=BqsrOptions, caller=CallerOptions)

@@ -115,7 +115,7 @@ def _trace(
             "Make it again with `ligate run ... --table FILE`, and pass it as -bqsr FILE."
         )
     duplicates = origin.options(DuplicateOptions) if is_raw and origin.command == "run" else None
-    padding = 0 if origin.command == "run" else options.assembly_region_padding
+    padding = 0 if origin.only_reads_on_intervals else options.assembly_region_padding
     source, number = (
         this.open_reads(analysed=True, padding=padding, random_access=True),
         this.header.contigs.index(contig),

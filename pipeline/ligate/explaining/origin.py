@@ -20,7 +20,7 @@ from ligate_sink.reading.inputs import InputFile
 OptionsT = TypeVar("OptionsT", bound=StageOptions)
 
 _CALLING_COMMANDS = ("run", "call")
-_SWITCHES = ("--no-bqsr",)
+_SWITCHES = ("--no-bqsr", "--only-reads-on-intervals")
 
 
 class Origin:
@@ -37,6 +37,7 @@ class Origin:
         self.command = stated.arguments[0] if stated else None
         self._sizes = stated.sizes if stated else {}
         self._words = stated.arguments if stated else ()
+        self.only_reads_on_intervals = self.command == "run" or "--only-reads-on-intervals" in self._words
         self.values: dict[str, list[str]] = defaultdict(list)
         words = [word for word in self._words[1:] if word not in _SWITCHES]
         for flag, value in zip(words[::2], words[1::2]):

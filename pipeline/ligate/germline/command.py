@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import gzip
-import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,13 +20,14 @@ from ligate.runtime.engines import start_engine
 from ligate.runtime.engines.local import LocalEngine
 from ligate.runtime.fingerprints import build_digest, fingerprint
 from ligate.runtime.measurements import Meter, ResourceSample, sampling
-from ligate.runtime.options import StageOptions, given_values
+from ligate.runtime.options import OptionSpec, StageOptions, as_tuple, given_values
 from ligate.runtime.progress import showing_progress
 from ligate.runtime.warm_up import compile_kernels, import_modules
 from ligate.runtime.work import Work
 from ligate_fs import paths
 from ligate_fs.errors import InputError, redact
 from ligate_fs.paths import Url
+from ligate_sink.writing.urls import absolute
 
 if TYPE_CHECKING:
     from ligate.intervals import Intervals
@@ -70,24 +70,24 @@ class Command(contextlib.ExitStack):
         self._work: Work | None = None
         self._requested: list[Future[ligate_fs.Job]] = []
 
-        reading = {flag: _listed(urls) for flag, urls in inputs.items()}
+        reading = {flag: list(as_tuple(urls)) for flag, urls in inputs.items()}
         stated = ((flag, _shown(url)) for flag, urls in reading.items() for url in urls[:_MOST_STATED_FILES])
         self._arguments = [word for pair in stated for word in pair]
         self._arguments += arguments
-        self._writing = {flag: _listed(urls) for flag, urls in outputs.items()}
+        self._writing = {flag: list(as_tuple(urls)) for flag, urls in outputs.items()}
         for spec, value in (pair for each in (*options, settings) for pair in given_values(each)):
             if spec.role == "output":
                 self._writing.setdefault(spec.flags[-1], []).append(str(value))
-            elif spec.role == "input" or (spec.role == "regions" and _is_file(str(value))):
+            elif _is_input(spec, str(value)):
                 reading.setdefault(spec.flags[-1], []).append(str(value))
 
         written = [url for urls in self._writing.values() for url in urls]
         self._piped = [url for url in reading.get("-I", ()) if _is_pipe(url)]
         every_input = [url for urls in reading.values() for url in urls if url not in self._piped]
         refuse_overwriting(every_input, written)  # Also of files that do not exist, which is the better message.
-        self._sources = ligate_fs.open_sources(list(map(_absolute, every_input)), self.storage_options)
+        self._sources = ligate_fs.open_sources(list(map(absolute, every_input)), self.storage_options)
         refuse_overwriting([source for source in self._sources if not paths.is_local(source.url)], written)
-        self.outputs = list(map(_absolute, written))
+        self.outputs = list(map(absolute, written))
         if settings.report:
             from ligate.report.writing import check_report
 
@@ -198,8 +198,7 @@ class Command(contextlib.ExitStack):
         for spec, value in (pair for options in self.options for pair in given_values(options)):
             if spec.role != "output":
                 text = str(value).lower() if isinstance(value, bool) else str(value)
-                is_file = spec.role == "input" or (spec.role == "regions" and _is_file(text))
-                words += [spec.flags[0], _shown(text) if is_file else redact(text)]
+                words += [spec.flags[0], _shown(text) if _is_input(spec, text) else redact(text)]
         reference = next((source.url for source in self.inputs.get("-R", ())), None)
         named = set(words)
         sizes = {source.url: source.size for source in self._sources if source.url in named}
@@ -210,8 +209,8 @@ class Command(contextlib.ExitStack):
 
         if self.settings.provenance:
             # Relative to the VCF where they can be, so that a folder of results can move.
-            folder = paths.parent(_absolute(url)) + "/"
-            kept = [(flag, _absolute(each)) for flag in _STATED_OUTPUTS for each in self._writing.get(flag, ())]
+            folder = paths.parent(absolute(url)) + "/"
+            kept = [(flag, absolute(each)) for flag in _STATED_OUTPUTS for each in self._writing.get(flag, ())]
             words = [word for flag, each in kept for word in (flag, each.removeprefix(folder))]
             header = self.provenance(*words).in_vcf(VcfHeader.of(header))
         return ligate_sink.VcfOutput(url, header, job=self.work.job, join=self.settings.join, level=level)
@@ -253,24 +252,17 @@ class Command(contextlib.ExitStack):
         return summary
 
 
-def _listed(urls: Urls | None) -> list[str]:
-    return [os.fspath(url) for url in ([urls] if isinstance(urls, str | os.PathLike) else urls or ())]
-
-
-def _absolute(url: Url) -> str:
-    """A worker's directory may be another."""
-    return paths.to_url(paths.from_url(url))
-
-
 def _shown(url: Url) -> str:
-    return STANDARD_INPUT if _is_pipe(str(url)) else paths.shown(_absolute(url))
+    return STANDARD_INPUT if _is_pipe(str(url)) else paths.shown(absolute(url))
 
 
 def _is_pipe(url: str) -> bool:
     return url == STANDARD_INPUT or ("://" not in url and Path(url).is_fifo())
 
 
-def _is_file(region: str) -> bool:
+def _is_input(spec: OptionSpec, value: str) -> bool:
+    if spec.role != "regions":
+        return spec.role == "input"
     with contextlib.suppress(OSError):  # A region may be too long for a file's name.
-        return "://" in region or Path(region).expanduser().is_file()
+        return "://" in value or Path(value).expanduser().is_file()
     return False

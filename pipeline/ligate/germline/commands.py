@@ -178,24 +178,30 @@ def call(
     *,
     bqsr_table: Url | None = None,
     qc: Url | None = None,
+    only_reads_on_intervals: bool = False,
     read_index: Urls = (),
     regions: Regions = Regions(),
     bqsr: BqsrOptions = BqsrOptions(),
     caller: CallerOptions = CallerOptions(),
     settings: Settings = Settings(),
 ) -> RunSummary:
-    """Call variants as HaplotypeCaller does: on the reads as they are, or as `bqsr_table` recalibrates them."""
+    """Call variants as HaplotypeCaller does: on the reads as they are, or as `bqsr_table` recalibrates them.
+
+    Reads near the intervals help to assemble their edges. `only_reads_on_intervals` leaves them out, as `run` does.
+    """
     if bqsr_table is None and bqsr != BqsrOptions():
         raise InputError("the options of recalibration need a table: add -bqsr")
     inputs = {"-I": reads, "--read-index": read_index, "-R": reference, "-bqsr": bqsr_table}
     outputs = {"-O": output, "--qc": qc_files(qc, targets=bool(regions.include or regions.exclude), calls=True)}
-    with Run("call", inputs, outputs, [regions, bqsr, caller], settings) as this:
+    switches = ["--only-reads-on-intervals"] * only_reads_on_intervals
+    with Run("call", inputs, outputs, [regions, bqsr, caller], settings, switches) as this:
         this.begin(warm_up.CALLER + warm_up.READS + _optional_kernels(caller, qc), regions)
         from ligate.germline.second_pass import SecondPass
 
         calling = this.calling(output, caller)
         recalibrator = _recalibrator(this, _given_table(this), bqsr)
         padding = caller.assembly_region_padding * (3 if caller.bam_output else 1)  # Realignment moves reads.
+        padding = 0 if only_reads_on_intervals else padding
         source = this.open_reads(analysed=True, padding=padding, random_access=True, whole=bool(qc))
         if caller.sex == "auto":
             calling = this.calling(output, this.with_sex(caller, source))

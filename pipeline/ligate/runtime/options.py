@@ -1,7 +1,8 @@
 """Options are declared once, as dataclass fields. The command line, provenance and the tuner are built from them."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, TypeVar
 
 from ligate_fs.errors import InputError
@@ -45,8 +46,17 @@ class StageOptions:
     """Base of the frozen dataclasses that hold options. It refuses values that are out of range."""
 
     def __post_init__(self) -> None:
+        for field in declared(self):
+            if isinstance(field.default, tuple):
+                object.__setattr__(self, field.name, as_tuple(getattr(self, field.name)))
         for spec, value in given_values(self):
             _check(spec, value)
+
+
+def as_tuple(given: Any) -> tuple[Any, ...]:
+    """Wherever several values may be given, so may one or None. Paths become text."""
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given] * (given is not None)
+    return tuple(os.fspath(item) if isinstance(item, os.PathLike) else item for item in items)
 
 
 def declared(options: Any) -> list["dataclasses.Field[Any]"]:
@@ -59,7 +69,7 @@ def given_values(options: StageOptions) -> Iterator[tuple[OptionSpec, Any]]:
     for field in declared(options):
         value = getattr(options, field.name)
         if value is not None and value != field.default:
-            items = value if isinstance(value, tuple | list) else (value,)
+            items = value if isinstance(value, tuple) else (value,)
             yield from ((field.metadata["option"], item) for item in items)
 
 
