@@ -102,10 +102,10 @@ def test_contamination_removes_as_many_reads_as_gatk(sample, tmp_path):
 @pytest.mark.parametrize("flags", ["", f"{GVCF} --bam-writer-type ALL_POSSIBLE_HAPLOTYPES"])
 def test_realigned_reads_equal_gatks(sample, tmp_path, flags):
     def described(read):
-        """GATK numbers its haplotypes through the run, and adds to the aligner's XA tag."""
+        """GATK numbers its haplotypes through the run, and adds to the XA tag, twice for a repeated record."""
         is_haplotype = read.get_tag("RG") == "ArtificialHaplotypeRG"
         tags = dict(read.get_tags())
-        tags["XA"] = tags.get("XA", "").rpartition(";")[2].removeprefix(", ")
+        tags["XA"] = frozenset(tags.get("XA", "").rpartition(";")[2].split(", ")) - {""}
         return *read.to_string().split("\t")[is_haplotype:11], frozenset(tags.items())
 
     call_with_both(sample, tmp_path, f"-bamout OUT.bam {flags}")

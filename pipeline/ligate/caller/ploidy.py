@@ -44,7 +44,10 @@ def read_ploidy(header: BamHeader, options: CallerOptions, storage_options: Stor
     chromosomes = SexChromosomes.of(header.contigs, header.lengths)
     if options.ploidy_regions is not None:
         numbers = {name: number for number, name in enumerate(header.contigs)}
-        for row, name, start, end in read_bed(options.ploidy_regions, storage_options, numbers):
+        records = list(read_bed(options.ploidy_regions, storage_options, numbers))
+        if not records:
+            raise InputError(f"{options.ploidy_regions} lists no regions for --ploidy-regions")
+        for row, name, start, end in records:
             if name not in numbers:
                 raise row.error(f"the reads have no contig {name}")
             if not 0 <= start < end <= header.lengths[numbers[name]]:

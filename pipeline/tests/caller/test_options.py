@@ -119,6 +119,7 @@ def test_another_reference_needs_ploidy_regions(tmp_path):
         found = read_ploidy(header, CallerOptions(sex=sex, ploidy_regions=str(bed)))
         assert found.of(0, np.array([50, 500]), np.array([100, 501])).tolist() == [2, ploidy]
     for line, problem in (
+        ("", "no regions"),
         ("chrX\t1\t9", "fourth column"),
         ("chrX\t1\t9\t0", "fourth"),
         ("X\t1\t9\t1", "no contig X"),

@@ -142,7 +142,7 @@ def _best_paths(graph: SequenceGraph, steps: Records, heap: Indices, spelled: By
     heap[0], waiting, made, found = 0, 1, 1, 0
     while waiting and found < len(best):
         taken, waiting = heap[0], waiting - 1
-        _settle(graph, steps, spelled, heap[:waiting], 0, heap[waiting])
+        _sift(graph, steps, spelled, heap[:waiting], 0, heap[waiting])
         node = nodes[steps[taken].node]
         node.mark += 1
         if not node.outs:
@@ -161,13 +161,13 @@ def _best_paths(graph: SequenceGraph, steps: Records, heap: Indices, spelled: By
                 step.cost = steps[taken].cost + (
                     math.log10(total) - math.log10(edges[edge].weight) if node.outs > 1 else 0
                 )
-                _settle(graph, steps, spelled, heap[: waiting + 1], waiting, made)
+                _sift(graph, steps, spelled, heap[: waiting + 1], waiting, made)
                 edge, made, waiting = edges[edge].next_out, made + 1, waiting + 1
     return found
 
 
 @leaf
-def _settle(graph: SequenceGraph, steps: Records, spelled: Bytes, heap: Indices, hole: int, step: int) -> None:
+def _sift(graph: SequenceGraph, steps: Records, spelled: Bytes, heap: Indices, hole: int, step: int) -> None:
     """Put a step into a binary heap with a hole, which moves to the bottom and then up to where the step fits."""
     while 2 * hole + 1 < len(heap):
         child = 2 * hole + 1

@@ -66,7 +66,7 @@ class ReadScorer:
         ]
         values = self._hmm.log10_likelihoods(pair[0], self.qualities(batch, reads), pair[1], groups)
         scored = ReadLikelihoods(groups, values, np.zeros(len(reads.table), np.int64))
-        _judge(reads.table, haplotypes.table, self._largest_gap, scored)
+        _normalise(reads.table, haplotypes.table, self._largest_gap, scored)
         return scored
 
     def qualities(self, batch: ReadBatch, reads: RegionReads) -> Qualities:
@@ -170,7 +170,7 @@ def _copies(bases: Bytes, begin: int, stop: int, at: int) -> int:
 
 
 @leaf_kernel
-def _judge(reads: Records, haplotypes: Records, largest_gap: float, scored: ReadLikelihoods) -> None:
+def _normalise(reads: Records, haplotypes: Records, largest_gap: float, scored: ReadLikelihoods) -> None:
     """Limit how far a read's likelihoods fall below its best, and choose its haplotype.
 
     Where haplotypes explain a read about equally, the reference and then the simplest one is taken.
