@@ -1,7 +1,6 @@
 """The FASTQ files of a sample, and the choice of aligner."""
 
 import dataclasses
-import os
 import shlex
 
 from ligate.runtime.options import StageOptions, option
@@ -22,10 +21,7 @@ class Fastq(StageOptions):
     )
 
     def __post_init__(self) -> None:
-        for name in ("first", "second", "read_groups"):
-            given = getattr(self, name)
-            values = [given] if isinstance(given, str | os.PathLike) else given or ()
-            object.__setattr__(self, name, tuple(map(os.fspath, values)))
+        super().__post_init__()
         lanes = len(self.first)
         if not lanes and (self.second or self.sample_name or self.read_groups):
             raise InputError("-F2, --sample-name and --read-group go with FASTQ given as -F1")
