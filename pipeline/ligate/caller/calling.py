@@ -176,8 +176,10 @@ class _Run:
                 self.write_variants(span, examined.sites, examined.evidence, calls)
             if bamout:
                 bamout.add(examined, calls)
-        self.text += [gvcf.finish()] if gvcf else []
-        self._reads += [bamout.finish()] if bamout else []
+        if gvcf:
+            self.text.append(gvcf.finish())
+        if bamout:
+            self._reads.append(bamout.finish())
 
     def genotype(self, span: Span, gvcf: GvcfWriter | None = None) -> Iterator[tuple[Examined, Calls]]:
         genotyper = Genotyper(len(self._caller.samples.names), self._options)
@@ -188,28 +190,12 @@ class _Run:
             yield examined, calls
 
     def examine(self, span: Span, gvcf: GvcfWriter | None = None) -> Iterator[Examined]:
-        """The batches of regions that a span's lines depend on.
-
-        A `*` allele hangs on the deletions before it, so they start where none can be passed on to the span.
-        """
+        """The batches of regions that a span's lines depend on."""
         options, (contig, start, end) = self._options, span
-        # A block's edge hangs on the records just before it, and a region's reads lie in its padding too.
+        # A region's realigned reads lie in its padding too, and a block's edge hangs on the records just before it.
         around = 2 * self._reach if options.bam_output else 0
-        settled = (
-            start
-            - (self._reach + options.max_assembly_region_size if options.reference_confidence or around else 0)
-            - around
-        )
-        for look_back in (self._reach << doublings for doublings in itertools.count()):
-            batches, held = self._batches(contig, settled - look_back, end + around), []
-            unsettled = settled - look_back + self._reach if look_back < settled else 0
-            for examined in batches if unsettled else ():
-                held.append(examined)
-                if (unsettled := unsettled_until(examined.sites, unsettled)) <= examined.window.end:
-                    break
-            if unsettled <= max(settled, 0):
-                break
-        for examined in itertools.chain(held, batches):
+        before = self._reach + options.max_assembly_region_size if options.reference_confidence or around else 0
+        for examined in self._settled_batches(contig, start - before - around, end + around):
             regions = examined.window.regions
             owned = (
                 (start <= regions["start"]) & (regions["start"] < end) & (regions["first_read"] < regions["last_read"])
@@ -218,6 +204,21 @@ class _Run:
             yield examined
             if examined.window.end >= end + around and not (gvcf and gvcf.needs_more):
                 break
+
+    def _settled_batches(self, contig: int, start: int, end: int) -> Iterator[Examined]:
+        """A `*` allele hangs on the deletions before it, so these begin where none can be passed on to `start`."""
+        look_back = self._reach
+        while look_back < start:
+            batches, held = self._batches(contig, start - look_back, end), []
+            unsettled = start - look_back + self._reach
+            for examined in batches:
+                held.append(examined)
+                if (unsettled := unsettled_until(examined.sites, unsettled)) <= examined.window.end:
+                    break
+            if unsettled <= start:
+                return itertools.chain(held, batches)
+            look_back *= 2
+        return self._batches(contig, 0, end)
 
     def write_variants(self, span: Span, sites: Sites, evidence: SiteEvidence, calls: Calls) -> None:
         lines = self._lines(span, sites, evidence, calls)
@@ -250,7 +251,7 @@ class _Run:
 
     def _batches(self, contig: int, start: int, end: int) -> Iterator[Examined]:
         """For a gVCF they go on to the end of the last interval that touches the range."""
-        caller, start = self._caller, max(0, start)
+        caller = self._caller
         whole = [(0, caller.header.lengths[contig])]
         intervals = whole if caller.intervals is None else caller.intervals.touching(contig, start, end)
         for window in self._walker.windows(contig, intervals, start, end):
