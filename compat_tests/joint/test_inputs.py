@@ -148,6 +148,7 @@ def _first_variant(change):
         (_first_variant(lambda line: line.replace(b",<NON_REF>", b",AAAAAAAT,<NON_REF>")), "too few PLs"),
         (_first_variant(lambda line: re.sub(rb"SB\t.", b"SB\t9", line)), "names an allele"),
         (_first_variant(lambda line: line + b"x"), "SB that is not made of whole numbers"),
+        (lambda text: text.replace(b",Description=", b",", 1), "malformed header line"),
         (lambda text: text[:-20], "truncated"),
         (lambda text: bgzf.compress(text)[:-28], "truncated"),
         (lambda text: gzip.compress(text)[:-100], "truncated"),
@@ -207,3 +208,9 @@ def test_on_spark(run, gvcfs, monkeypatch):
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", QUICK_JVM)
     conf = {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1"}
     assert run(gvcfs, settings=ligate.Settings(spark="local[2]", spark_conf=conf, shard_size=50_000)) == run(gvcfs)
+
+
+@pytest.mark.parametrize("name", ["a\tb", "a\nb"])
+def test_a_sample_name_cannot_add_a_column_or_a_line(name, tmp_path):
+    with pytest.raises(InputError, match="has a tab, a line break"):
+        ligate.genotype({name: "a.g.vcf"}, "ref.fa", tmp_path / "out.vcf")

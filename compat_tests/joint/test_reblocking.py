@@ -79,6 +79,10 @@ def test_refusals(people, gvcfs, tmp_path):
     ligate.combine_gvcfs(gvcfs[:2], people.reference, tmp_path / "two.g.vcf", settings=ONE_WORKER)
     with pytest.raises(InputError, match="has 2 samples"):
         reblock_gvcf(tmp_path / "two.g.vcf", people.reference, tmp_path / "o.g.vcf", settings=ONE_WORKER)
+    spoiled = [line + "x" if line.split("\t")[8].endswith("SB") else line for line in records(gvcfs[0])]
+    (tmp_path / "bad.g.vcf").write_text("\n".join(["##fileformat=VCFv4.2", *spoiled, ""]))
+    with pytest.raises(InputError, match=r"bad.g.vcf: the record at chr1:\d+ .* malformed"):
+        reblock_gvcf(tmp_path / "bad.g.vcf", people.reference, tmp_path / "o.g.vcf", settings=ONE_WORKER)
     options = ReblockOptions(tree_score_threshold_to_no_call=0.2)
     with pytest.raises(InputError, match="TREE_SCORE"):
         reblock_gvcf(gvcfs[0], people.reference, tmp_path / "o.g.vcf", reblocking=options, settings=ONE_WORKER)

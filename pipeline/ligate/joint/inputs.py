@@ -176,6 +176,9 @@ def _seek(index: Index, size: int, numbers: Mapping[str, int], loci: Offsets, ur
 def _check_header(header: VcfHeader, url: str, contigs: Mapping[str, int]) -> None:
     if not header.samples:
         raise InputError(f"{url} has no sample, so it is not a gVCF")
+    for line in _DEFINITIONS.findall(header.text):
+        if not _is_well_formed(line):
+            raise InputError(f"{url} has a malformed header line: {line[:80]!r}")
     if "##INFO=<ID=RAW_MQ," in header.text and "##INFO=<ID=RAW_MQandDP," not in header.text:
         raise InputError(f"{url} has RAW_MQ, as GATK wrote before 4.1, in place of RAW_MQandDP: call the sample again")
     lines = header.text[header.text.find("\n##contig=") : header.text.find("\n", header.text.rfind("\n##contig=") + 1)]
@@ -183,6 +186,15 @@ def _check_header(header: VcfHeader, url: str, contigs: Mapping[str, int]) -> No
         if length and contigs.get(name, length) != length:
             problem = f"its {name} has {length:,} bases, and this one's {contigs[name]:,}"
             raise InputError(f"{url} was called on another reference: {problem}")
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_well_formed(line: str) -> bool:
+    """Such a line may be passed on to the output, where it would make the whole file unreadable."""
+    if not (definition := Definition.parse(line)):
+        return False
+    needed = {"Description", "Number", "Type"} if definition.kind in ("INFO", "FORMAT") else {"Description"}
+    return needed <= definition.fields.keys()
 
 
 @functools.lru_cache(maxsize=4)  # Thousands of files repeat the same thousands of contig lines.

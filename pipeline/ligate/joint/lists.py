@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ligate.runtime import tables
+from ligate.runtime.options import as_tuple
 from ligate_fs import paths
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
@@ -28,7 +29,7 @@ def name_gvcfs(
     named = []
     if isinstance(variants, Mapping):
         named, variants = [Named(os.fspath(url), sample) for sample, url in variants.items()], ()
-    for url in map(str, [variants] if isinstance(variants, str | os.PathLike) else variants):
+    for url in as_tuple(variants):
         if url.startswith("gendb"):
             raise InputError(f"{url} is a GenomicsDB workspace: give the gVCFs that it was made from")
         is_list = paths.shown(url).lower().endswith((".list", ".args"))
@@ -42,6 +43,8 @@ def name_gvcfs(
         if not _is_mapping(row.cells) or not all(row.cells[:2]):
             raise row.error("expected a sample's name, its gVCF and, if you like, that file's index")
         named.append(Named(cells[1], cells[0], *cells[2:]))
+    if odd := next((each for each in named if each.sample and not each.sample.isprintable()), None):
+        raise InputError(f"the sample name {odd.sample!r} for {odd.url} has a tab, a line break or a hidden character")
     if not named:
         raise InputError("no gVCF is named: give -V or --sample-name-map, and see that a list is not empty")
     if len(named) > MOST_FILES:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -19,14 +18,15 @@ from ligate.germline.settings import Regions, Settings
 from ligate.joint.options import GenotypeOptions, HardFilters
 from ligate.report.summary import RunSummary
 from ligate.runtime import warm_up
+from ligate.runtime.options import as_tuple
 from ligate.runtime.progress import showing_progress
 from ligate.study.page import cohort_page
 from ligate.study.receipts import Receipt, step_key
 from ligate.study.samples import Outcome, Study
 from ligate.study.sheet import Sample, read_sheet
-from ligate_fs import paths
 from ligate_fs.errors import InputError
 from ligate_fs.paths import Url
+from ligate_sink.writing.urls import absolute
 
 _LARGEST_FOR_ONE_WORKER = 1 << 30  # bytes of input
 _CHECKED_AT_ONCE = 32
@@ -57,13 +57,12 @@ def cohort(
     if has_reads and bool(known_sites) == no_bqsr:
         raise InputError("give either --known-sites, to recalibrate base qualities, or --no-bqsr")
     caller, genotyping = _split_options(caller)
-    folder = paths.to_url(paths.from_url(output)).rstrip("/")
+    folder = absolute(output).rstrip("/")
     vcf, page = f"{folder}/cohort.vcf.gz", f"{folder}/cohort.html"
     files = [file for sample in samples for file in (*sample.files, *sample.mates)]
-    known = [known_sites] if isinstance(known_sites, str | os.PathLike) else known_sites or ()
-    absolute = [paths.to_url(paths.from_url(url)) for url in (reference, *known)]
-    study = Study(folder, absolute[0], tuple(absolute[1:]), regions, align, duplicates, bqsr, caller)
-    _refuse_overwriting([sheet, *absolute, *files], [page, vcf], study, samples)
+    known = tuple(map(absolute, as_tuple(known_sites)))
+    study = Study(folder, absolute(reference), known, regions, align, duplicates, bqsr, caller)
+    _refuse_overwriting([sheet, reference, *known, *files], [page, vcf], study, samples)
 
     inputs = {"sheet": sheet, "samples": files, "-R": reference, "--known-sites": known_sites}
     options = [regions, align, duplicates, bqsr, caller, genotyping, filters]

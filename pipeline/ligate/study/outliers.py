@@ -19,8 +19,8 @@ def _ti_tv_spread(median: float, figures: Mapping[str, Any]) -> float:
     return max((1 + median) * math.sqrt(median / max(figures.get("snvs", 0), 1)), 0.02)
 
 
-# For each figure, its name and the least spread to judge it by: in a very even cohort, any difference would stand out.
-_JUDGED: dict[str, tuple[str, Callable[[float, Mapping[str, Any]], float]]] = {
+# Each figure's name, and the least spread to measure it by: in a very even cohort, any difference would stand out.
+_COMPARED: dict[str, tuple[str, Callable[[float, Mapping[str, Any]], float]]] = {
     "mean_coverage": ("coverage", lambda median, _: max(median / 10, 0.01)),
     "percent_duplicates": ("duplicates", lambda median, _: max(median / 10, 1)),
     "ti_tv": ("Ti/Tv", _ti_tv_spread),
@@ -30,7 +30,7 @@ _JUDGED: dict[str, tuple[str, Callable[[float, Mapping[str, Any]], float]]] = {
 def find_outliers(outcomes: Sequence[Outcome]) -> list[dict[str, str]]:
     """For each sample, a remark by the name of each figure in which it stands out."""
     remarks: list[dict[str, str]] = [{} for _ in outcomes]
-    for key, (name, least_spread) in _JUDGED.items():
+    for key, (name, least_spread) in _COMPARED.items():
         known = [(own, outcome.figures) for own, outcome in zip(remarks, outcomes) if key in outcome.figures]
         if len(known) < FEWEST_SAMPLES:
             continue

@@ -41,6 +41,10 @@ class Study:
     bqsr: BqsrOptions
     caller: CallerOptions
 
+    @property
+    def has_targets(self) -> bool:
+        return bool(self.regions.include or self.regions.exclude)
+
     def prefix(self, sample: Sample) -> str:
         return f"{self.folder}/{sample.name}/{sample.name}"
 
@@ -71,6 +75,8 @@ class Study:
             figures = _count_variants(sample.files[0], settings.storage_options)
         else:
             if steps.has_reads():
+                # The gVCF must be the one that `run` would have made.
+                shared["only_reads_on_intervals"] = self.has_targets
                 summary = commands.call(f"{prefix}.cram", self.reference, self.gvcf(sample), **shared)
             else:
                 is_fastq = sample.kind == "fastq"
@@ -106,7 +112,7 @@ class _Steps:
         options = [study.regions, study.duplicates, study.bqsr, *[study.align] * (sample.kind == "fastq")]
         key = step_key(files, options, storage_options, sample.name)
         self.preparing = "reads", key, [f"{prefix}.cram", f"{prefix}.cram.crai"]
-        figures = qc_files(prefix, targets=bool(study.regions.include or study.regions.exclude), calls=True)
+        figures = qc_files(prefix, targets=study.has_targets, calls=True)
         self.calling = "calls", step_key([], [self.caller], storage_options, key), [gvcf, f"{gvcf}.tbi", *figures]
 
     def has_reads(self) -> bool:

@@ -117,10 +117,10 @@ def _sample(cells: dict[str, str], sheet: Url) -> Sample:
 def _beside(sheet: Url, cell: str) -> str:
     if "://" in cell or cell.startswith(("/", "~")):
         return cell if "://" in cell else str(Path(cell).expanduser())
-    scheme, remote, place = paths.shown(sheet).partition("://")
+    scheme, remote, rest = paths.shown(sheet).partition("://")
     if not remote or scheme == "file":
-        return paths.to_url(paths.from_url(Path(paths.from_url(sheet)).parent / cell))
-    return f"{scheme}://{posixpath.normpath(posixpath.join(posixpath.dirname(place), cell))}"
+        return paths.from_url(Path(paths.from_url(sheet)).parent / cell)
+    return f"{scheme}://{posixpath.normpath(posixpath.join(posixpath.dirname(rest), cell))}"
 
 
 def _conflicts(entries: list[_Entry]) -> Iterator[tuple[int, str]]:

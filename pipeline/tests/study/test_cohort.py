@@ -82,6 +82,19 @@ def test_reruns_do_only_what_changed(run, family, tmp_path):
     assert run(rows) == ["call c", "run NA", "joint"]
 
 
+def test_calling_targets_again_from_the_cram_gives_the_same_gvcf(shared_data, tmp_path):
+    data, gvcf = shared_data / "na12878-chr20", tmp_path / "a" / "a.g.vcf.gz"
+    (tmp_path / "samples.csv").write_text(f"sample,bam\na,{data / 'reads.bam'}")
+    targets = ligate.Regions([f"chr20:{start}-{start + 119}" for start in range(10_000_101, 10_020_000, 450)])
+    bodies = []
+    for _ in range(2):
+        files = tmp_path / "samples.csv", data / "ref.fa.gz", None, tmp_path
+        cohort(*files, no_bqsr=True, regions=targets, settings=ONE_WORKER)
+        bodies.append(body(gvcf))
+        gvcf.unlink()
+    assert bodies[0] == bodies[1]
+
+
 def test_a_bad_sample_stops_no_other(run, family, tmp_path):
     (tmp_path / "cut.bam").write_bytes(family[1].reads.read_bytes()[:20_000])
     rows = [f"a,,,{family[0].reads}", f"b,,,{tmp_path / 'cut.bam'}", f"c,,,{family[2].reads}"]

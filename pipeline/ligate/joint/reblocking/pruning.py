@@ -36,7 +36,7 @@ def prune(record: VcfRecord, under_deletion: bool, by_allele: Collection[str], o
     try:
         return _Variant(record, options).prune(under_deletion, by_allele)
     except (ValueError, IndexError, KeyError):
-        raise RecordError("has a GT, AD, DP, GQ or PL that does not fit its alleles") from None
+        raise RecordError("has a GT, AD, DP, GQ, PL or SB that is malformed or does not fit its alleles") from None
 
 
 class _Variant:
@@ -51,7 +51,7 @@ class _Variant:
         }
         self.given = self.sample.setdefault("GT", ".").replace("|", "/").split("/")
         self.ploidy = len(self.given)
-        self.pls, self.depths = (_numbers(self.sample.get(key)) for key in ("PL", "AD"))
+        self.pls, self.depths, *_ = (_numbers(self.sample.get(key)) for key in ("PL", "AD", "DP", "GQ", "SB"))
         if self.pls and len(self.pls) != genotype_count(self.ploidy, len(self.alleles)):
             raise RecordError("has too many or too few PLs for its alleles and ploidy")
 
