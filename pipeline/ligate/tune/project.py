@@ -333,8 +333,8 @@ class Project:
 
 
 def absolute(path: Url) -> str:
-    url = os.fspath(path).removeprefix("file://")
-    return url if "://" in url or url == "-" else os.path.abspath(os.path.expanduser(url))
+    url = pipeline_file.locate(os.fspath(path), "")
+    return url if "://" in url or url == "-" else os.path.abspath(url)
 
 
 def _position(pipeline: Pipeline, stage: str | None) -> int:

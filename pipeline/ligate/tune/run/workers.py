@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from ligate.runtime.allowance import allowed_cores
 from ligate.runtime.engines import start_engine
 from ligate.runtime.engines.base import Engine
+from ligate.runtime.engines.local import MAX_WORKERS
 from ligate.tune.cache.stopping import Stop
 from ligate_fs.errors import InputError
 
@@ -31,8 +32,8 @@ class Resources:
     spark_conf: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        if self.workers is not None and not 1 <= self.workers <= 4096:
-            raise InputError(f"--workers must be between 1 and 4096, not {self.workers}")
+        if self.workers is not None and not 1 <= self.workers <= MAX_WORKERS:
+            raise InputError(f"--workers must be between 1 and {MAX_WORKERS}, not {self.workers}")
         if self.spark_conf and self.spark is None:
             raise InputError("--conf is for Spark: add --spark-master")
 
