@@ -11,7 +11,7 @@ from fsspec.implementations.local import LocalFileSystem, make_path_posix
 from fsspec.utils import other_paths, stringify_path
 
 from ligate_fs import paths
-from ligate_fs.errors import InputError, NoSuchBucketError, path_error
+from ligate_fs.errors import InputError, no_bucket, path_error
 from ligate_fs.fsspec_api.browsing import BrowsingFileSystem, one_call
 from ligate_fs.loop import each, run
 from ligate_fs.objects import manifests
@@ -156,7 +156,7 @@ class BulkFileSystem(BrowsingFileSystem):
         asked = await probe_many(self._store, [path for path in map(self._path, names) if path != self.cloud])
         found = [entry for entry in asked.values() if entry]
         if bucket := next((path for path, entry in asked.items() if paths.is_bucket(path) and not entry), None):
-            raise NoSuchBucketError(errno.ENOENT, f"the bucket {bucket} does not exist", paths.to_url(bucket))
+            raise no_bucket(bucket, paths.to_url(bucket))
         if recursive and asked and not found:
             raise path_error(errno.ENOENT, paths.to_url(min(asked)))
         trees = [entry for entry in found if entry.is_directory and (recursive or not entry.key)]

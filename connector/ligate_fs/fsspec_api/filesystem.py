@@ -15,7 +15,7 @@ from fsspec.callbacks import DEFAULT_CALLBACK
 from fsspec.core import get_compression
 
 from ligate_fs import paths
-from ligate_fs.errors import InputError, NoSuchBucketError, path_error
+from ligate_fs.errors import InputError, no_bucket, path_error
 from ligate_fs.fsspec_api.browsing import join_call, listed
 from ligate_fs.fsspec_api.bulk import BulkFileSystem
 from ligate_fs.fsspec_api.files import AsyncFile, ReadFile, WriteFile, compressing
@@ -186,7 +186,7 @@ class LigateFileSystem(BulkFileSystem):
         elif path == bucket or create_parents:
             await self._store.create_bucket(bucket)
         else:
-            raise NoSuchBucketError(errno.ENOENT, f"the bucket {bucket} does not exist", paths.to_url(path))
+            raise no_bucket(bucket, paths.to_url(path))
 
     async def _makedirs(self, path: str, exist_ok: bool = False) -> None:
         """fsspec calls this with `exist_ok` before it writes, and a mistyped name must not make a bucket then."""

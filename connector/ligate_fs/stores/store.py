@@ -41,6 +41,9 @@ class Stored(NamedTuple):
     attributes: Attributes | None = None
     storage_class: str = "STANDARD"
 
+    def has_token(self, token: str) -> bool:
+        return bool(token) and token_in(self.attributes) == token
+
 
 class Page(NamedTuple):
     objects: list[Stored]

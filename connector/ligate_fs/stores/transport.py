@@ -1,8 +1,10 @@
 """What the stores that speak HTTP share: sending and receiving bodies, reading by ranges, and logging requests."""
 
 import asyncio
+import errno
 import hashlib
 import logging
+import secrets
 import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
@@ -15,9 +17,9 @@ import aiohttp
 
 from ligate_fs import paths
 from ligate_fs.counters import count
-from ligate_fs.errors import changed, redact
+from ligate_fs.errors import changed, path_error, redact
 from ligate_fs.stores.receiving import receive
-from ligate_fs.stores.store import Buffer, Into, Store, Stored, deliver
+from ligate_fs.stores.store import Attributes, Buffer, Into, Piece, Store, Stored, deliver, token_in, with_token
 
 T = TypeVar("T")
 
@@ -155,6 +157,17 @@ class RangedStore(Store):
 
     @abstractmethod
     def _describe(self, path: str, headers: Headers) -> Stored: ...
+
+    async def _check_unchanged(self, source: Piece) -> None:
+        if (stored := await self.head(source.path)) is None:
+            raise path_error(errno.ENOENT, source.url)
+        if stored.etag != source.version:
+            raise changed(source.url)
+
+    def _attributes_to_put(self, path: str, given: Attributes | None, expect: str | None) -> Attributes:
+        """A repeat of a conditional write that worked fails, so such a write needs a token."""
+        attributes = self.new_attributes(path, given)
+        return attributes if expect is None or token_in(attributes) else with_token(attributes, secrets.token_hex(12))
 
     async def get(
         self, path: str, *, start: int = 0, end: int | None = None, etag: str | None = None, into: Into = None

@@ -79,8 +79,8 @@ class Library:
     def bucket(self, path: str) -> Any:
         return self.client.bucket(paths.bucket(path).removeprefix(paths.GCS), self.payer)
 
-    def blob(self, path: str, generation: int | None = None) -> Any:
-        return self.bucket(path).blob(path.partition("/")[2], generation=generation)
+    def blob(self, path: str) -> Any:
+        return self.bucket(path).blob(path.partition("/")[2])
 
     async def _connect(self, _: object) -> None:
         await self._in_thread("Connect", paths.GCS, lambda: self.client)

@@ -42,7 +42,6 @@ from ligate_fs.stores.store import (
     deliver,
     list_objects,
     token_in,
-    with_token,
 )
 from ligate_fs.stores.transport import Answer, Destination, Headers, RangedStore, digest, http_time, size_in
 
@@ -195,7 +194,7 @@ class GcsStore(RangedStore):
             blob = await self._library.call(operation, path, lambda **how: write(**how, **condition), size)
         except (FileChangedError, FileNotFoundError):
             stored, url = await self.head(path), paths.to_url(path)
-            if stored and token and token_in(stored.attributes) == token:
+            if stored and stored.has_token(token):
                 return stored.etag
             if expect in (None, stored.etag if stored else ABSENT):
                 await each(self._check_unchanged, [source for source in sources if source.version])
@@ -210,9 +209,7 @@ class GcsStore(RangedStore):
     async def put(
         self, path: str, body: Sequence[Buffer], *, expect: str | None = None, attributes: Attributes | None = None
     ) -> str:
-        given, size = self.new_attributes(path, attributes), sum(map(len, body))
-        if expect is not None and not token_in(given):
-            given = with_token(given, secrets.token_hex(12))
+        given, size = self._attributes_to_put(path, attributes, expect), sum(map(len, body))
 
         def upload(**how: Any) -> Any:
             blob = self._new_blob(path, given)
@@ -254,12 +251,6 @@ class GcsStore(RangedStore):
         count(copied=source.length)
         return etag
 
-    async def _check_unchanged(self, source: Piece) -> None:
-        if (stored := await self.head(source.path)) is None:
-            raise path_error(errno.ENOENT, source.url)
-        if stored.etag != source.version:
-            raise changed(source.url)
-
     # Uploads in parts
 
     async def create_upload(self, path: str, attributes: Attributes) -> tuple[str, bool]:
@@ -297,7 +288,7 @@ class GcsStore(RangedStore):
                 # Sources must share one storage class.
                 copies = dict(zip(outside, await each(lambda part: self._brought(part, folder), outside)))
                 etag = await self._compose([copies.get(part, part) for part in parts], path, folder, attributes, expect)
-            elif (stored := await self.head(path)) and token and token_in(stored.attributes) == token:
+            elif (stored := await self.head(path)) and stored.has_token(token):
                 etag = stored.etag  # An earlier completion has removed the parts.
             else:
                 raise

@@ -4,7 +4,6 @@ import asyncio
 import errno
 import html
 import re
-import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -28,7 +27,7 @@ from ligate_fs.stores.s3.connection import Call
 from ligate_fs.stores.s3.library import Library
 from ligate_fs.stores.s3.locks import lock
 from ligate_fs.stores.settings import Settings
-from ligate_fs.stores.store import ABSENT, Attributes, Buffer, OpenUpload, Page, Piece, Stored, token_in, with_token
+from ligate_fs.stores.store import ABSENT, Attributes, Buffer, OpenUpload, Page, Piece, Stored, token_in
 from ligate_fs.stores.transport import Answer, Destination, Headers, RangedStore
 
 _NEXT_PAGE = re.compile(rb"<NextContinuationToken>([^<]+)<")
@@ -132,9 +131,7 @@ class S3Store(RangedStore):
     async def put(
         self, path: str, body: Sequence[Buffer], *, expect: str | None = None, attributes: Attributes | None = None
     ) -> str:
-        attributes = self.new_attributes(path, attributes)
-        if expect is not None and not token_in(attributes):
-            attributes = with_token(attributes, secrets.token_hex(12))
+        attributes = self._attributes_to_put(path, attributes, expect)
         return await self._publish(Call("PutObject", path, dict(attributes), body), expect, token_in(attributes))
 
     async def _publish(self, call: Call, expect: str | None, token: str) -> str:
@@ -148,7 +145,7 @@ class S3Store(RangedStore):
             if isinstance(error, NoSuchBucketError) or (expect is None and not is_upload):
                 raise
             stored = await self.head(call.path)
-            if stored and token and token_in(stored.attributes) == token:
+            if stored and stored.has_token(token):
                 return stored.etag
             is_as_expected = expect in (None, stored.etag if stored else ABSENT)
             if isinstance(error, FileChangedError) and is_as_expected and '"' in call.parameters.get("IfMatch", ""):
@@ -216,7 +213,7 @@ class S3Store(RangedStore):
             stored = await self.head(path) if exclusive else None
             if stored is None:
                 raise
-            if token_in(attributes) and token_in(stored.attributes) == token_in(attributes):
+            if stored.has_token(token_in(attributes)):
                 return stored.etag
             raise path_error(errno.EEXIST, paths.to_url(path)) from None
 
@@ -261,12 +258,6 @@ class S3Store(RangedStore):
             await self._check_unchanged(source)
         count(copied=source.length)
         return answers.etag_in(call.path, answer)
-
-    async def _check_unchanged(self, source: Piece) -> None:
-        if (stored := await self.head(source.path)) is None:
-            raise path_error(errno.ENOENT, source.url)
-        if stored.etag != source.version:
-            raise changed(source.url)
 
     # Uploads in parts
 
