@@ -47,6 +47,11 @@ def test_a_session_at_the_command_line(pipeline, tmp_path):
     assert "No such file" in tune("run", "absent.toml", check=False).stderr
 
 
+def test_a_malformed_spark_setting_is_not_repeated(pipeline):
+    done = subprocess.run([*LIGATE, "tune", "run", pipeline, "--conf", "hunter2"], capture_output=True, text=True)
+    assert done.returncode == 2 and "--conf needs NAME=VALUE" in done.stderr and "hunter2" not in done.stderr
+
+
 def test_a_revert_starts_no_tool_and_loads_nothing_heavy(pipeline):
     ligate("tune", "run", pipeline)
     program = f"""
@@ -152,7 +157,7 @@ def test_bcftools_in_batches(tmp_path, shared_data):
 
 
 @pytest.mark.parametrize("store", ["moto_store", "minio_store"])
-def test_a_store_in_a_bucket_joins_the_output_on_the_server(tmp_path, request, store):
+def test_a_store_in_a_bucket_concatenates_the_output_on_the_server(tmp_path, request, store):
     bucket = request.getfixturevalue(store)
     data = b"".join(b">%d\n%s\n" % (number, b"ACGT" * 5000) for number in range(1500))
     bucket.put("in.fa", data)

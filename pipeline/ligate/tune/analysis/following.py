@@ -84,7 +84,7 @@ def _explain(project: Project, result: Result, name: str, sampled: list[str]) ->
     pipeline, options = result.pipeline, project.storage_options
     for before, stage in zip(("input", *(stage.name for stage in pipeline.stages)), pipeline.stages):
         if stage.builtin == "call":
-            from ligate.tune.germline.sites import explain_site, reads_file
+            from ligate.tune.analysis.sites import explain_site, reads_file
 
             reads = reads_file(project, project.data(result, before))
             caller = builtins.options(stage.name, "call", stage.own_values(pipeline.values(result.values)))
