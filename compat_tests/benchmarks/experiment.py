@@ -4,7 +4,7 @@ HDFS first       S3A copies the inputs into an HDFS minicluster, the job runs th
                  The job reads the data node's block files in place, as short-circuit reads do, and writes to the same
                  disk. That is HDFS at its best: one replica, all data local.
 driver merge     The job runs on the store, and the driver streams the parts into the output one by one, as Disq does.
-sink, copy       The job runs on the store, and workers join the parts.
+sink, copy       The job runs on the store, and workers concatenate the parts.
 sink, manifest   The parts stay where they are.
 """
 
@@ -25,6 +25,7 @@ import click
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import ligate_fs
+from harness.commands import ligate
 from harness.hadoop import file_system, hadoop_path
 from harness.hadoop_peers import hadoop_peers, hdfs_minicluster
 from harness.speed_samples import NAMES, sample_named
@@ -40,13 +41,14 @@ HDFS_REPLICAS = 3
 def merge_on_the_driver(output, parts, *_):
     """Stands in for `Output.commit`. Only the data's way differs: the indexes are merged as the sink does it."""
     parts, options = list(parts), output.job.storage_options
-    header, end = output._ends
+    draft = output.draft()
+    header, end = draft.ends
     with ligate_fs.HadoopFileSystem(options).create(output.url) as stream:
         stream.write(header)
         for piece in (piece for part in parts for piece in part.pieces):
             stream.write(ligate_fs.open_source(piece.url, options).read(piece.start, piece.start + piece.length))
         stream.write(end)
-    for url, index in output._indexes(output.url, parts).items():
+    for url, index in output._indexes(draft, parts).items():
         ligate_fs.write_bytes(url, index, options)
 
 
@@ -80,7 +82,7 @@ def run_job(source, target, settings, with_bam, commit):
         summary = run(
             *inputs, f"{target}/out.vcf.gz", output_bam=f"{target}/out.bam" if with_bam else None, settings=settings
         )
-    stages = Counter({stage.name: stage.seconds for stage in summary.stages if not stage.name.startswith("join")})
+    stages = Counter({stage.name: stage.seconds for stage in summary.stages if "concatenate" not in stage.name})
     seconds = Counter(
         {**stages, **seconds, "start-up and the rest": summary.seconds - stages.total() - seconds.total()}
     )
@@ -142,7 +144,7 @@ def print_table(outcomes, prices, workers, stored_bytes):
 
 @click.command(help=__doc__)
 @click.option("--samples", type=Path, help="A folder in which to keep the sample for the next run.")
-@click.option("--sample", default="30mb", type=click.Choice(NAMES))
+@click.option("--sample", default="30mb", type=click.Choice([*NAMES, "genome300"]))
 @click.option("--delay", default=20, help="Milliseconds added to each request to the store.")
 @click.option("--workers", default=max(os.cpu_count(), 2))
 @click.option("--bam", "with_bam", is_flag=True, help="Write the recalibrated reads too: a larger merge.")
@@ -164,7 +166,7 @@ def main(samples, sample, delay, workers, with_bam, prices_url):
             return run_job(source, target, Settings(workers, join=join, storage_options=options), with_bam, commit)
 
         root = f"s3://{bucket.bucket}"
-        run_on_hdfs(peers, place, hdfs, job)  # Compiles the kernels and warms the JVM.
+        ligate("demo")  # compiles
         outcomes = {"HDFS first": run_on_hdfs(peers, place, hdfs, job)}
         outcomes["driver merge"] = job(root, f"{root}/driver", commit=merge_on_the_driver)
         for join in "copy", "manifest":

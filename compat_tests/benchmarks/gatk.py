@@ -14,12 +14,13 @@ import pysam
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from harness.agreement import REAL_INTERVALS, compare_records, gatk_command
+from harness.agreement import REAL_INTERVALS, gatk_command, print_agreement
 from harness.commands import LIGATE, ligate
 from harness.large_reads import run_measured
 from harness.speed_samples import REAL, add_sample_arguments, repeats_for, sample_named
 
 TARGET = 10
+ALLELE_SPECIFIC = ["-G", "StandardAnnotation", "-G", "StandardHCAnnotation", "-G", "AS_StandardAnnotation"]
 
 
 def digest(bam):
@@ -61,14 +62,16 @@ def compare(name, sample, folder, only_bqsr):
     reads, one_thread = ["-I", "gatk.bam", "-R", sample.reference, *where], ["--native-pair-hmm-threads", 1]
     calling = gatk("HaplotypeCaller", *reads, *one_thread, "-O", "gatk.vcf.gz")
     row("call", calling, "call", *reads, "-O", "ours.vcf.gz")
-    whole = marking + training + applying + calling
-    row("run", whole, "run", "-I", sample.reads, *sites, *where, "-O", "run.vcf.gz")
+    before, run = marking + training + applying, ["run", "-I", sample.reads, *sites, *where]
+    row("run", before + calling, *run, "-O", "run.vcf.gz")
     confidence = gatk("HaplotypeCaller", *reads, *one_thread, "-ERC", "GVCF", "-O", "gatk.g.vcf.gz")
     row("call -ERC GVCF", confidence, "call", *reads, "-ERC", "GVCF", "-O", "ours.g.vcf.gz")
+    row("run -ERC GVCF", before + confidence, *run, "-ERC", "GVCF", "-O", "run.g.vcf.gz")
+    # GATK is timed without these annotations, which can only favour it.
+    row("run -ERC GVCF -G AS_...", before + confidence, *run, "-ERC", "GVCF", *ALLELE_SPECIFIC, "-O", "as.g.vcf.gz")
 
-    for ours, theirs in ("ours", "gatk"), ("run", "gatk"), ("ours.g", "gatk.g"):
-        same = compare_records(folder / f"{ours}.vcf.gz", folder / f"{theirs}.vcf.gz")
-        yield f"{name}, {ours}.vcf.gz: {same['whole']:,} of {same['either']:,} lines equal GATK's"
+    for ours, theirs in ("ours", "gatk"), ("run", "gatk"), ("run.g", "gatk.g"):
+        print_agreement(folder / f"{ours}.vcf.gz", folder / f"{theirs}.vcf.gz")
 
 
 def main():
@@ -80,11 +83,11 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         samples = {name: sample_named(name, arguments.samples or Path(folder)) for name in arguments.only}
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-        print(f"| Sample | Command | GATK, CPU s | ligate, CPU s | Ratio (target {TARGET}) |\n|---|---|---|---|---|")
-        agreement = []
         for name, sample in samples.items():
-            agreement += compare(name, sample, Path(folder), arguments.only_bqsr)
-    print("", *agreement, sep="\n")
+            print(
+                f"\n| Sample | Command | GATK, CPU s | ligate, CPU s | Ratio (target {TARGET}) |\n" + "|---" * 5 + "|"
+            )
+            compare(name, sample, Path(folder), arguments.only_bqsr)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,13 @@ With --hosts it runs on Spark, whose executors have networks and disks of their 
 import contextlib
 import gzip
 import hashlib
+import json
 import os
+import random
 import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import click
@@ -17,7 +20,7 @@ import click
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import ligate
-from harness import hosts, stores
+from harness import commands, hosts, stores
 from harness.genome import genome_sample
 
 GENOME = 3_100_000_000
@@ -40,6 +43,17 @@ def print_figures(summary, length):
     print(f"The driver: {driver.cpu_seconds:.1f} CPU s, {driver.peak_memory / 1e6:.0f} MB, {driver.traffic}")
     print(f"The largest worker: {max(task.peak_memory for task in tasks) / 1e6:.0f} MB")
     print(f"A whole genome, in proportion: {cpu * GENOME / length / 3600:.2f} core-hours")
+
+
+def time_explain(bucket, records):
+    """`ligate explain` at ten of the run's records, from the bucket."""
+    times = []
+    for record in random.Random(1).sample(records, 10):
+        start, site = time.perf_counter(), ":".join(record.decode().split("\t")[:2])
+        done = commands.ligate("explain", bucket.url("out.vcf.gz"), site, "--json", environ=bucket.environ)
+        times.append(time.perf_counter() - start)
+        assert json.loads(done.stdout)["record"] == record.decode()
+    print(f"ligate explain: median {statistics.median(times):.2f} s, longest {max(times):.2f} s (target 2)")
 
 
 @click.command(help=__doc__)
@@ -71,6 +85,7 @@ def main(samples, megabases, workers, on_hosts, gvcf, reads):
             *(source.url(name) for name in INPUTS[::2]),
             target.url("out.vcf.gz"),
             output_bam=reads and target.url(f"out.{reads}"),
+            table=target.url("recal.table"),
             caller=ligate.CallerOptions(emit_ref_confidence="GVCF" if gvcf else "NONE"),
             settings=ligate.Settings(storage_options=server.options, **engine),
         )
@@ -78,6 +93,8 @@ def main(samples, megabases, workers, on_hosts, gvcf, reads):
         print_figures(summary, megabases * 1_000_000)
         records = gzip.decompress(target.get("out.vcf.gz")).partition(b"\n#CHROM")[2]
         print(f"SHA-256 of the records: {hashlib.sha256(records).hexdigest()[:16]}")
+        if not on_hosts:
+            time_explain(target, records.splitlines()[1:])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`ligate run` beside sambamba + bcftools; then its scaling, memory, traffic and start-up.
+"""`ligate run` beside sambamba + bcftools; then its scaling, memory, traffic, CRAM input and start-up.
 
 Needs ART, bwa, samtools, sambamba, bcftools and minio.
 """
@@ -70,7 +70,16 @@ def from_a_slow_store(name, sample, scratch, repeats):
         command = [LIGATE, "run", "-I", bucket.url("reads.bam"), "-R", bucket.url("ref.fa"), "--workers", 1]
         command += ["--known-sites", bucket.url("known.vcf.gz"), "-O", bucket.url("out.vcf.gz")]
         stored = seconds(command, repeats, env=os.environ | bucket.environ | {"AWS_ENDPOINT_URL": slow})
-    print(f"{name}: local {local:.2f} s, MinIO + 20 ms {stored:.2f} s: {stored / local - 1:+.0%} (target 15%)")
+    print(f"{name}: local {local:.2f} s, MinIO + 20 ms {stored:.2f} s: {stored / local - 1:+.0%}")
+
+
+def from_cram(name, sample, scratch, repeats):
+    cram, reference = scratch / "reads.cram", sample.reference
+    seconds(["samtools", "view", "-C", "--write-index", "-T", reference, "-o", cram, sample.reads])
+    call = [*ONE_CORE, LIGATE, "call", "-R", reference, "-O", scratch / "out.vcf.gz", "--workers", 1, "-I"]
+    bam, ours = (seconds([*call, reads], repeats) for reads in (sample.reads, cram))
+    decoding = seconds([*ONE_CORE, "samtools", "view", "-u", "-T", reference, "-o", os.devnull, cram], repeats)
+    print(f"{name}, `call`: BAM {bam:.2f} s, CRAM {ours:.2f} s (target: BAM + samtools view, {bam + decoding:.2f} s)")
 
 
 def start_up(scratch):
@@ -81,7 +90,7 @@ def start_up(scratch):
     print(f"import ligate_fs {seconds([sys.executable, '-c', 'import ligate_fs'], 5):.2f} s (target 0.3)")
 
 
-PARTS = {"peers": beside_peers, "scaling": scaling, "store": from_a_slow_store}
+PARTS = {"peers": beside_peers, "scaling": scaling, "store": from_a_slow_store, "cram": from_cram}
 
 
 def main():

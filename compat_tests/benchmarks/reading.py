@@ -1,4 +1,4 @@
-"""What reading costs: from a slow store, in bytes moved, in memory as the input grows, and for each kind of input."""
+"""What reading costs: in memory as the input grows, and for each kind of input."""
 
 import argparse
 import contextlib
@@ -15,7 +15,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from harness.commands import LIGATE
 from harness.large_reads import once, rearrange, repeat_sample, run_measured
 from harness.samples import Sample, make_sample, random_genome
-from harness.stores import delayed, minio_server, new_bucket
 from ligate.reads.shards import LARGEST_SHARD
 
 MARKDUP = [LIGATE, "markdup", "--quiet", "--workers", 1, "--compression-level", 1]
@@ -50,51 +49,12 @@ def large(sample, folder, copies=10):
 
 @contextlib.contextmanager
 def one_core():
-    """Servers that are already running keep the other cores."""
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [max(cores)])
     try:
         yield
     finally:
         os.sched_setaffinity(0, cores)
-
-
-def latency(sample, folder, repeats=2):
-    """Target: within 15% of a local run."""
-    table("`ligate run`, one worker", "Seconds", "Against local")
-    with minio_server() as store, delayed(store.endpoint_url, 0.02) as slow:
-        bucket = new_bucket(store)
-        for path in sample.folder.iterdir():
-            if path.name.startswith(("reads.", "ref.", "known.")):
-                bucket.client.upload_file(str(path), bucket.bucket, path.name)
-        remote, local = f"s3://{bucket.bucket}", None
-        for name, inputs, outputs, environ in (
-            ("local files", sample.folder, folder, {}),
-            ("MinIO, 20 ms a request", remote, remote, store.environ | {"AWS_ENDPOINT_URL": slow}),
-        ):
-            files = ["-I", f"{inputs}/reads.bam", "-R", f"{inputs}/ref.fa", "--known-sites", f"{inputs}/known.vcf.gz"]
-            command = [LIGATE, "run", "--quiet", "--workers", 1, *files, "-O", f"{outputs}/out.vcf.gz"]
-            with one_core():
-                seconds = min(run_measured(command, environ=environ) for _ in range(repeats)).seconds
-            local = local or seconds
-            row(name, f"{seconds:.1f}", f"{seconds / local - 1:+.0%}")
-
-
-def large_latency(sample, folder):
-    latency(large(sample, folder), folder, repeats=1)
-
-
-def traffic(sample, folder):
-    """Targets: under 2.3 times the input read, and under 10% of it between workers."""
-    table("`ligate run`, two workers", "Read, times the inputs", "Between workers")
-    bare = once(folder / "bare.bam", lambda path: shutil.copy(sample.reads, path))
-    for name, reads in (("indexed", sample.reads), ("no index", bare)):
-        summary = summary_of("run", reads, sample.reference, sample.known, folder / "out.vcf.gz", workers=2)
-        # All that pass one writes is read back by other workers.
-        first = [stage for stage in summary.stages if "duplicates" in stage.name or "mates" in stage.name]
-        exchanged = sum(stage.exchanged_bytes + stage.traffic.bytes_written for stage in first)
-        size = sum(summary.inputs.values())
-        row(name, f"{summary.traffic.bytes_read / size:.2f}", f"{exchanged / size:.1%}")
 
 
 def memory(sample, folder):
@@ -150,7 +110,7 @@ def kinds(sample, folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (latency, large_latency, traffic, memory, kinds)}
+    parts = {part.__name__: part for part in (memory, kinds)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--sample", type=Path, help="a folder in which the 3 Mb sample is kept between runs")

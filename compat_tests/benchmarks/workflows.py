@@ -11,7 +11,7 @@ import pysam
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from harness import workflows
-from harness.agreement import compare_records
+from harness.agreement import print_agreement
 from harness.commands import LIGATE
 from harness.gatk import gatk_command
 from harness.large_reads import run_measured
@@ -55,8 +55,7 @@ def main():
             print(f"\n| {chain.__name__} | GATK, CPU s | ligate, CPU s | Ratio (target {TARGET}) |\n|---|---|---|---|")
             for tool, mine, other in [*((t, ours[t], theirs[t]) for t in ours), ("all", ours.total(), theirs.total())]:
                 print(f"| {tool} | {other:.1f} | {mine:.2f} | {other / mine:.1f} |")
-            same = compare_records(places[1] / result, places[2] / result)
-            print(f"\n{same['whole']:,} of {same['either']:,} lines equal GATK's", flush=True)
+            print_agreement(places[1] / result, places[2] / result)
 
 
 if __name__ == "__main__":

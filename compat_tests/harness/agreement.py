@@ -89,3 +89,10 @@ def differing_records(ours, theirs):
     return [
         (one, two) for one, two in pairs if not (one and two and _without_random_qd(one) == _without_random_qd(two))
     ]
+
+
+def print_agreement(ours, theirs):
+    differing = differing_records(ours, theirs)
+    print(f"{ours.name}: {len(differing):,} of {len(read_records(theirs)):,} lines differ from GATK's", flush=True)
+    for one, other in differing[:10]:
+        print(f"  ligate: {str(one).strip()}\n  GATK:   {str(other).strip()}")

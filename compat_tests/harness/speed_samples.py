@@ -8,6 +8,7 @@ from pathlib import Path
 import pysam
 
 from harness.agreement import real_sample
+from harness.genome import genome_sample
 from harness.samples import Sample, make_sample, random_genome
 from ligate.simulation import simulate
 
@@ -25,6 +26,8 @@ def sample_named(name, folder):
     folder = folder.resolve() / name
     if name == "3mb":
         return make_sample(folder, random_genome(3_000_000))
+    if name == "genome300":
+        return genome_sample(folder, 300_000_000)
     sample = Sample(folder)
     if name == "na12878":
         real_sample(REAL, folder)
