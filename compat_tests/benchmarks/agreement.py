@@ -1,10 +1,9 @@
 """`ligate call` beside GATK HaplotypeCaller: equal records, accuracy against truth, and the cost of downsampling.
 
-Needs LIGATE_GATK, ../shared/data, ART, bwa, samtools, bcftools and freebayes. Exits with 1 if a target is missed.
+Needs Maven, ../shared/data, ART, bwa, samtools, bcftools and freebayes. Exits with 1 if a target is missed.
 """
 
 import argparse
-import os
 import shutil
 import sys
 import tempfile
@@ -147,8 +146,8 @@ def main():
     parser.add_argument("--sample", choices=every_sample, action="append")
     parser.add_argument("--samples", type=Path, help="a folder in which samples and peers' calls are kept")
     arguments = parser.parse_args()
-    if "LIGATE_GATK" not in os.environ or not DATA.is_dir():
-        parser.error("this needs LIGATE_GATK, the command that starts GATK, and the real data in ../shared/data")
+    if not DATA.is_dir():
+        parser.error("this needs the real data in ../shared/data")
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.samples or Path(scratch)
         parts = {

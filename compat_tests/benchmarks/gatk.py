@@ -1,4 +1,4 @@
-"""Each command beside the GATK tools that it replaces, on one core, start-up included. Needs LIGATE_GATK.
+"""Each command beside the GATK tools that it replaces, on one core, start-up included.
 
 Both write BAM at compression level 2. The BQSR tables must be the same text, and every quality the same.
 """

@@ -126,12 +126,6 @@ class QcResults:
         return files
 
 
-def read_summary(text: str | bytes) -> dict[str, Any]:
-    """The headline figures in a summary file."""
-    (figures,) = json.loads(text)["data"].values()
-    return dict(figures)
-
-
 def _summary_file(name: str, figures: Mapping[str, Any]) -> str:
     """A table in MultiQC's format for custom content."""
     content = {

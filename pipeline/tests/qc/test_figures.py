@@ -8,7 +8,6 @@ from harness.reads import bam_from_sam, local_work
 from harness.recalibration import write_fasta
 from ligate.qc.collector import Collector
 from ligate.qc.histogram import Histogram, count_values
-from ligate.qc.results import read_summary
 from ligate.qc.sex import infer_sex
 from ligate.qc.sex_chromosomes import SexChromosomes
 from ligate.qc.variants import count_variants, variant_summary
@@ -85,7 +84,7 @@ def test_the_summary_of_a_few_reads_and_of_none(tmp_path):
     reads = [f"r{number} {1024 * (number >= 20)} c 1 60 60M * 0 0 {'A' * 60} *" for number in range(25)]
     bam = bam_from_sam("\n".join(["@SQ SN:c LN:100", *reads]), tmp_path / "reads.bam")
     results = ligate.collect_qc(bam, reference, tmp_path / "a b", settings=QUICK).qc
-    assert read_summary((tmp_path / "a b.summary_mqc.json").read_text()) == {
+    assert json.loads((tmp_path / "a b.summary_mqc.json").read_text())["data"]["a b"] == {
         **{"reads": 25, "percent_aligned": 100, "percent_duplicates": 20, "mean_coverage": 12, "median_coverage": 20},
         **{"percent_10x": 60, "percent_20x": 60, "percent_30x": 0, "sex": "unknown"},
     }
