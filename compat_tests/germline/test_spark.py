@@ -43,9 +43,9 @@ def test_unsorted_reads_by_the_command_line(sample, expected, moto_store, tmp_pa
     assert moto_store.keys() == ["o.vcf.gz", "o.vcf.gz.tbi"]
 
 
-def saved(store, stage):
-    """Of shards this small, stage 0 finds the edges, 1 is the first pass, and 3 the second."""
-    return sum(f"/done/{stage}/" in key for key in store.keys())
+def stages_saved(store):
+    """How many stages have saved a result. Of shards this small, the second is pass one and the fourth pass two."""
+    return len(set(re.findall(r"/done/(\w+)/", "\n".join(store.keys()))))
 
 
 def test_a_killed_driver_resumes(sample, expected, moto_store):
@@ -54,7 +54,7 @@ def test_a_killed_driver_resumes(sample, expected, moto_store):
     arguments += ["--spark-master", "local[2]", "--conf", "spark.ui.enabled=false"]
     environ = LOOPBACK | moto_store.environ
     with subprocess.Popen([LIGATE, *arguments], env=os.environ | environ, stderr=subprocess.DEVNULL) as first:
-        while first.poll() is None and saved(moto_store, 3) < 2:
+        while first.poll() is None and stages_saved(moto_store) < 4:
             time.sleep(0.05)
         for process in [first, *psutil.Process(first.pid).children(recursive=True)]:
             process.kill()
@@ -82,7 +82,7 @@ def run_on(session, sample, store, disturb):
     with ThreadPoolExecutor(1) as thread:
         arguments = (sample.reads, sample.reference, sample.known, store.url("out.vcf.gz"))
         running = thread.submit(commands.run, *arguments, settings=settings)
-        while not running.done() and saved(store, 1) < 2:
+        while not running.done() and stages_saved(store) < 2:
             time.sleep(0.05)
         assert not running.done(), running.result()
         disturb()

@@ -28,14 +28,21 @@ def reads(pairs, tmp_path, monkeypatch):
 
 
 def servers():
+    """The index servers that this process has started, without the copies that they fork for each request."""
+
+    def serves(process):
+        return "index_server import main; main() serve" in " ".join(process.cmdline())
+
     found = []
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
-            found += [process] if "serve" in process.cmdline() and "serve" not in process.parent().cmdline() else []
+            found += [process] if serves(process) and not serves(process.parent()) else []
     return found
 
 
 def test_workers_share_one_index_and_outlive_its_server(sample, pairs, reads, expected, tmp_path):
+    for left_by_another_test in servers():
+        left_by_another_test.kill()
     with LocalEngine(2) as engine:
         assert lines(aligned(reads, sample.reference, tmp_path, ligate.Settings(engine=engine))) == expected
         [server] = servers()

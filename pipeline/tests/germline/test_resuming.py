@@ -54,7 +54,7 @@ def test_every_stage_of_a_run_can_be_resumed(sample, intervals, tmp_path, monkey
     pysam.view("-C", "-T", str(sample.reference), "-o", str(reads), str(sample.reads), catch_stdout=False)
     again = functools.partial(run, dataclasses.replace(sample, reads=reads), regions=Regions(intervals))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Output, "commit", lambda *_, **__: signal.default_int_handler(signal.SIGINT, None))
+        patch.setattr(Output, "publish", lambda *_, **__: signal.default_int_handler(signal.SIGINT, None))
         again(tmp_path / "out.vcf.gz")
     stages = again(tmp_path / "out.vcf.gz").stages
     assert all(stage.resumed_tasks for stage in stages if "concatenate" not in stage.name) and len(stages) > 3
