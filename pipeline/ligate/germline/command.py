@@ -217,7 +217,7 @@ class Command(contextlib.ExitStack):
 
     def write_text(self, url: Url | None, text: Callable[[], str]) -> None:
         if url is not None:
-            data = text().encode()
+            data = text().encode(errors="surrogateescape")
             packed = gzip.compress(data, mtime=0) if str(url).lower().endswith(".gz") else data
             ligate_fs.write_bytes(url, packed, self.storage_options)
 

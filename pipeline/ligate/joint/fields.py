@@ -49,7 +49,7 @@ def number_keys(known: Iterable[str], written: Iterable[str]) -> tuple[list[str]
     """All keys' names, and their table. As in htsjdk, GT is written first and the others are sorted."""
     written = sorted(set(written), key=lambda key: (key != "GT", key))
     names = list(dict.fromkeys([*known, *written]))
-    encoded = [name.encode() for name in names]
+    encoded = [name.encode(errors="surrogateescape") for name in names]
     codes = [0] * len(names)
     for number, name in enumerate(encoded):
         for letter in name:

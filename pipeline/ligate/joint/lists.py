@@ -44,7 +44,8 @@ def name_gvcfs(
             raise row.error("expected a sample's name, its gVCF and, if you like, that file's index")
         named.append(Named(cells[1], cells[0], *cells[2:]))
     if odd := next((each for each in named if each.sample and not each.sample.isprintable()), None):
-        raise InputError(f"the sample name {odd.sample!r} for {odd.url} has a tab, a line break or a hidden character")
+        problem = "has a tab, a line break or a hidden character, or is not in UTF-8"
+        raise InputError(f"the sample name {odd.sample!r} for {odd.url} {problem}")
     if not named:
         raise InputError("no gVCF is named: give -V or --sample-name-map, and see that a list is not empty")
     if len(named) > MOST_FILES:

@@ -33,6 +33,7 @@ _KINDS: dict[str, Kind] = {"fastq_1": "fastq", "bam": "reads", "cram": "reads", 
 _SEXES = {"xx": "female", "f": "female", "female": "female", "xy": "male", "m": "male", "male": "male"}
 _UNKNOWN = {"", "na", "n/a", "unknown", "-", "."}
 _FOLDER_NAME = re.compile(r"[^./\\][^/\\]{0,199}")
+_UNDECODED = re.compile(r"[\udc80-\udcff]")
 _MOST_MISTAKES = 200
 
 
@@ -85,7 +86,9 @@ def read_sheet(sheet: Url, storage_options: StorageOptions) -> list[Sample]:
 
 def _problems(cells: dict[str, str]) -> Iterator[str]:
     name, status, given = cells["sample"], cells["status"].lower(), [key for key in _KINDS if _is_given(cells[key])]
-    if not name:
+    if _UNDECODED.search("".join(cells.values())):
+        yield "it has a letter that is not in UTF-8: save the sheet as CSV UTF-8"
+    elif not name:
         yield "it names no sample"
     elif not (_FOLDER_NAME.fullmatch(name) and name.isprintable()):
         yield f"the sample {name[:40]!r} cannot name a folder: it is long, starts with a dot, or has a / or a tab"

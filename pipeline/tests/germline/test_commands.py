@@ -38,6 +38,13 @@ def test_bases_given_as_equals_are_the_references(sample, expected, tmp_path):
         commands.apply_bqsr(short.reads, tmp_path / "table", tmp_path / "out.bam", settings=INLINE)
 
 
+def test_names_that_are_not_in_utf8_keep_their_bytes(sample, tmp_path):
+    text = pysam.view("-h", "--no-PG", str(sample.reads)).encode().replace(b"\tLB:", b"\tLB:\xfc", 1)
+    (tmp_path / "in.sam").write_bytes(text)
+    commands.markdup(tmp_path / "in.sam", tmp_path / "out.bam", metrics=tmp_path / "metrics", settings=INLINE)
+    assert b"\n\xfc" in (tmp_path / "metrics").read_bytes()
+
+
 def test_run_equals_its_stages_one_by_one(sample, expected, tmp_path):
     summary = run(
         sample,

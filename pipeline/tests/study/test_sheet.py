@@ -49,8 +49,9 @@ def test_all_mistakes_at_once(folder):
         ("p,e,XY,,2,,,reads/b1.fq,", "e has another sex on line 7"),
         ("p,E,,,,,,reads/b2.fq,", "E differs only in case"),
         ("p,f,,,,,,b c.bam,", f"{folder}/b c.bam is given twice: also on line 2"),
+        ("Müller,g,,,,,,samples.csv,", "it has a letter that is not in UTF-8"),
     ]
-    (folder / "samples.csv").write_text("\n".join([",".join(ROWS[0]), *(row for row, _ in mistaken)]))
+    (folder / "samples.csv").write_text("\n".join([",".join(ROWS[0]), *(row for row, _ in mistaken)]), "cp1252")
     with pytest.raises(InputError) as raised:
         read_sheet(folder / "samples.csv", None)
     said = str(raised.value).splitlines()[1:]
