@@ -72,7 +72,7 @@ def main() -> None:
     except click.Abort as error:
         stop = signal.SIGTERM if isinstance(error.__cause__, _Terminated) else signal.SIGINT
         _fail(f"interrupted by {stop.name}", error.__cause__, 128 + stop)
-    except (LigateError, OSError) as error:
+    except (LigateError, OSError, UnicodeEncodeError) as error:
         _fail(_describe(error), error, 1)
     finally:
         gc.freeze()  # and once more at exit
@@ -90,6 +90,9 @@ def _terminate(*_: object) -> None:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, UnicodeEncodeError):
+        text = error.object[max(error.start - 60, 0) : error.end + 20]
+        return f"{text!a} cannot be written in {error.encoding}: use UTF-8, in your files and as the locale"
     return str(error)
 
 

@@ -91,7 +91,8 @@ def _problems(cells: dict[str, str]) -> Iterator[str]:
     elif not name:
         yield "it names no sample"
     elif not (_FOLDER_NAME.fullmatch(name) and name.isprintable()):
-        yield f"the sample {name[:40]!r} cannot name a folder: it is long, starts with a dot, or has a / or a tab"
+        causes = "it is long, starts with a dot, or has a / or a hidden character"
+        yield f"the sample {name[:40]!r} cannot name a folder: {causes}"
     if cells["sex"].lower() not in {*_SEXES, *_UNKNOWN}:
         yield f"sex must be XX, XY or NA, not {cells['sex'][:40]!r}"
     if whole_number(status) == 1 or status in ("tumor", "tumour"):

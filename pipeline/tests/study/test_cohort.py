@@ -5,7 +5,7 @@ import pysam
 import pytest
 
 import ligate
-from harness import cohorts
+from harness import cohorts, commands
 from ligate.simulation import simulate_family
 from ligate.study import samples
 from ligate.study.command import cohort
@@ -126,3 +126,11 @@ def test_sex_sets_the_ploidy(tmp_path):
     with pysam.VariantFile(tmp_path / "cohort.vcf.gz") as calls:
         ploidies = {(each.contig, *(len(call["GT"]) for call in each.samples.values())) for each in calls}
     assert ploidies == {("chr1", 2, 2), ("chr2", 2, 2), ("chrX", 2, 1)}
+
+
+def test_a_name_that_the_locale_cannot_spell_is_refused(family, tmp_path):
+    (tmp_path / "samples.csv").write_text(f"sample,bam\nZoë,{family[0].reads}\n", "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    words = [tmp_path / "samples.csv", "-R", family[0].reference, "--no-bqsr", "-O", tmp_path / "out"]
+    done = commands.ligate("cohort", *words, environ=ascii_only, check=False)
+    assert "cannot be written in ascii: use UTF-8" in done.stderr and "Traceback" not in done.stderr
