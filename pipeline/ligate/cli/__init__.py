@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import os
 import signal
 import sys
 
@@ -56,6 +57,8 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="ligate")
 def ligate() -> None:
     """Genomics straight on an object store. Every path may be local, s3:// or gs://, and an input any URL."""
+    if click.get_current_context().invoked_subcommand != "tune":  # whose tools would inherit it
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Or NumPy starts a thread on each core, and each spins.
 
 
 def main() -> None:
