@@ -17,7 +17,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from harness.agreement import real_sample
+from harness.agreement import REAL_INTERVALS, real_sample
 from harness.assembly import Loaded
 from harness.calling import Alignments
 from harness.fixtures import SHARED_DATA
@@ -95,7 +95,8 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         sample = Sample(options.sample) if options.sample else real_sample(SHARED_DATA / "na12878-chr20", folder)
-        batches, regions, alignments = workload(Loaded(sample, [], CallerOptions()).examined(), CallerOptions())
+        loaded = Loaded(sample, [] if options.sample else [REAL_INTERVALS["na12878-chr20"]], CallerOptions())
+        batches, regions, alignments = workload(loaded.examined(), CallerOptions())
         gkl_times, gkl_likelihoods, gkl_alignments = run_gkl(Path(folder), regions, alignments)
 
     hmm = PairHmm()
