@@ -16,6 +16,16 @@ from harness.samples import make_sample, random_genome
 TARGETS = {"na12878-chr20": [("chr20", 10_000_001, 10_100_000)], "pipeline": [("20", 999_901, 1_002_100)]}
 
 
+def keep_one_contig(bam, contig):
+    """The real samples' references have no other, and GATK stops at a contig or a mate's contig that they lack."""
+    header = pysam.view("-H", "--no-PG", str(bam)).splitlines(keepends=True)
+    kept = [line for line in header if not line.startswith("@SQ") or f"SN:{contig}" in line.split()]
+    sam = bam.with_suffix(".sam")
+    sam.write_text("".join(kept) + pysam.view("-e", "!flag.paired || rnext == rname", str(bam), contig))
+    pysam.view("-b", "--no-PG", "-o", str(bam), str(sam), catch_stdout=False)
+    pysam.index(str(bam))
+
+
 @pytest.fixture(
     scope="module",
     params=["simulation", *(pytest.param(name, marks=pytest.mark.slow) for name in TARGETS)],
@@ -30,6 +40,7 @@ def inputs(request, tmp_path_factory):
     else:
         source = request.getfixturevalue("shared_data") / request.param
         sample, targets = real_sample(source, folder), TARGETS[request.param]
+        keep_one_contig(sample.reads, targets[0][0])
         for ending in "", ".tbi":
             shutil.copyfile(source / f"known.vcf.gz{ending}", f"{sample.known}{ending}")
     return sample, folder, workflows.prepare(sample, folder, targets)
