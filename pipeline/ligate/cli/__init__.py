@@ -94,7 +94,7 @@ def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, UnicodeEncodeError):
-        text = error.object[max(error.start - 60, 0) : error.end + 20]
+        text = redact(error.object[: error.end])[-60:]  # Once it is cut, a signed URL would not be recognised.
         return f"{text!a} cannot be written in {error.encoding}: use UTF-8, in your files and as the locale"
     return str(error)
 
