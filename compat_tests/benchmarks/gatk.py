@@ -70,7 +70,7 @@ def compare(name, sample, folder, only_bqsr):
     # GATK is timed without these annotations, which can only favour it.
     row("run -ERC GVCF -G AS_...", before + confidence, *run, "-ERC", "GVCF", *ALLELE_SPECIFIC, "-O", "as.g.vcf.gz")
 
-    for ours, theirs in ("ours", "gatk"), ("run", "gatk"), ("run.g", "gatk.g"):
+    for ours, theirs in ("ours", "gatk"), ("run", "gatk"), ("ours.g", "gatk.g"), ("run.g", "gatk.g"):
         print_agreement(folder / f"{ours}.vcf.gz", folder / f"{theirs}.vcf.gz")
 
 

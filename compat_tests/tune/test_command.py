@@ -48,7 +48,7 @@ def test_a_session_at_the_command_line(pipeline, tmp_path):
 
 
 def test_a_malformed_spark_setting_is_not_repeated(pipeline):
-    done = subprocess.run([LIGATE, "tune", "run", pipeline, "--conf", "hunter2"], capture_output=True, text=True)
+    done = ligate("tune", "run", pipeline, "--conf", "hunter2", check=False)
     assert done.returncode == 2 and "--conf needs NAME=VALUE" in done.stderr and "hunter2" not in done.stderr
 
 

@@ -84,7 +84,8 @@ def test_the_summary_of_a_few_reads_and_of_none(tmp_path):
     reads = [f"r{number} {1024 * (number >= 20)} c 1 60 60M * 0 0 {'A' * 60} *" for number in range(25)]
     bam = bam_from_sam("\n".join(["@SQ SN:c LN:100", *reads]), tmp_path / "reads.bam")
     results = ligate.collect_qc(bam, reference, tmp_path / "a b", settings=QUICK).qc
-    assert json.loads((tmp_path / "a b.summary_mqc.json").read_text())["data"]["a b"] == {
+    (figures,) = json.loads((tmp_path / "a b.summary_mqc.json").read_text())["data"].values()
+    assert figures == {
         **{"reads": 25, "percent_aligned": 100, "percent_duplicates": 20, "mean_coverage": 12, "median_coverage": 20},
         **{"percent_10x": 60, "percent_20x": 60, "percent_30x": 0, "sex": "unknown"},
     }
